@@ -1,0 +1,1 @@
+"""tilejit timed beside the fastest libraries and against the limits of the hardware; see README.md."""

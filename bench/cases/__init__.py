@@ -1,0 +1,1 @@
+"""What is timed: the cases, their operands and their right answers."""

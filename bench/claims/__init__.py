@@ -1,0 +1,1 @@
+"""Small benchmarks for single claims, each run as `python -m bench.claims.NAME`."""
