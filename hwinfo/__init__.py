@@ -1,0 +1,29 @@
+"""What the CPU is: its caches, its instruction sets, and how much of it this process may use.
+
+>>> from tilejit import hwinfo
+>>> hwinfo.cache_params().local_cache_size > 0 and hwinfo.usable_cpus() >= 1
+True
+"""
+
+from .caches import CoreCaches, CpuCacheParams, cache_params, core_caches
+from .cpu_features import CpuFeatures
+from .host import cpu_name, features, read_topology, usable_cpus
+from .target import jit_features, target_features
+from .topology import Cache, Cpu, Topology
+
+__all__ = [
+    "Cache",
+    "CoreCaches",
+    "Cpu",
+    "CpuCacheParams",
+    "CpuFeatures",
+    "Topology",
+    "cache_params",
+    "core_caches",
+    "cpu_name",
+    "features",
+    "jit_features",
+    "read_topology",
+    "target_features",
+    "usable_cpus",
+]

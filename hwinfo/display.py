@@ -38,4 +38,6 @@ class Tabular:
         from html import escape
 
         body = "".join(f"<p><b>{escape(table.title)}</b></p>{table.render('html')}" for table in self.tables())
-        return f'<div class="tilejit"><style>.tilejit td, .tilejit th {{text-align: left !important}}</style>{body}</div>'
+        return (
+            f'<div class="tilejit"><style>.tilejit td, .tilejit th {{text-align: left !important}}</style>{body}</div>'
+        )

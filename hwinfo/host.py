@@ -1,0 +1,97 @@
+"""The machine that this process runs on: each question goes to the right system's reader, once."""
+
+import os
+import sys
+
+from . import linux, llvm, macos, windows
+from .cpu_features import EXTENSIONS, CpuFeatures
+from .once import once
+from .topology import Topology
+
+_ARCHS = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+
+
+def read_topology(root: str | os.PathLike[str] | None = None) -> Topology:
+    """This machine's CPUs and caches, or those in `root`, a folder laid out like Linux's /sys/devices/system/cpu.
+
+    >>> all(cpu.number in cpu.siblings for cpu in read_topology().cpus)
+    True
+    """
+    return _host_topology() if root is None else linux.read_topology(os.fspath(root))
+
+
+@once
+def _host_topology() -> Topology:
+    try:
+        if sys.platform == "darwin":
+            return macos.read_topology(macos.sysctl)
+        if sys.platform == "win32":
+            return windows.read_topology(windows.processor_information())
+        return linux.read_topology(linux.CPU_ROOT)
+    except OSError:  # a sandbox may hide it; the cache rules have a fallback
+        return Topology()
+
+
+@once
+def features() -> CpuFeatures:
+    """The extensions that this CPU has and the operating system has enabled. Kernels go by `target_features`.
+
+    >>> features().arch in ("x86_64", "aarch64", "other")
+    True
+    """
+    arch = _arch()
+    names = _x86_features() if arch == "x86_64" else _arm_features() if arch == "aarch64" else set()
+    return CpuFeatures.from_names(names, arch).limited_to(names)  # a hypervisor may hide avx and leave avx2
+
+
+def _arch() -> str:
+    import platform
+
+    return _ARCHS.get(platform.machine().lower(), "other")
+
+
+def _x86_features() -> set[str]:
+    # Loading LLVM takes far longer than reading a file.
+    if sys.platform == "linux" and (flags := linux.cpuinfo_field("flags")):
+        return linux.x86_features(flags)
+    flags_of_llvm = llvm.host_flags()
+    return {name for name, known in EXTENSIONS.items() if known.arch == "x86_64" and flags_of_llvm.get(known.llvm)}
+
+
+def _arm_features() -> set[str]:
+    if sys.platform == "darwin":
+        return macos.arm_features(macos.sysctl)
+    if sys.platform == "win32":
+        return windows.arm_features(windows.is_feature_present)
+    return linux.arm_features(linux.getauxval) if sys.platform == "linux" else {"neon"}
+
+
+@once
+def cpu_name() -> str:
+    """The CPU's marketing name. Where the system does not give it, py-cpuinfo is asked, which can take a second.
+
+    >>> len(cpu_name()) > 0
+    True
+    """
+    if sys.platform == "darwin":
+        name = macos.cpu_name(macos.sysctl)
+    else:
+        name = linux.cpuinfo_field("model name")
+    if not name:
+        import cpuinfo
+
+        name = cpuinfo.get_cpu_info().get("brand_raw", "")
+    return " ".join(name.split()) or f"unknown {_arch()} CPU"
+
+
+def usable_cpus() -> int:
+    """How many threads can run at once: the CPUs in the present affinity mask, or fewer under a cgroup quota.
+
+    >>> 1 <= usable_cpus() <= os.cpu_count()
+    True
+    """
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, _cpu_quota() or allowed)
+
+
+_cpu_quota = once(linux.cpu_quota)
