@@ -47,7 +47,7 @@ class Topology(Tabular):
     """The online logical CPUs of a machine; none if the system does not tell.
 
     >>> print(Topology((Cpu(0, frozenset({0}), (Cache(1, 32768, frozenset({0})),)),)))
-    Topology: 1 logical CPUs on 1 cores
+    Topology (logical CPUs: 1, cores: 1)
     cache    size    instances    cores sharing each    CPUs
     -------  ------  -----------  --------------------  ------
     L1       32 KiB  1            1                     0
@@ -76,7 +76,7 @@ class Topology(Tabular):
             (f"L{level}", format_size(size), len(users), cores, _format_cpus(frozenset().union(*users)))
             for (level, size, cores), users in sorted(alike.items())
         ]
-        title = f"Topology: {len(self.cpus)} logical CPUs on {len({cpu.siblings for cpu in self.cpus})} cores"
+        title = f"Topology (logical CPUs: {len(self.cpus)}, cores: {len({cpu.siblings for cpu in self.cpus})})"
         return [Table(title, ("cache", "size", "instances", "cores sharing each", "CPUs"), rows)]
 
 
