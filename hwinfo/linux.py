@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 
 from .cpu_features import EXTENSIONS
 from .topology import Cache, Cpu, Topology, set_bits
@@ -26,9 +28,10 @@ def read_topology(root: str) -> Topology:
         number for number in present if _read(f"{root}/cpu{number}/online") != "0"
     )
     known: dict[tuple[str, frozenset[int]], Cache | None] = {}  # a shared cache is described under all its CPUs
+    cpu_list = cache(_cpu_list)  # the same few lists recur
 
     def sharers(number: int, list_file: str, mask_file: str) -> frozenset[int]:
-        return (_cpu_list(_read(list_file)) or _cpu_mask(_read(mask_file))) & online | {number}
+        return (cpu_list(_read(list_file)) or _cpu_mask(_read(mask_file))) & online | {number}
 
     def caches(number: int) -> Iterator[Cache]:
         for index in _cache_indexes(f"{root}/cpu{number}/cache"):
@@ -36,8 +39,8 @@ def read_topology(root: str) -> Topology:
             users = sharers(number, f"{folder}/shared_cpu_list", f"{folder}/shared_cpu_map")
             if (index, users) not in known:
                 known[index, users] = _data_cache(folder, users)
-            if cache := known[index, users]:
-                yield cache
+            if found := known[index, users]:
+                yield found
 
     def cpu(number: int) -> Cpu:
         siblings = f"{root}/cpu{number}/topology/thread_siblings"
@@ -79,7 +82,7 @@ def _cpu_mask(text: str) -> frozenset[int]:
 
 def cpuinfo_field(name: str, path: str = "/proc/cpuinfo") -> str:
     """A field of the first CPU, or "". The kernel writes the file as it is read, so the rest costs nothing."""
-    for line in _read(path, 8192).splitlines():
+    for line in _lines(path):
         key, _, value = line.partition(":")
         if key.strip() == name:
             return value.strip()
@@ -120,11 +123,11 @@ def cpu_quota(process: str = "/proc/self") -> int | None:
 def _cpu_cgroups(process: str) -> Iterator[str]:
     """The folders of the cgroups that can limit a process's CPU time, in either version of the interface."""
     paths = {}
-    for line in _read(f"{process}/cgroup").splitlines():
+    for line in _lines(f"{process}/cgroup"):
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or "cpu" in controllers.split(","):
             paths["cgroup" if controllers else "cgroup2"] = path
-    for line in _read(f"{process}/mountinfo").splitlines():
+    for line in _lines(f"{process}/mountinfo"):
         mount, _, source = line.partition(" - ")
         kind, options = source.partition(" ")[0], source.rpartition(" ")[2].split(",")
         if kind in paths and (kind == "cgroup2" or "cpu" in options):
@@ -135,12 +138,21 @@ def _cpu_cgroups(process: str) -> Iterator[str]:
                 yield from ("/".join([folder, *steps[: depth + 1]]) for depth in range(len(steps)))
 
 
-def _read(path: str, limit: int = -1) -> str:
+def _read(path: str) -> str:
+    """A short file, in the fewest system calls: a large machine has a thousand of them."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return os.fsdecode(file.read(limit)).strip()
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.fsdecode(os.read(descriptor, 8192)).strip()
+        finally:
+            os.close(descriptor)
     except OSError:
         return ""
+
+
+def _lines(path: str) -> Iterator[str]:
+    with suppress(OSError), open(path, "rb") as file:
+        yield from (os.fsdecode(line).strip() for line in file)
 
 
 def _number(text: str) -> int:
