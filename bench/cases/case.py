@@ -69,7 +69,9 @@ class Case:
 
     @property
     def work(self) -> int:
-        """Multiply-adds; each counts as two operations."""
+        """Multiply-adds; each counts as two operations. A symmetric result needs only one triangle."""
+        if self.layout == "gram":
+            return self.n * (self.n + 1) // 2 * self.k
         return 0 if self.operation == "prelu" else prod(self.result) * self.k
 
     @property

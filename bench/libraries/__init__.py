@@ -1,0 +1,40 @@
+"""The one table of libraries.
+
+Each has a module with a generator for every operation that it can run (see `Case`). A generator takes the operands and
+the thread count and yields the set-ups worth trying; the fastest that gives the right answer stands for the library.
+"""
+
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+
+OURS = "tilejit"
+
+# For calls that cannot be given their output: glibc keeps freed blocks, so a new result costs no page faults.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    title: str
+    distribution: str
+    imports: tuple[str, ...]
+    environment: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def installed(self) -> bool:
+        return all(find_spec(module) for module in self.imports)
+
+
+LIBRARIES = {
+    library.name: library
+    for library in (
+        Library(OURS, "tilejit", "tilejit", ("tilejit",)),
+        Library("numpy", "NumPy", "numpy", ("numpy",), KEEP_FREED_MEMORY),
+        Library("torch", "PyTorch", "torch", ("torch",), KEEP_FREED_MEMORY),
+        Library("onnxruntime", "ONNX Runtime", "onnxruntime", ("onnxruntime", "onnx")),
+        Library("xnnpack", "XNNPACK", "ai-edge-litert", ("ai_edge_litert",)),
+        Library("openvino", "OpenVINO", "openvino", ("openvino",)),
+        Library("numkong", "NumKong", "numkong", ("numkong",), KEEP_FREED_MEMORY),
+    )
+}

@@ -1,0 +1,154 @@
+"""ONNX Runtime: a small graph with static shapes and bound buffers, fully optimised."""
+
+import platform
+
+import numpy as np
+import onnxruntime
+from onnx import helper, numpy_helper
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+
+from ..cases.case import BF16, F16, F32, I8, I16, I32, U8
+from ..cases.operands import INPUT_ZERO_POINT, Operands
+from .setups import Setup, Setups, equivalent_products, float_stand_in, has_gaps, product_shape, stored
+
+CONTRIB = "com.microsoft"
+X86 = platform.machine() == "x86_64"
+onnx_type = helper.np_dtype_to_tensor_dtype
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.inputs: dict[str, np.ndarray] = {}
+        self.constants: list = []
+        self.nodes: list = []
+
+    def input(self, array: np.ndarray, dtype: np.dtype | None = None) -> str:
+        self.inputs[name := f"input{len(self.inputs)}"] = array
+        return self.cast(name, array.dtype, dtype)
+
+    def cast(self, value: str, source: np.dtype, target: np.dtype | None) -> str:
+        return value if target is None or source == target else self.node("Cast", value, to=onnx_type(target))
+
+    def node(self, kind: str, *inputs: str | np.ndarray | np.generic, **attributes: object) -> str:
+        """Arrays among the inputs become constants, which the runtime packs once."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(kind, names, [name := f"value{len(self.nodes)}"], **attributes))
+        return name
+
+    def _constant(self, array: np.ndarray | np.generic) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(array), name := f"constant{len(self.constants)}"))
+        return name
+
+    def setup(self, name: str, output: str, out: np.ndarray, threads: int) -> Setup:
+        def describe(name: str, array: np.ndarray) -> object:
+            return helper.make_tensor_value_info(name, onnx_type(array.dtype), array.shape)
+
+        inputs = [describe(*item) for item in self.inputs.items()]
+        graph = helper.make_graph(self.nodes, "case", inputs, [describe(output, out)], self.constants)
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid(CONTRIB, 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        binding = session.io_binding()
+        for input_name, array in self.inputs.items():
+            binding.bind_input(input_name, "cpu", 0, onnx_type(array.dtype), array.shape, array.ctypes.data)
+        binding.bind_output(output, "cpu", 0, onnx_type(out.dtype), out.shape, out.ctypes.data)
+        run = session.run_with_iobinding
+
+        def result() -> np.ndarray:
+            run(binding)
+            return out
+
+        result.inputs = self.inputs  # the binding holds only their addresses
+        return Setup(name, lambda: run(binding), result)
+
+
+def product(operands: Operands, threads: int) -> Setups:
+    case = operands.case
+    if has_gaps(case):
+        return
+    a_type, _, result_type = case.types
+    if a_type in (I8, U8):
+        ways = [("MatMulInteger", None)]
+    elif case.is_integer:
+        ways = [("MatMul", float_stand_in(case))] + [("MatMul", result_type)] * (a_type != I16)
+    else:
+        ways = [("MatMul", F32 if a_type in (F16, BF16) else a_type)]
+    for form, a, b in equivalent_products(operands):
+        for kind, dtype in ways:
+            graph = Graph()
+            inputs = [_matrix(graph, a, dtype), _matrix(graph, b, dtype)]
+            if a.dtype == I8 and X86:  # where only unsigned rows have a fast kernel; a zero point undoes the shift
+                shift = U8.type(128)
+                inputs = [graph.node("BitwiseXor", graph.cast(inputs[0], I8, U8), shift), inputs[1], shift]
+            value = graph.node(kind, *inputs)
+            value = graph.cast(value, dtype or I32, result_type)
+            out = operands.new_result().reshape(product_shape(a, b))
+            yield graph.setup(f"{kind} in {dtype or a_type}{form}", value, out, threads)
+
+
+def _matrix(graph: Graph, matrix: np.ndarray, dtype: np.dtype | None) -> str:
+    """The optimiser folds a Transpose into the product where it has a kernel for that."""
+    array, transposed = stored(matrix)
+    value, rank = graph.input(array, dtype), array.ndim
+    return graph.node("Transpose", value, perm=[*range(rank - 2), rank - 1, rank - 2]) if transposed else value
+
+
+def layer(operands: Operands, threads: int) -> Setups:
+    weights, bias, activation = operands.b.astype(F32), operands.bias.astype(F32), operands.case.activation
+    graph = Graph()
+    value = _activate(graph, graph.node("Gemm", graph.input(operands.a, F32), weights, bias), operands)
+    yield graph.setup("Gemm", value, operands.new_result(F32), threads)
+    if fused := {"gelu": "BiasGelu", "gelu_tanh": "FastGelu"}.get(activation):
+        graph = Graph()
+        value = graph.node(fused, graph.node("MatMul", graph.input(operands.a, F32), weights), bias, domain=CONTRIB)
+        yield graph.setup(f"MatMul, {fused}", value, operands.new_result(F32), threads)
+
+
+def _activate(graph: Graph, value: str, operands: Operands) -> str:
+    match operands.case.activation:
+        case None:
+            return value
+        case "relu6":
+            return graph.node("Clip", value, F32.type(0), F32.type(6))
+        case "gelu_tanh":
+            return graph.node("Gelu", value, approximate="tanh")
+        case "silu":
+            return graph.node("Mul", value, graph.node("Sigmoid", value))
+        case "prelu":
+            return graph.node("PRelu", value, operands.slope)
+        case name:
+            return graph.node(name.capitalize(), value)
+
+
+def int8_layer(operands: Operands, threads: int) -> Setups:
+    """With an output zero point of 0, saturation is the ReLU."""
+    graph, one = Graph(), F32.type(1)
+    rows = graph.input(operands.a), one, U8.type(INPUT_ZERO_POINT)
+    weights = operands.b, operands.scale, np.zeros(operands.case.n, I8)
+    value = graph.node("QGemm", *rows, *weights, operands.bias, one, U8.type(operands.out_zero_point), domain=CONTRIB)
+    yield graph.setup("QGemm", value, operands.new_result(), threads)
+
+
+def quantized(operands: Operands, threads: int) -> Setups:
+    case, weights, graph = operands.case, operands.b, Graph()
+    rows = graph.input(operands.a)
+    if case.bits == 8:
+        scale = np.abs(weights).max(axis=0) / 127
+        value = graph.node("DynamicQuantizeMatMul", rows, np.rint(weights / scale).astype(I8), scale, domain=CONTRIB)
+        yield graph.setup("DynamicQuantizeMatMul", value, operands.new_result(), threads)
+        return
+    blocks = case.k // case.block
+    packed, scales = np.zeros((case.n, blocks, case.block // 2), U8), np.zeros((case.n, blocks), F32)
+    unused_zero_points, symmetric = np.zeros((case.n, (blocks + 1) // 2), U8), True
+    quantize_matmul_4bits(packed, weights, scales, unused_zero_points, case.block, case.n, case.k, symmetric)
+    sizes = {"K": case.k, "N": case.n, "bits": 4, "block_size": case.block}
+    value = graph.node("MatMulNBits", rows, packed, scales, domain=CONTRIB, accuracy_level=4, **sizes)
+    yield graph.setup("MatMulNBits, int8 arithmetic", value, operands.new_result(), threads)
+
+
+def prelu(operands: Operands, threads: int) -> Setups:
+    graph = Graph()
+    value = graph.node("PRelu", graph.input(operands.a), operands.broadcast_slope)
+    yield graph.setup("PRelu", value, operands.new_result(), threads)

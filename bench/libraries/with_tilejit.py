@@ -1,0 +1,55 @@
+"""tilejit, through its public calls with their default choices. The worker's environment sets the threads."""
+
+from tilejit import kernels
+
+from ..cases.operands import INPUT_ZERO_POINT, Operands
+from .setups import Setup, Setups
+
+
+def product(operands: Operands, threads: int) -> Setups:
+    a, b, gemm = operands.a, operands.b, kernels.gemm
+    if operands.case.allocate:
+        yield Setup("gemm", lambda: gemm(a, b))
+    else:
+        out = operands.new_result()
+        yield Setup("gemm", lambda: gemm(a, b, out=out))
+
+
+def layer(operands: Operands, threads: int) -> Setups:
+    a, weights, bias, out = operands.a, kernels.pack(operands.b), operands.bias, operands.new_result()
+    activation = operands.case.activation
+    if activation == "prelu":
+        activation = kernels.PReLU(operands.slope)
+    elif activation == "relu6":
+        activation = kernels.Clamp(0, 6)
+    yield Setup("gemm, packed", lambda: kernels.gemm(a, weights, bias=bias, activation=activation, out=out))
+
+
+def int8_layer(operands: Operands, threads: int) -> Setups:
+    a, weights, bias, out = operands.a, kernels.pack(operands.b), operands.bias, operands.new_result()
+    scale, activation, zero = operands.scale, operands.case.activation, operands.out_zero_point
+
+    def call() -> object:
+        return kernels.qgemm(
+            a,
+            weights,
+            a_zero_point=INPUT_ZERO_POINT,
+            bias=bias,
+            scale=scale,
+            activation=activation,
+            out_zero_point=zero,
+            out=out,
+        )
+
+    yield Setup("qgemm, packed", call)
+
+
+def quantized(operands: Operands, threads: int) -> Setups:
+    a, out = operands.a, operands.new_result()
+    weights = kernels.quantize(operands.b, bits=operands.case.bits, block=operands.case.block)
+    yield Setup("gemm, quantized", lambda: kernels.gemm(a, weights, out=out))
+
+
+def prelu(operands: Operands, threads: int) -> Setups:
+    x, slope, axis, out, run = operands.a, operands.b, operands.case.axis, operands.new_result(), kernels.prelu
+    yield Setup("prelu", lambda: run(x, slope, axis=axis, out=out))

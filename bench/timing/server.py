@@ -1,0 +1,64 @@
+"""The inside of a worker process: one library, answering requests to prepare a case and to time it."""
+
+import sys
+import warnings
+from importlib import import_module
+from multiprocessing.connection import Connection
+from time import perf_counter
+
+from ..cases.case import Case
+from ..cases.operands import make_operands
+from ..cases.reference import Reference, WrongResult
+from ..results import Entry
+from .stopwatch import best_time
+
+TRIAL_SECONDS = 0.004
+LONG_CALL_SECONDS = 0.04  # beyond this, the first call is a fair trial by itself
+
+
+class Server:
+    def __init__(self, library: str, threads: int) -> None:
+        self.library, self.threads, self.setup = library, threads, None
+
+    def prepare(self, case: Case) -> Entry:
+        """Tries the library's set-ups and keeps the fastest that is right. The entry's one time is that trial's."""
+        entry, self.setup = Entry(), None
+        try:
+            module = import_module(f"..libraries.with_{self.library}", __package__)
+            if hasattr(module, case.operation):
+                self._try_setups(getattr(module, case.operation), case, entry)
+        except Exception as error:  # one library's failure is a result; the others still run
+            entry.rejected["failed"] = f"{type(error).__name__}: {error}"
+        return entry
+
+    def _try_setups(self, generate: object, case: Case, entry: Entry) -> None:
+        operands, reference = make_operands(case), None
+        for setup in generate(operands, self.threads):
+            reference = reference or Reference(operands)
+            start = perf_counter()
+            result = (setup.result or setup.call)()
+            seconds = perf_counter() - start
+            try:
+                error = reference.error(result)
+            except WrongResult as wrong:
+                entry.rejected[setup.name] = str(wrong)
+                continue
+            if seconds < LONG_CALL_SECONDS or case.work < 1e9:
+                seconds = best_time(setup.call, TRIAL_SECONDS)
+            if not entry.times or seconds < entry.seconds:
+                self.setup, entry.setup, entry.times, entry.error = setup, setup.name, [seconds], error
+
+    def time(self, seconds: float) -> float:
+        return best_time(self.setup.call, seconds)
+
+
+def serve(connection: Connection, server: Server) -> None:
+    while request := connection.recv():
+        method, argument = request
+        connection.send(getattr(server, method)(argument))
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "invalid value encountered in cast")  # the check reports such a result
+    descriptor, library, threads = sys.argv[1:]
+    serve(Connection(int(descriptor)), Server(library, int(threads)))
