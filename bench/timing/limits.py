@@ -17,6 +17,7 @@ from llvmlite import binding, ir
 
 from ..cases.case import BF16, F32, F64, I8, I16, I32, U8, Case
 from ..cases.operands import CACHE_LINE, aligned
+from .threads import CAN_PIN
 
 LANES = {F32: ir.FloatType(), F64: ir.DoubleType(), I8: ir.IntType(8), I32: ir.IntType(32)}
 INDEX = ir.IntType(64)
@@ -173,12 +174,12 @@ class Limits:
             self.bytes_per_second = self._rate(loop, 2 * self.size, self.bytes_per_second)
 
     def _rate(self, loop: Callable, amount: int, best: float) -> float:
-        """The better of `best` and a few samples, each from the first thread's start to the last one's end."""
+        """The better of `best` and a few samples, in which the threads start together and the slowest counts."""
         repeats = max(1, round(SAMPLE_SECONDS * (best / self.threads or 1e11) / amount))
         together = Barrier(self.threads)
 
-        def run(thread: int) -> list[tuple[float, float]]:
-            if self.threads > 1 and hasattr(os, "sched_setaffinity"):  # or new threads begin by sharing a core
+        def run(thread: int) -> list[float]:
+            if self.threads > 1 and CAN_PIN:  # or new threads begin by sharing a core
                 cpus = sorted(os.sched_getaffinity(0))
                 os.sched_setaffinity(0, {cpus[thread % len(cpus)]})
             source, target = (buffer.ctypes.data for buffer in self.buffers[thread])
@@ -187,10 +188,10 @@ class Limits:
                 together.wait()
                 began = perf_counter()
                 loop(source, target, self.size, repeats)
-                spans.append((began, perf_counter()))
+                spans.append(perf_counter() - began)
             return spans
 
         with ThreadPoolExecutor(self.threads) as pool:
             samples = zip(*pool.map(run, range(self.threads)), strict=True)
-        seconds = min(max(end for _, end in spans) - min(began for began, _ in spans) for spans in samples)
+        seconds = min(map(max, samples))
         return max(best, self.threads * amount * repeats / seconds)

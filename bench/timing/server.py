@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from multiprocessing.connection import Connection
 from time import perf_counter
@@ -11,6 +12,7 @@ from ..cases.operands import make_operands
 from ..cases.reference import Reference, WrongResult
 from ..results import Entry
 from .stopwatch import best_time
+from .threads import let_pools_rest, spread_out
 
 TRIAL_SECONDS = 0.004
 LONG_CALL_SECONDS = 0.04  # beyond this, the first call is a fair trial by itself
@@ -31,9 +33,11 @@ class Server:
             entry.rejected["failed"] = f"{type(error).__name__}: {error}"
         return entry
 
-    def _try_setups(self, generate: object, case: Case, entry: Entry) -> None:
+    def _try_setups(self, generate: Callable, case: Case, entry: Entry) -> None:
         operands, reference = make_operands(case), None
         for setup in generate(operands, self.threads):
+            if self.setup and self.threads > 1:
+                let_pools_rest()
             reference = reference or Reference(operands)
             start = perf_counter()
             result = (setup.result or setup.call)()
@@ -44,12 +48,20 @@ class Server:
                 entry.rejected[setup.name] = str(wrong)
                 continue
             if seconds < LONG_CALL_SECONDS or case.work < 1e9:
-                seconds = best_time(setup.call, TRIAL_SECONDS)
+                seconds = self._best_time(setup.call, TRIAL_SECONDS)
             if not entry.times or seconds < entry.seconds:
                 self.setup, entry.setup, entry.times, entry.error = setup, setup.name, [seconds], error
 
     def time(self, seconds: float) -> float:
-        return best_time(self.setup.call, seconds)
+        return self._best_time(self.setup.call, seconds)
+
+    def _best_time(self, call: Callable[[], object], seconds: float) -> float:
+        """Half the time with the threads pinned and half without, since a library may do better either way."""
+        if self.threads == 1:
+            return best_time(call, seconds)
+        with spread_out():
+            pinned = best_time(call, seconds / 2)
+        return min(pinned, best_time(call, seconds / 2))
 
 
 def serve(connection: Connection, server: Server) -> None:
