@@ -1,0 +1,54 @@
+"""`python -m tilejit.isa`: summarise a dump, compare two, or describe an opcode."""
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+
+from .descriptors import SubInstDesc
+from .diff import compare
+from .mnemonics import lookup, resolve
+from .reader import AsmError, read_asm
+
+
+def _describe(name: str) -> str:
+    sub = resolve(name).desc
+    if isinstance(sub, SubInstDesc):
+        return str(sub)
+    is_number = re.fullmatch(r"0x[0-9a-f]+|[1-9][0-9]*|0", name, re.IGNORECASE)
+    return str(lookup(int(name, 0) if is_number else name))
+
+
+def _report(first: str, second: str | None, unified: bool, encoding: str) -> str:
+    if second is not None:
+        diff = compare(read_asm(first, encoding=encoding), read_asm(second, encoding=encoding))
+        return diff.unified() if unified else str(diff)
+    if (os.path.exists(first) and not os.path.isdir(first)) or os.sep in first or first.endswith(".visaasm"):
+        return str(read_asm(first, encoding=encoding))
+    try:
+        return _describe(first)
+    except KeyError as error:
+        raise LookupError(f"no such file, and {error.args[0]}") from None
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line. Bad input ends it with a message and status 1."""
+    parser = argparse.ArgumentParser(
+        prog="python -m tilejit.isa", description="Summarise a vISA dump, compare two, or describe an opcode."
+    )
+    parser.add_argument("first", metavar="FILE|OPCODE", help="a .visaasm file, or an opcode: dpas, lsc_load.ugm, 0x83")
+    parser.add_argument("second", metavar="OTHER", nargs="?", help="a second file, to compare the first with")
+    parser.add_argument("-u", "--unified", action="store_true", help="compare line by line instead of by counts")
+    parser.add_argument("--encoding", default="utf-8-sig", help="the files' encoding (default: UTF-8)")
+    options = parser.parse_args(arguments)
+    if options.unified and options.second is None:
+        parser.error("--unified needs two files")
+    try:
+        report = _report(options.first, options.second, options.unified, options.encoding)
+    except (AsmError, LookupError, OSError, UnicodeError) as error:
+        parser.exit(1, f"error: {error}\n")
+    print(report)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+"""The text forms of operands. Each is one pattern, which serves both to check a line and to take an operand apart."""
+
+import re
+import struct
+from enum import Enum
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from .datatypes import DataType
+
+
+class OperandKind(Enum):
+    """The form in which an operand is written. Each value is an example.
+
+    >>> parse_operand("V1.0").kind
+    <OperandKind.RAW: 'V1.0'>
+    """
+
+    GENERAL = "(-)V1(0,0)<1;1,0>"
+    IMMEDIATE = "0x2:d"
+    PREDICATE = "P1"
+    INDIRECT = "r[A0(0),0]<0;1,0>:d"
+    ADDRESS = "A0(0)<1>"
+    STATE = "T6(0)"
+    ADDRESS_OF = "&V1[4]"
+    RAW = "V1.0"
+    LSC_DATA = "V1:d32x4"
+    LSC_ADDRESS = "bti(0x0)[V2+0x4]:a32"
+    NUMBER = "4"
+    STRING = '"a.cl"'
+    GROUP = "(16,4)"
+    NAME = "T6"
+    UNKNOWN = "V1.0/64"
+
+
+STRING = r'"(?:[^"\\]|\\.)*+"'
+_NAME = r"(?P<name>[A-Za-z_%$@?][\w$@?-]*+)"
+_MODIFIER = r"(?:\((?P<modifier>-|abs|-abs|~)\))?"
+_INTEGER = r"-?(?:0[xX][0-9a-fA-F]{1,16}|\d{1,20})"
+_INDEX = r"\s*+\d{1,9}+\s*+"
+_REGION = rf"<(?P<region>{_INDEX}(?:(?:;{_INDEX})?,{_INDEX})?)>"
+_TYPE = rf":(?P<type>{'|'.join(each.name.lower() for each in DataType)})"
+_PARENTHESES = r"\((?:[^()]|\([^()]*+\))*+\)"
+
+_VECTOR_FORMS = {
+    OperandKind.GENERAL: rf"{_MODIFIER}{_NAME}\((?P<offsets>{_INDEX},{_INDEX})\)(?:{_REGION})?",
+    OperandKind.IMMEDIATE: rf"(?P<value>{_INTEGER}|-?\d+\.\d*(?:[eE][-+]?\d+)?){_TYPE}",
+    OperandKind.PREDICATE: rf"{_MODIFIER}(?P<name>P\d+)",
+    OperandKind.INDIRECT: rf"{_MODIFIER}r\[{_NAME}(?P<offsets>\({_INDEX}\),\s*-?{_INDEX})\]{_REGION}{_TYPE}",
+    OperandKind.ADDRESS: rf"{_MODIFIER}{_NAME}\((?P<offsets>{_INDEX})\){_REGION}",
+    OperandKind.STATE: rf"(?!bti\(){_NAME}\((?P<offsets>{_INDEX})\)",
+    OperandKind.ADDRESS_OF: rf"&{_NAME}(?P<offsets>\[-?{_INDEX}\]|[-+]\d{{1,9}})?",
+}
+_FORMS = _VECTOR_FORMS | {
+    OperandKind.RAW: rf"{_NAME}\.(?P<offsets>\d{{1,9}})",
+    OperandKind.LSC_DATA: rf"{_NAME}(?:\.(?P<offsets>\d{{1,9}}))?:(?P<type>[du]?\d[\w.]*+)",
+    OperandKind.LSC_ADDRESS: (
+        rf"(?P<name>flat|arg|bti|bss|ss|surf)(?=[(\[])(?P<binding>{_PARENTHESES})?"
+        r"(?:\[(?P<value>[^\[\]]++)\](?::(?P<type>a\d+[su]?))?)?"
+    ),
+    OperandKind.NUMBER: rf"(?P<value>{_INTEGER})",
+    OperandKind.STRING: rf"(?P<value>{STRING})",
+    OperandKind.GROUP: rf"(?P<value>{_PARENTHESES}|\[[^\[\]]*+\])",
+    OperandKind.NAME: r"(?P<name>[\w%$@?][\w$@?-]*+)",
+}
+
+
+@cache
+def splitter(grammar: str) -> "re.Pattern[str]":
+    """A pattern whose `findall` gives a line's operands, with an empty string for each that breaks the grammar.
+
+    The grammar is "vector" (arithmetic), "any" (every known form) or "balanced" (whatever closes its brackets).
+    """
+    balanced = [rf'(?:[^\s"()\[\]<]|{STRING}|{_PARENTHESES}|\[[^\[\]]*+\]|<[^<>]*+>)++']
+    forms = {"vector": _VECTOR_FORMS.values(), "any": _FORMS.values(), "balanced": balanced}[grammar]
+    alternatives = re.sub(r"\(\?P<\w+>", "(?:", "|".join(forms))
+    return re.compile(rf"({alternatives})(?:\s+|$)|.+", re.ASCII | re.DOTALL)
+
+
+class Operand(NamedTuple):
+    """One operand, taken apart. Parts that its form lacks are None or empty.
+
+    `offsets` are a row and a column, an address register's element and a byte offset, or a single offset. `region` is
+    (vertical stride, width, horizontal stride), or the last one or two. An LSC address has its address model as `name`,
+    its surface as `binding` and its expression as `value`.
+
+    >>> operand = parse_operand("(-)V7(1,4)<8;8,1>")
+    >>> operand.name, operand.modifier, operand.offsets, operand.region
+    ('V7', '-', (1, 4), (8, 8, 1))
+    """
+
+    text: str
+    kind: OperandKind
+    name: str | None = None
+    modifier: str | None = None
+    offsets: tuple[int, ...] = ()
+    region: tuple[int, ...] = ()
+    type: str | None = None
+    value: int | float | str | None = None
+    binding: str | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@lru_cache(maxsize=4096)
+def parse_operand(text: str) -> Operand:
+    """Take an operand apart. An immediate's `value` is the number that its bits mean in its type.
+
+    >>> parse_operand("0x3f800000:f").value, parse_operand("0xffffffff:d").value
+    (1.0, -1)
+    """
+    for kind, pattern in _FORMS.items():
+        if match := re.fullmatch(pattern, text, re.ASCII):
+            part = match.groupdict().get
+            offsets, region, binding = _integers(part("offsets")), _integers(part("region")), part("binding")
+            value = _value(kind, part("value"), part("type"))
+            binding = binding and binding[1:-1]
+            return Operand(text, kind, part("name"), part("modifier"), offsets, region, part("type"), value, binding)
+    return Operand(text, OperandKind.UNKNOWN)
+
+
+def _integers(text: str | None) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"-?\d+", text or "")))
+
+
+def unquote(literal: str) -> str:
+    """The text of a string literal, in which the compiler escapes each byte of UTF-8 that is not printable."""
+    controls = dict(zip(b"abefnrtv", b"\a\b\x1b\f\n\r\t\v", strict=True))
+
+    def unescape(match: "re.Match[bytes]") -> bytes:
+        return bytes([int(match[1], 16) if match[1] else controls.get(match[2][0], match[2][0])])
+
+    data = literal[1:-1].encode(errors="replace")
+    return re.sub(rb"\\(?:x([0-9a-fA-F]{2})|(.))", unescape, data).decode(errors="replace")
+
+
+def _value(kind: OperandKind, text: str | None, type_name: str | None) -> int | float | str | None:
+    if text is None or kind is OperandKind.LSC_ADDRESS:
+        return text
+    if kind is OperandKind.STRING:
+        return unquote(text)
+    if kind is OperandKind.GROUP:
+        return text[1:-1].strip()
+    if "x" not in text.lower():
+        return float(text) if "." in text or type_name in _FLOAT_LAYOUTS else int(text)
+    return _from_bits(int(text, 16), type_name) if type_name else int(text, 16)
+
+
+# struct's code, and the zero bytes that widen the type to it
+_FLOAT_LAYOUTS = {"df": ("<d", 0), "f": ("<f", 0), "hf": ("<e", 0), "bf": ("<f", 2)}
+
+
+def _from_bits(bits: int, type_name: str) -> int | float:
+    size = DataType[type_name.upper()].size
+    data = (bits % 256**size).to_bytes(size, "little")
+    if type_name in _FLOAT_LAYOUTS:
+        code, padding = _FLOAT_LAYOUTS[type_name]
+        return float(struct.unpack(code, bytes(padding) + data)[0])
+    return int.from_bytes(data, "little", signed=type_name in ("b", "w", "d", "q"))
