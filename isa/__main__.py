@@ -3,10 +3,12 @@
 import argparse
 import os
 import re
+import sys
 from collections.abc import Sequence
 
 from .descriptors import SubInstDesc
 from .diff import compare
+from .listing import Listing
 from .mnemonics import lookup, resolve
 from .reader import AsmError, read_asm
 
@@ -19,12 +21,19 @@ def _describe(name: str) -> str:
     return str(lookup(int(name, 0) if is_number else name))
 
 
+def _read(path: str, encoding: str) -> Listing:
+    listing = read_asm(path, encoding=encoding)
+    if not listing.kernels:
+        raise LookupError(f"{path} has no vISA in it")
+    return listing
+
+
 def _report(first: str, second: str | None, unified: bool, encoding: str) -> str:
     if second is not None:
-        diff = compare(read_asm(first, encoding=encoding), read_asm(second, encoding=encoding))
+        diff = compare(_read(first, encoding), _read(second, encoding))
         return diff.unified() if unified else str(diff)
     if (os.path.exists(first) and not os.path.isdir(first)) or os.sep in first or first.endswith(".visaasm"):
-        return str(read_asm(first, encoding=encoding))
+        return str(_read(first, encoding))
     try:
         return _describe(first)
     except KeyError as error:
@@ -47,7 +56,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         report = _report(options.first, options.second, options.unified, options.encoding)
     except (AsmError, LookupError, OSError, UnicodeError) as error:
         parser.exit(1, f"error: {error}\n")
-    print(report)
+    try:
+        print(report, flush=True)
+    except BrokenPipeError:  # as after `| head`; the flush at exit must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..hwinfo.display import Table
-from .datatypes import DataType, Precision
+from .datatypes import Precision
 from .opcodes import Opcode
 from .statements import Declaration, Instruction
 
@@ -16,14 +16,7 @@ if TYPE_CHECKING:
 
 _PRECISIONS = {precision.suffix: precision for precision in Precision}
 _FLOAT_NAMES = {"bf": "bfloat16", "hf": "float16", "tf32": "tfloat32", "bf8": "float8_e5m2", "hf8": "float8_e4m3fn"}
-_SUM_NAMES = {
-    DataType.F: "float32",
-    DataType.DF: "float64",
-    DataType.HF: "float16",
-    DataType.BF: "bfloat16",
-    DataType.D: "int32",
-    DataType.UD: "uint32",
-}
+_SUM_NAMES = _FLOAT_NAMES | {"f": "float32", "df": "float64", "d": "int32", "ud": "uint32"}
 
 
 class Dpas(NamedTuple):
@@ -59,7 +52,7 @@ def dpas_instructions(instructions: Iterable[Instruction], declarations: Mapping
         if instruction.info and instruction.info.op in (Opcode.DPAS, Opcode.DPASW) and instruction.exec_size:
             right, left, depth, repeats = instruction.suffixes
             K = None
-            if left in _PRECISIONS and right in _PRECISIONS:
+            if left in _PRECISIONS and right in _PRECISIONS and int(depth) and int(repeats):
                 # Each step of the depth takes 32 bits of the wider side, and never more than eight elements.
                 K = int(depth) * min(8, 32 // max(_PRECISIONS[left].bits, _PRECISIONS[right].bits))
             output = _output_name(declarations.get(instruction.operands[0].name or ""), left)
@@ -74,11 +67,10 @@ def _name(suffix: str) -> str:
 
 
 def _output_name(destination: Declaration | None, precision: str) -> str:
-    if destination is None or destination.type is None:
-        return "undeclared"
-    if destination.type in (DataType.W, DataType.UW) and precision in ("bf", "hf"):
-        return _name(precision)  # OpenCL has no bfloat16, so such sums are declared as 16-bit integers
-    return _SUM_NAMES.get(destination.type, destination.type.name.lower())
+    declared = (destination and destination.type_name) or "undeclared"
+    if declared in ("w", "uw") and precision in ("bf", "hf"):
+        declared = precision  # OpenCL has no bfloat16, so such sums are declared as 16-bit integers
+    return _SUM_NAMES.get(declared, declared)
 
 
 def gather(products: Iterable[Dpas]) -> SubgroupMatrixInfo:
@@ -88,9 +80,7 @@ def gather(products: Iterable[Dpas]) -> SubgroupMatrixInfo:
     info = SubgroupMatrixInfo()
     for instruction, M, N, K, *types in products:
         if K is None:
-            raise ValueError(
-                f"line {instruction.line}: {instruction.operation} has an unknown precision, so K is unknown"
-            )
+            raise ValueError(f"line {instruction.line}: {instruction.operation} has an unknown precision or shape")
         info.add_multiply(M, N, K, *types)
     return info
 

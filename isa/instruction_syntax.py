@@ -62,14 +62,14 @@ def _form(word: str) -> _Form:
         needs_size = info.op is Opcode.LSC_UNTYPED
         if isinstance(desc, SubInstDesc):
             fewest = 3 if lsc_op_info_get(desc.name).is_atomic() else 2
-    if info.op in (Opcode.DPAS, Opcode.DPASW) and not re.fullmatch(r"\w+(\.\w+){2}(\.[1-9]\d?){2}", word, re.ASCII):
+    if info.op in (Opcode.DPAS, Opcode.DPASW) and not re.fullmatch(r"\w+(\.[\w?]+){2}(\.\d\d?){2}", word, re.ASCII):
         raise ValueError(f"{word} needs two precisions, a depth and a repeat count, as in dpas.bf.bf.8.8")
     return _Form(operation, splitter("any"), fewest, False, needs_size)
 
 
 @lru_cache(maxsize=4096)
 def _predicate(text: str) -> Predicate:
-    match = re.fullmatch(r"\s*(!?)\s*([A-Za-z_]\w*)(?:\.(any|all))?\s*", text, re.ASCII)
+    match = re.fullmatch(r"\s*+(!?)\s*+([A-Za-z_]\w*)(?:\.(any|all))?\s*", text, re.ASCII)
     if not match:
         raise ValueError("expected a predicate such as (P1) or (!P1.any)")
     return Predicate(match[2], bool(match[1]), match[3])

@@ -24,6 +24,7 @@ class OperandKind(Enum):
     STATE = "T6(0)"
     ADDRESS_OF = "&V1[4]"
     RAW = "V1.0"
+    INDEXED_STATE = "V1(0,0)<0;1,0>[2]"
     LSC_DATA = "V1:d32x4"
     LSC_ADDRESS = "bti(0x0)[V2+0x4]:a32"
     NUMBER = "4"
@@ -39,7 +40,8 @@ _MODIFIER = r"(?:\((?P<modifier>-|abs|-abs|~)\))?"
 _INTEGER = r"-?(?:0[xX][0-9a-fA-F]{1,16}|\d{1,20})"
 _INDEX = r"\s*+\d{1,9}+\s*+"
 _REGION = rf"<(?P<region>{_INDEX}(?:(?:;{_INDEX})?,{_INDEX})?)>"
-_TYPE = rf":(?P<type>{'|'.join(each.name.lower() for each in DataType)})"
+_LATER_TYPES = ("tf32", "hf8", "bf8", "e2m1")  # later compilers have these too; their immediates stay as bits
+_TYPE = rf":(?P<type>{'|'.join([*_LATER_TYPES, *(each.name.lower() for each in DataType)])})"
 _PARENTHESES = r"\((?:[^()]|\([^()]*+\))*+\)"
 
 _VECTOR_FORMS = {
@@ -53,6 +55,7 @@ _VECTOR_FORMS = {
 }
 _FORMS = _VECTOR_FORMS | {
     OperandKind.RAW: rf"{_NAME}\.(?P<offsets>\d{{1,9}})",
+    OperandKind.INDEXED_STATE: rf"{_VECTOR_FORMS[OperandKind.GENERAL]}\[\s*+(?P<value>{_INTEGER})\s*+\]",
     OperandKind.LSC_DATA: rf"{_NAME}(?:\.(?P<offsets>\d{{1,9}}))?:(?P<type>[du]?\d[\w.]*+)",
     OperandKind.LSC_ADDRESS: (
         rf"(?P<name>flat|arg|bti|bss|ss|surf)(?=[(\[])(?P<binding>{_PARENTHESES})?"
@@ -144,7 +147,7 @@ def _value(kind: OperandKind, text: str | None, type_name: str | None) -> int | 
         return text[1:-1].strip()
     if "x" not in text.lower():
         return float(text) if "." in text or type_name in _FLOAT_LAYOUTS else int(text)
-    return _from_bits(int(text, 16), type_name) if type_name else int(text, 16)
+    return _from_bits(int(text, 16), type_name) if type_name and type_name not in _LATER_TYPES else int(text, 16)
 
 
 # struct's code, and the zero bytes that widen the type to it

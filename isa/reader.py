@@ -1,9 +1,11 @@
 """Reads the text form of vISA, which Intel's graphics compiler dumps to `.visaasm` files."""
 
+import gc
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from .datatypes import DataType
 from .instruction_syntax import LINE, parse_instruction
@@ -72,6 +74,18 @@ def parse_asm(text: str, name: str = "<string>") -> Listing:
     return _Reader(name).read(io.StringIO(text.removeprefix("\ufeff"), newline=None))
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A listing has no cycles, and searching it for them as it grows makes long dumps slower by the line."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _Reader:
     def __init__(self, path: str) -> None:
         self.listing = Listing(path)
@@ -81,6 +95,7 @@ class _Reader:
         self.open_comment: tuple[int, str] | None = None
         self.directives = {name: re.compile(pattern).fullmatch for name, (pattern, _) in _DIRECTIVES.items()}
 
+    @_collector_paused()
     def read(self, lines: Iterable[str]) -> Listing:
         match_instruction = re.compile(LINE, re.ASCII).fullmatch
         for number, line in enumerate(lines, 1):
@@ -174,7 +189,8 @@ class _Reader:
 
 def _declaration(match: "re.Match[str]", number: int) -> Declaration:
     name, v_type, type_name, count, align, base, offset, v_name, attrs = match.groups()
-    if v_type == "G" and not (type_name in _TYPES and count):
-        raise ValueError(f"a general variable needs num_elts and a type: {' '.join(t.name.lower() for t in DataType)}")
+    if v_type == "G" and not (type_name and count):
+        raise ValueError("a general variable needs a type and num_elts")
+    data_type = _TYPES.get(type_name, type_name)
     alias = (base, int(offset)) if base else None
-    return Declaration(number, name, v_type, _TYPES.get(type_name), int(count or 1), align, alias, v_name, attrs)
+    return Declaration(number, name, v_type, data_type, int(count or 1), align, alias, v_name, attrs)

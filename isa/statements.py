@@ -117,6 +117,8 @@ class Label(NamedTuple):
 class Declaration(NamedTuple):
     """A `.decl` line. `v_type` is G (general), A (address), P (predicate), S (sampler) or T (surface).
 
+    A `type` that `DataType` lacks, from a newer compiler, is kept as a string.
+
     >>> from tilejit import isa
     >>> kernel = isa.parse_asm(".decl V2 v_type=G type=hf num_elts=16 alias=<V1, 32>").kernels[0]
     >>> kernel.declarations["V2"].type.name, kernel.declarations["V2"].alias
@@ -126,17 +128,22 @@ class Declaration(NamedTuple):
     line: int
     name: str
     v_type: str
-    type: DataType | None
+    type: DataType | str | None
     num_elts: int
     align: str | None
     alias: tuple[str, int] | None
     v_name: str | None
     attrs: str | None
 
+    @property
+    def type_name(self) -> str | None:
+        """The type as a dump spells it."""
+        return self.type.name.lower() if isinstance(self.type, DataType) else self.type
+
     def __str__(self) -> str:
         parts = {
             "v_type": self.v_type,
-            "type": None if self.type is None else self.type.name.lower(),
+            "type": self.type_name,
             "num_elts": self.num_elts,
             "align": self.align,
             "alias": self.alias and "<{}, {}>".format(*self.alias),

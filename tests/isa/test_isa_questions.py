@@ -1,5 +1,6 @@
 """The mix, memory operations, products and differences of dumps, as values, as tables and on the command line."""
 
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -100,6 +101,7 @@ def test_depth_and_types(word, sums, expected):
 
 
 def test_products_that_cannot_be_fully_known_are_reported():
+    assert product("dpas.?.?.0.0", "f").dpas()[0].multiply is None
     listing = product("dpas.e9m9.e9m9.8.8", "f")
     assert listing.dpas()[0].K is None and "e9m9" in str(listing)
     with pytest.raises(ValueError, match=r"line 2.*unknown precision"):
@@ -157,6 +159,7 @@ def test_command_line(capsys, arguments, expected):
     ("arguments", "expected"),
     [
         (["dpaz"], "did you mean dpas"),
+        ([os.devnull], "no vISA in it"),
         (["absent.visaasm"], "No such file"),
         ([str(HERE / "dumps" / "prelu.cl")], "prelu.cl:"),
         ([GEMM_DG2, "--encoding", "nothing"], "unknown encoding"),

@@ -1,5 +1,6 @@
 """The reader on real dumps, on every text form, and on untidy and damaged input."""
 
+import gc
 import json
 import pickle
 import subprocess
@@ -89,6 +90,7 @@ def test_parts_of_an_instruction():
         ("0xc000:hf", {"value": -2.0}),
         ("0x3fc0:bf", {"value": 1.5}),
         ("0x3ff8000000000000:df", {"value": 1.5}),
+        ("0x38:hf8", {"value": 0x38, "type": "hf8"}),
         ("-2.5e1:f", {"value": -25.0}),
         (r'"caf\xc3\xa9\t\"x\"\\.cl"', {"value": 'café\t"x"\\.cl'}),
     ],
@@ -160,7 +162,7 @@ def test_newer_instructions_are_kept_and_reported(line):
         ("lsc_load (M1, 16) V1:d32 flat[V2]:a64", "memory unit"),
         ("dpas.bf.bf.8 (M1, 16) V1.0 V1.0 V2.0 V3(0,0)", "repeat count"),
         ('FILE "a.cl', "unmatched"),
-        (".decl V1 v_type=G type=x num_elts=1", "a type"),
+        (".decl V1 v_type=G num_elts=1", "a type"),
         (".input V1 offset=x", "offset=64"),
         (".dcl V1", "unknown directive"),
         ("/* ret", "never ends"),
@@ -193,6 +195,18 @@ def test_untidy_files_read_the_same(tmp_path, change):
         text = UNTIDY[change](path.read_text())
         (tmp_path / path.name).write_bytes(text.encode())
         assert isa.read_asm(tmp_path / path.name) == isa.parse_asm(text) == isa.read_asm(path)
+
+
+def test_the_garbage_collector_is_on_again_after_an_error():
+    with pytest.raises(isa.AsmError):
+        isa.parse_asm("<")
+    assert gc.isenabled()
+
+
+def test_newer_types_are_kept():
+    line = ".decl V1 v_type=G type=e2m1 num_elts=8"
+    declaration = isa.parse_asm(line).kernels[0].declarations["V1"]
+    assert (declaration.type, str(declaration)) == ("e2m1", line)
 
 
 def test_other_encodings_must_be_named(tmp_path):
