@@ -46,7 +46,7 @@ def _draw_run(run: list[Result], left: Axes, right: Axes) -> None:
     targets = [FAMILIES[name].target for name in families]
     left.scatter(targets, rows + 0.38, 24, NEUTRAL, marker="^", label="target")
     left.set_xscale("log", base=2)
-    left.xaxis.set_major_formatter("{x:g}x")
+    left.xaxis.set_major_formatter("{x:.3g}x")
     left.xaxis.set_minor_locator(NullLocator())
     right.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     left.set_yticks(rows, [FAMILIES[name].title for name in families])
