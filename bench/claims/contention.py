@@ -19,11 +19,12 @@ from ..tables import duration, table, times
 
 SIZES = (64, 128, 256, 512, 1024)
 ROUNDS, TURN_SECONDS = 5, 0.1
+SPIN = "import os; parent = os.getppid()\nwhile os.getppid() == parent: pass"  # ends even if this process is killed
 
 
 @contextmanager
 def busy_core(cpu: int) -> Iterator[None]:
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner:
+    with subprocess.Popen([sys.executable, "-c", SPIN]) as spinner:
         try:
             os.sched_setaffinity(spinner.pid, {cpu})
             yield
