@@ -1,0 +1,1 @@
+"""Activations, each written once, for GEMM's epilogue and for `prelu`."""

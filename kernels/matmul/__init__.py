@@ -1,0 +1,4 @@
+"""Matrix products.
+
+A call passes through `shapes` (checks), `planning` (decisions) and `driver` (loops), which runs `microkernels`.
+"""

@@ -1,0 +1,1 @@
+"""Vector operations named by meaning, which emit LLVM IR. Each has an exact portable form."""

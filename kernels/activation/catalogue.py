@@ -1,0 +1,110 @@
+"""What `activation=` accepts, and the number by which compiled code knows each."""
+
+import struct
+from typing import Any
+
+import numpy as np
+from numba.extending import is_jitted
+
+from ..runtime import entry
+from ..runtime.arguments import as_number, as_operand, as_whole_number
+from ..runtime.call import Call
+from ..runtime.request import Request
+from .functions import BUILTINS
+from .user_function import UserFunction
+
+NAMED = tuple(name for name, builtin in BUILTINS.items() if not builtin.parameters)
+
+_numbered: list[str | UserFunction | None] = [None, *BUILTINS]
+
+
+class PReLU(entry.CarriesOperands):
+    """`x * slope` where `x < 0`, else `x`. `slope` broadcasts against the result; with `axis` it runs along that.
+
+    >>> from tilejit import kernels
+    >>> kernels.gemm([[1.0]], [[-4.0, -4.0, 4.0]], activation=PReLU([0.5, 0.25, 0.5])).tolist()
+    [[-2.0, -1.0, 4.0]]
+    """
+
+    def __init__(self, slope: Any, axis: int | None = None) -> None:
+        axis = None if axis is None else as_whole_number(axis, "axis")
+        self._compiled = (PReLU, axis, as_operand(slope, "slope"), None)
+
+    @property
+    def slope(self) -> Any:
+        return self._compiled[2]
+
+    @property
+    def axis(self) -> int | None:
+        return self._compiled[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PReLU, (self.slope, self.axis)
+
+    def __repr__(self) -> str:
+        return f"PReLU({self.slope!r}, axis={self.axis})"
+
+
+class Clamp(entry.CarriesOperands):
+    """Holds each result between two numbers. NaN stays NaN.
+
+    >>> from tilejit import kernels
+    >>> kernels.gemm([[1.0]], [[-4.0, 3.0, 9.0]], activation=Clamp(0, 6)).tolist()
+    [[0.0, 3.0, 6.0]]
+    """
+
+    def __init__(self, low: float, high: float) -> None:
+        low, high = as_number(low, "low"), as_number(high, "high")
+        if not low <= high:
+            raise ValueError(f"Clamp needs low <= high, but low is {low} and high is {high}")
+        self._compiled = (Clamp, None, low, high)
+
+    @property
+    def low(self) -> float:
+        return self._compiled[2]
+
+    @property
+    def high(self) -> float:
+        return self._compiled[3]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Clamp, (self.low, self.high)
+
+    def __repr__(self) -> str:
+        return f"Clamp({self.low}, {self.high})"
+
+
+def number_of(activation: Any) -> int:
+    """The number of a name, of a `PReLU` or `Clamp`, or of a user's function."""
+    if isinstance(activation, PReLU | Clamp):
+        return _numbered.index(activation._compiled[0].__name__)
+    if isinstance(activation, str) and activation in NAMED:
+        return _numbered.index(activation)
+    if is_jitted(activation):
+        if UserFunction(activation) not in _numbered:
+            _numbered.append(UserFunction(activation))
+        return _numbered.index(UserFunction(activation))
+    choices = f"{', '.join(map(repr, NAMED))}, a PReLU, a Clamp, or a function of one number with @numba.njit"
+    raise (ValueError if isinstance(activation, str) else TypeError)(f"activation is {activation!r}; use {choices}")
+
+
+def accept(activation: Any) -> None:
+    """Check an activation, and let the compiled entry take it from now on."""
+    number = number_of(activation)
+    entry.accept_option(entry.ACTIVATION, getattr(activation, "_compiled", [activation])[0], number)
+
+
+def from_number(number: int) -> str | UserFunction | None:
+    return _numbered[number]
+
+
+def _raise_users_exception(call: Call) -> None:
+    """Call the function again from Python on the input that failed, so that its own exception comes out."""
+    function = from_number(Request.decode(call.types, call.options).activation)
+    assert isinstance(function, UserFunction)
+    (x,) = struct.unpack("d", struct.pack("q", call.failing_input))
+    for (kind,) in (arguments[:1] for arguments in function.dispatcher.signatures):
+        function.dispatcher(np.dtype(str(kind)).type(x) if str(kind) in ("float32", "float64") else x)
+
+
+entry.activation_failure_listeners.append(_raise_users_exception)

@@ -1,0 +1,92 @@
+"""PReLU's decisions, which Python makes once for each kind of call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import hwinfo
+from ...hwinfo import CpuFeatures
+from .. import registry
+from ..registry import Variant
+from ..runtime import elements
+from ..runtime.call import LEFT, OUT, PARAMETER, SLOTS
+from ..runtime.elements import PYTHON_FLOAT, PYTHON_INT, Element
+from ..runtime.questions import question
+from ..runtime.request import Request
+from .prelu_kernel import PReLUKernel, Slopes
+
+SLOPES_SHIFT, STREAMS = SLOTS, 1 << SLOTS + 2  # of the layout word, above a bit for each slot that is strided
+PER_ROW, PER_CHANNEL, CYCLE, REPEATED_CYCLE = range(4)
+
+
+class PReLUConfig(NamedTuple):
+    """XNNPACK's `xnn_prelu_config`. `ukernel` is a variant, which `prelu` takes as `variant=`."""
+
+    ukernel: Variant
+    row_tile: int
+    channel_tile: int
+
+
+def _float_type(element: Element, name: str) -> Element:
+    if not element.is_float:
+        raise TypeError(f"{name} is {element.native}, but prelu takes float16, bfloat16, float32 or float64")
+    return element.native
+
+
+def prelu_config(dtype: object, features: CpuFeatures | None = None) -> PReLUConfig:
+    """The microkernel and tile that XNNPACK's ladder gives for a type, on this CPU or on one with `features`.
+
+    Where XNNPACK has none it is the portable one. `prelu` itself prefers a wider tile; `explain` names it.
+
+    >>> prelu_config("float32", CpuFeatures.from_isa("sse41"))
+    PReLUConfig(ukernel=f32_prelu_sse41_2x8, row_tile=2, channel_tile=8)
+    """
+    if not isinstance(features, CpuFeatures | None):
+        raise TypeError(
+            f"features must be a hwinfo.CpuFeatures, such as CpuFeatures.from_isa('avx2'), not {features!r}"
+        )
+    element = _float_type(elements.from_dtype(dtype), "dtype")
+    variant = registry.first_on_ladder(element, features or hwinfo.target_features())
+    return PReLUConfig(variant, variant.row_tile, variant.channel_tile)
+
+
+def variant_for(request: Request) -> Variant:
+    """Raises for types that `prelu` refuses."""
+    x = _float_type(request.element(LEFT), "x")
+    if request.has(OUT) and request.element(OUT).native != x:
+        raise TypeError(f"out holds {request.element(OUT).native}, but the result has x's type, {x}")
+    if not request.variant:
+        features = hwinfo.target_features()
+        rows = (row for row in registry.VARIANTS if row.operation == "prelu" and row.runs_on(features))
+        return next(row for row in rows if row.arithmetic.left == x)
+    variant = registry.VARIANTS[request.variant - 1]
+    if variant.arithmetic.left != x:
+        raise ValueError(f"variant {variant} is not for {x}; kernels.variants('prelu', '{x}') lists those that are")
+    return variant
+
+
+def kernel_of(request: Request, layout: int) -> PReLUKernel:
+    variant, x, slope = variant_for(request), request.element(LEFT), request.element(PARAMETER)
+    factor = x.native
+    if request.codes[PARAMETER] not in (PYTHON_INT, PYTHON_FLOAT):
+        factor = elements.from_dtype(np.multiply.resolve_dtypes((x.dtype, slope.dtype, None))[2])
+    strided = tuple(slot for slot in (LEFT, OUT, PARAMETER) if layout >> slot & 1)
+    streams = bool(layout & STREAMS) and variant.row_tile == 1 and not request.element(OUT).swapped
+    slopes = list(Slopes)[layout >> SLOPES_SHIFT & 3]
+    return PReLUKernel(variant, x, slope, request.element(OUT), factor, slopes, strided, streams)
+
+
+@question
+def result_code(types: int, options: int) -> int:
+    return variant_for(Request.decode(types, options)).arithmetic.left.code
+
+
+@question
+def kernel_for(types: int, options: int, layout: int) -> int:
+    return kernel_of(Request.decode(types, options), layout).address()
+
+
+@question
+def bytes_beyond_cache() -> int:
+    """From this size of result on, it would only push x out of the caches, and not stay there itself."""
+    return hwinfo.cache_params().last_level_cache_size // 2

@@ -1,0 +1,229 @@
+"""The one driver: the loops over blocks, for every type and instruction set. It steps in bytes."""
+
+from ..runtime.broadcasting import count_from, offset_of
+from ..runtime.call import DONE, OUT, RAISED, Call, Packed
+from ..runtime.door import report_plan
+from ..runtime.jobs import Worker, keep_going
+from ..runtime.native import native
+from ..runtime.overlap import free_copies, separate_from_out
+from ..runtime.pool import SHARE_WORTH_A_THREAD, run_job
+from ..runtime.primitives import (
+    DEFAULT_FLOAT_MODE,
+    call_pointer,
+    ceil_div,
+    on_stack,
+    pointer_to,
+    quotient,
+    swap_float_mode,
+    view,
+)
+from ..runtime.scratch import borrow_arena, return_arena
+from .microkernels.contract import ROW_HEADER, Block
+from .planning.blocking import LEFT_SPACE, RIGHT_SPACE
+from .planning.plan import Plan, choose, divide
+from .shapes import find_steps, simplify_stack
+
+_LEFT_START = RIGHT_SPACE + 5 * ROW_HEADER
+_PARTIAL_START = RIGHT_SPACE + LEFT_SPACE + 4096 + 2048
+_STACK_CHUNK_PICOSECONDS = 1_000_000
+
+# What a worker's notes say that its arena holds: the sources of the packed blocks, and the left one's rows.
+_RIGHT_SOURCE, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(4)
+
+
+@native
+def _start_block(block: Block, plan: Plan, matrix: int) -> None:
+    """Point a block at the operands of one matrix as they lie, with the whole depth to do."""
+    call = plan.call
+    block.call, block.status, block.matrices, block.depth = call, plan.job.address, 1, call.depth
+    block.partial_count, block.finish = 0, 1
+    index = 0
+    while index < call.count:
+        slot = call.slots[index]
+        block.bases[slot] = call.operands[slot].data + offset_of(call, slot, 2, matrix)
+        index += 1
+    left, right = call.operands[plan.left], call.operands[plan.right]
+    block.left, block.left_stride, block.left_step = block.bases[plan.left], left.steps[1], left.depth_step
+    block.right, block.left_gap, block.right_gap = block.bases[plan.right], left.steps[2], right.steps[2]
+    if call.packed:
+        block.right_stride = view(Packed, call.packed).panel_stride
+    else:
+        block.right_stride = right.steps[0] if plan.choice.right_is_rows else right.depth_step
+
+
+@native
+def _sweep(plan: Plan, block: Block, top: int, bottom: int, first: int, last: int) -> None:
+    """Run the kernels for whole tiles and for each edge."""
+    part = 0
+    while part < 4:
+        block.row_begin = max(top, plan.whole_rows) if part & 2 else top
+        block.row_end = bottom if part & 2 else min(bottom, plan.whole_rows)
+        block.column_begin = max(first, plan.whole_columns) if part & 1 else first
+        block.column_end = last if part & 1 else min(last, plan.whole_columns)
+        if block.row_begin < block.row_end and block.column_begin < block.column_end:
+            call_pointer(plan.kernels[part], block.address)
+        part += 1
+
+
+@native
+def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: int, last: int) -> None:
+    call, choice = plan.call, plan.choice
+    right = call.operands[plan.right]
+    step = view(Packed, call.packed).block_stride if call.packed else plan.depth_block * right.depth_step
+    block.right = block.bases[plan.right] + index * step
+    if choice.pack_right:
+        source = block.right + first * right.steps[0]
+        target = worker.arena + ROW_HEADER
+        # With a stride of zero, blocks of different sizes may start at one address.
+        if worker.notes[_RIGHT_SOURCE] != source or plan.depth_blocks * plan.column_blocks > 1:
+            lines, pitch = last - first, plan.right_pitch
+            call_pointer(choice.pack_right, source, right.steps[0], right.depth_step, lines, block.depth, target, pitch)
+            worker.notes[_RIGHT_SOURCE] = source
+        before = first if choice.right_is_rows else quotient(first, choice.tile_columns)
+        block.right, block.right_stride = target - before * plan.right_pitch, plan.right_pitch
+
+
+@native
+def _multiply_block(
+    worker: Worker, plan: Plan, block: Block, layer: int, top: int, bottom: int, first: int, last: int
+) -> None:
+    """All of the depth, or one slice of it, for a range of rows and one block of columns."""
+    call, choice = plan.call, plan.choice
+    left, source = call.operands[plan.left], block.bases[plan.left]
+    begin = layer * plan.slice_blocks if plan.slices > 1 else 0
+    end = min(begin + plan.slice_blocks, plan.depth_blocks)
+    block.partial_stride, block.partial_gap = plan.partial_pitch, plan.rows * plan.partial_pitch
+    block.partial = worker.arena + _PARTIAL_START - top * plan.partial_pitch - first * choice.total_size
+    if plan.slices > 1:
+        block.partial = plan.job.arena + _PARTIAL_START + layer * block.partial_gap
+    if plan.is_adding_slices:
+        block.depth, block.partial_count = 0, plan.slices
+        _sweep(plan, block, top, bottom, first, last)
+        return
+    notes = worker.notes
+    is_kept = notes[_LEFT_SOURCE] == source and notes[_LEFT_BEGIN] <= top and bottom <= notes[_LEFT_END]
+    if choice.keeps_left and not is_kept:
+        notes[_LEFT_SOURCE], notes[_LEFT_BEGIN], notes[_LEFT_END] = source, top, bottom
+    index = begin
+    while index < end:
+        block.depth = min(plan.depth_block, call.depth - index * plan.depth_block)
+        block.partial_count, block.finish = index > begin, index == end - 1 and plan.slices == 1
+        _ready_right(worker, plan, block, index, first, last)
+        block.left = start = source + index * plan.depth_block * left.depth_step
+        row = top
+        while row < bottom:
+            stop = min(row + choice.chunk_rows, bottom)
+            if choice.pack_left:
+                place = index * plan.block_rows + row - notes[_LEFT_BEGIN] if choice.keeps_left else 0
+                target, pitch = worker.arena + _LEFT_START + place * plan.left_pitch, plan.left_pitch
+                if not is_kept:
+                    rows = start + row * left.steps[1]
+                    call_pointer(
+                        choice.pack_left, rows, left.steps[1], left.depth_step, stop - row, block.depth, target, pitch
+                    )
+                block.left, block.left_stride = target - row * pitch, pitch
+            _sweep(plan, block, row, stop, first, last)
+            if not keep_going(worker):
+                return
+            row = stop
+        index += 1
+
+
+@native
+def _compute_units(worker: Worker, begin: int, end: int) -> None:
+    plan, block = view(Plan, worker.job.plan), on_stack(Block)
+    call, choice = plan.call, plan.choice
+    is_one_per_matrix = plan.job.units == plan.matrices and not plan.needs_arena
+    while begin < end and keep_going(worker):
+        block_index = quotient(begin, plan.units_per_block)
+        unit = begin - block_index * plan.units_per_block
+        count = min(end - begin, plan.units_per_block - unit)
+        row_index = quotient(block_index, plan.column_blocks)
+        layer = quotient(row_index, plan.row_blocks)
+        first = (block_index - row_index * plan.column_blocks) * plan.block_columns
+        last = min(first + plan.block_columns, plan.columns)
+        block_top = (row_index - layer * plan.row_blocks) * plan.block_rows
+        bottom = min(block_top + min((unit + count) * plan.unit_rows, plan.block_rows), plan.rows)
+        if choice.mirror:
+            bottom = min(bottom, ceil_div(last, choice.tile_rows) * choice.tile_rows)
+        _start_block(block, plan, plan.only_matrix if plan.slices > 1 else layer)
+        if is_one_per_matrix:  # the kernels walk a run of the stack, short enough to stay in cache for the edges
+            in_line = call.extents[2] - (layer - quotient(layer, call.extents[2]) * call.extents[2])
+            count = block.matrices = min(end - begin, in_line, ceil_div(_STACK_CHUNK_PICOSECONDS, choice.picoseconds))
+        if block_top + unit * plan.unit_rows < bottom:
+            _multiply_block(worker, plan, block, layer, block_top + unit * plan.unit_rows, bottom, first, last)
+        begin += count
+
+
+_compute_task = pointer_to(_compute_units)
+
+
+@native
+def _run_sliced(plan: Plan) -> int:
+    job = plan.job
+    units, threads, status = job.units, job.threads, DONE
+    while plan.only_matrix < plan.matrices and status == DONE:
+        job.units, job.threads, plan.is_adding_slices = units, threads, 0
+        status = run_job(plan.call, job)
+        if status == DONE:
+            job.units, plan.is_adding_slices = quotient(units, plan.slices), 1
+            job.threads = threads if plan.slices * plan.rows * plan.partial_pitch > 1 << 19 else 1
+            status = run_job(plan.call, job)
+        plan.only_matrix += 1
+    return status
+
+
+@native
+def _mirror(plan: Plan) -> None:
+    """Fill in the tiles below the diagonal, which were skipped."""
+    out, width = plan.call.operands[OUT], plan.choice.tile_columns
+    top = width
+    while top < plan.rows:
+        source, target = out.data + top * out.size, out.data + top * out.steps[1]
+        lines = min(width, plan.rows - top)
+        call_pointer(plan.choice.mirror, source, out.size, out.steps[1], lines, top, target, out.steps[1])
+        top += width
+
+
+@native
+def _run_plan(plan: Plan) -> int:
+    job = plan.job
+    is_short = job.duration < 2 * SHARE_WORTH_A_THREAD and plan.call.ndim == 3
+    if is_short and not (plan.needs_arena or plan.choice.mirror or plan.call.rehearsal):
+        block = on_stack(Block)
+        _start_block(block, plan, 0)
+        block.matrices, job.status = plan.matrices, DONE
+        mode = swap_float_mode(DEFAULT_FLOAT_MODE)
+        _sweep(plan, block, 0, plan.rows, 0, plan.columns)
+        if mode != DEFAULT_FLOAT_MODE:
+            swap_float_mode(mode)
+        return job.status
+    if divide(plan) != DONE:
+        return RAISED
+    if plan.call.rehearsal:
+        return report_plan(plan.address)
+    job.task, job.plan, job.arena = _compute_task(), plan.address, borrow_arena() if plan.needs_arena else 0
+    if plan.needs_arena and job.arena == 0:
+        return RAISED
+    status = _run_sliced(plan) if plan.slices > 1 else run_job(plan.call, job)
+    return_arena(job.arena)
+    if status == DONE and plan.choice.mirror:
+        _mirror(plan)
+    return status
+
+
+@native
+def multiply(call: Call) -> int:
+    """Compute a call that has passed `find_result` and has an `out`. Returns a status."""
+    is_empty = count_from(call.extents, 0, call.ndim) == 0
+    status = DONE if is_empty or call.fresh_out else separate_from_out(call)
+    if status == DONE:
+        status = find_steps(call)
+    if status == DONE and not is_empty:
+        simplify_stack(call)
+        plan = on_stack(Plan)
+        status = choose(plan, call)
+        if status == DONE:
+            status = _run_plan(plan)
+    free_copies(call)
+    return status

@@ -1,0 +1,1 @@
+"""The emitted routines: three forms of product with one epilogue, the packers, and the range scan."""

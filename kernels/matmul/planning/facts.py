@@ -1,0 +1,103 @@
+"""The coarse facts about a call that decide its strategy, packed into two words.
+
+Sizes up to 16 are exact and larger ones are rounded up by at most a quarter, so one decision serves many calls.
+"""
+
+from dataclasses import dataclass
+
+from ...runtime.broadcasting import count_from
+from ...runtime.call import LEFT, OUT, RIGHT, SLOTS, Call, Operand
+from ...runtime.native import native
+from ...runtime.primitives import bit_length
+from ..microkernels.epilogue import Step
+
+# Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
+DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * SLOTS + bit for bit in range(4))
+MAGNITUDES_SHIFT = 34
+TINY = 8
+
+_STILL, _UNIT, _STRIDED, _ALIASING = map(int, Step)
+
+
+@native
+def size_class(size: int) -> int:
+    if size <= 16:
+        return size
+    shift = bit_length(size - 1) - 3
+    return 5 + 4 * shift + (size - 1 >> shift)
+
+
+def largest_in_class(size: int) -> int:
+    return size if size <= 16 else 5 + (size - 17) % 4 << 2 + (size - 17) // 4
+
+
+@native
+def _step_kind(step: int, size: int) -> int:
+    return _STILL if step == 0 else _UNIT if step == size else _STRIDED if step & 1023 else _ALIASING
+
+
+@native
+def _is_dense(operand: Operand, inner_step: int, inner: int, outer_step: int, outer: int) -> bool:
+    """In either order."""
+    size = operand.size
+    if operand.steps[2] != 0 and operand.steps[2] != inner * outer * size:
+        return False
+    if (inner == 1 or inner_step == size) and (outer == 1 or outer_step == inner * size):
+        return True
+    return outer_step == size and inner_step == outer * size
+
+
+@native
+def size_facts(call: Call, magnitudes: int) -> int:
+    sizes = size_class(call.extents[0]) | size_class(call.extents[1]) << 8 | size_class(call.depth) << 16
+    matrices = bit_length(count_from(call.extents, 2, call.ndim) - 1)
+    return sizes | matrices << 24 | (call.depth & 3) << 32 | magnitudes << MAGNITUDES_SHIFT
+
+
+@native
+def layout_facts(call: Call) -> int:
+    """Two steps for each slot: along the columns and the rows, where a factor has its depth for the one it lacks."""
+    facts = index = extra_axes = 0
+    while index < call.count:
+        slot = call.slots[index]
+        operand = call.operands[slot]
+        columns = _step_kind(operand.depth_step if slot == LEFT else operand.steps[0], operand.size)
+        rows = _step_kind(operand.depth_step if slot == RIGHT else operand.steps[1], operand.size)
+        facts |= (columns | rows << 2) << 4 * slot
+        extra_axes += operand.ndim if slot > OUT else 0
+        index += 1
+    a, b, out = call.operands[LEFT], call.operands[RIGHT], call.operands[OUT]
+    n, m, k = call.extents[0], call.extents[1], call.depth
+    if n <= TINY and k <= TINY and (m > TINY or call.extents[2] > 1) and extra_axes == 0:
+        if _is_dense(a, a.depth_step, k, a.steps[1], m) and _is_dense(b, b.steps[0], n, b.depth_step, k):
+            facts |= DENSE * _is_dense(out, out.steps[0], n, out.steps[1], m)
+        facts |= SHARED_LEFT * (a.steps[2] == 0) | SHARED_RIGHT * (b.steps[2] == 0)
+    if a.data == b.data and a.code == b.code and m == n and call.ndim == 3 and call.extents[2] == 1:
+        facts |= SYMMETRIC * (a.depth_step == b.depth_step and a.steps[1] == b.steps[0])
+    return facts
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The same facts for Python. Sizes are the largest in their classes.
+
+    `magnitudes` are those of a, b and the bias, each as `magnitude_of` gives it, or 0 if it was not scanned.
+    """
+
+    rows: int
+    columns: int
+    depth: int
+    matrices: int
+    depth_remainder: int
+    magnitudes: tuple[int, ...]
+    layouts: int
+
+    @classmethod
+    def decode(cls, sizes: int, layouts: int) -> "Facts":
+        columns, rows, depth = (largest_in_class(sizes >> shift & 255) for shift in (0, 8, 16))
+        magnitudes = tuple(sizes >> MAGNITUDES_SHIFT + shift & 255 for shift in (0, 8, 16))
+        return cls(rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts)
+
+    def steps(self, slot: int) -> tuple[Step, Step]:
+        """Along the columns and along the rows."""
+        return Step(self.layouts >> 4 * slot & 3), Step(self.layouts >> 4 * slot + 2 & 3)

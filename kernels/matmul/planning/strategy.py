@@ -1,0 +1,223 @@
+"""Chooses how to run a kind of call: the form of product, its orientation, the arithmetic and what to pack.
+
+Each way that is valid gets a rough price in cycles, and the cheapest wins. The choice is a pure function of features,
+types and facts. It fixes the order of the sums; the tile and the block sizes, which tuning may change, do not.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from ....hwinfo import CpuFeatures
+from ... import registry
+from ...activation.functions import BUILTINS
+from ...registry import Arithmetic, Variant
+from ...runtime.call import LEFT, LEFT_ZERO, OUT, RIGHT, RIGHT_ZERO
+from ...runtime.elements import Element
+from ..microkernels.epilogue import Step
+from ..microkernels.flat import power_of_two
+from ..microkernels.packing import Order, sign_shift
+from .exactness import BYTES, Range, Sums, sums_for
+from .facts import DENSE, TINY, Facts
+from .recipe import Recipe
+
+FEW_ROWS = 24  # up to here, packing the right operand costs more than it saves
+_SMALL_OPERAND = 40 << 10  # bytes that stay in L1 however they lie. Fixed, since it decides the order of the sums
+_CALL_CYCLES = 60
+_USER_FUNCTION_CYCLES = 100
+
+
+class Form(Enum):
+    OUTER = "outer products"
+    INNER = "inner products"
+    FLAT = "whole matrices in vectors"
+
+
+class Side(NamedTuple):
+    """A factor as the kernel meets it, after any swap. Its lines are rows on the left and columns on the right."""
+
+    slot: int
+    element: Element
+    lines: int
+    line_step: Step
+    depth_step: Step
+    values: Range
+
+    def order(self, preferred: Order, depth: int) -> Order:
+        fits = {
+            Order.DEPTHS: self.depth_step == Step.UNIT or depth <= 1,
+            Order.LINES: self.line_step == Step.UNIT or self.lines == 1,
+        }
+        return next((order for order in (preferred, *fits) if fits[order]), Order.NEITHER)
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """If `swapped`, the transposed product is computed: b's columns are the kernel's rows."""
+
+    recipe: Recipe
+    facts: Facts
+    sums: Sums
+    form: Form
+    swapped: bool
+    variant: Variant
+    left: Side
+    right: Side
+    packs_left: bool
+    packs_right: bool
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.variant.arithmetic
+
+    @property
+    def lanes(self) -> int:
+        """Of a vector of sums. A result or a depth that is shorter than a register gets a narrower one."""
+        if self.form == Form.OUTER and (self.packs_right or self.recipe.layout or self.recipe.variant):
+            return self.variant.lanes
+        needed = -(-self.facts.depth // self.arithmetic.group) if self.form == Form.INNER else self.right.lines
+        return min(self.variant.lanes, max(power_of_two(needed), 16 // self.arithmetic.accumulator.size))
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        """Rows and columns."""
+        if self.form == Form.FLAT:
+            return self.left.lines if self.left.lines <= TINY else 1, self.right.lines
+        if self.form == Form.OUTER:
+            return self.variant.row_tile, self.variant.vectors * self.lanes
+        sums = registry.vector_registers(self.variant.features) // 2
+        columns = min(power_of_two(self.right.lines), 8 if self.left.lines <= sums // 8 else 4)
+        return min(sums // columns, 8), columns
+
+    def shift(self, side: Side) -> int:
+        """What a side's bytes gain to get the signedness that the dot product wants."""
+        wanted = self.arithmetic.left if side is self.left else self.arithmetic.right
+        if self.arithmetic not in BYTES or self.recipe.is_quantized:
+            return 0
+        stored = self.recipe.layout.element if side is self.right and self.recipe.layout else side.values.byte(wanted)
+        return sign_shift(stored or wanted, wanted)
+
+    def _packing_cycles(self, side: Side, straight: Order) -> float:
+        depth, order = self.facts.depth, side.order(straight, self.facts.depth)
+        lanes, group = min(16, self.variant.lanes), self.arithmetic.group
+        if order == Order.NEITHER:
+            return _CALL_CYCLES + 2.5 * side.lines * depth
+        lines = side.lines if order == straight == Order.DEPTHS else -(-side.lines // lanes) * lanes
+        words = -(-depth // group) if order == straight == Order.LINES else -(-depth // (lanes * group)) * lanes
+        reading = side.lines * depth * side.element.size / 48
+        return _CALL_CYCLES + reading + lines * words / lanes * (1 if order == straight else 4)
+
+    @property
+    def cycles(self) -> float:
+        """For one matrix, with its operands in cache."""
+        rows, columns, depth = self.left.lines, self.right.lines, self.facts.depth
+        arithmetic, (height, width) = self.arithmetic, self.tile
+        tiles = -(-rows // height) * -(-columns // width)
+        vectors = rows * -(-columns // self.lanes)
+        slowness = {registry.INT32: 1.5, registry.INT64: 2.0}.get(arithmetic, 1.0)
+        if self.form == Form.FLAT:
+            cycles = rows * columns * depth / self.variant.lanes
+        elif self.form == Form.OUTER:
+            steps = -(-depth // arithmetic.group)
+            cycles = slowness * steps * registry.tile_cycles(self.variant, rows, columns) + 12 * tiles + vectors
+        else:
+            steps, height = -(-depth // (self.lanes * arithmetic.group)), min(height, rows)
+            one_step = max(slowness * height * width / 2, (height + width) * 0.8)
+            cycles = tiles * (steps * one_step + 20 + height * (2 * width + 4))
+        if columns > 1 and self.facts.steps(OUT)[self.swapped] != Step.UNIT and self.form != Form.FLAT:
+            cycles += 2.5 * rows * columns
+        if activation := self.recipe.activation:
+            cycles += vectors * (BUILTINS[activation].cycles if isinstance(activation, str) else _USER_FUNCTION_CYCLES)
+        if self.packs_left:
+            cycles += self._packing_cycles(self.left, Order.DEPTHS)
+        if self.packs_right:
+            cycles += self._packing_cycles(self.right, Order.LINES if self.form == Form.OUTER else Order.DEPTHS)
+        return cycles
+
+
+def _sides(recipe: Recipe, facts: Facts, sums: Sums) -> tuple[Side, Side]:
+    (a_depth, a_line), (b_line, b_depth) = facts.steps(LEFT), facts.steps(RIGHT)
+    element = recipe.request.element
+    return (
+        Side(LEFT, element(LEFT), facts.rows, a_line, a_depth, sums.left),
+        Side(RIGHT, element(RIGHT), facts.columns, b_line, b_depth, sums.right),
+    )
+
+
+def _has_same_bits(stored: Element, wanted: Element) -> bool:
+    are_integers = stored.kind in "iu" and wanted.kind in "iu" and not stored.swapped
+    return stored == wanted or (are_integers and stored.size == wanted.size)
+
+
+def _outer(recipe: Recipe, facts: Facts, sums: Sums, variant: Variant, left: Side, right: Side) -> Strategy:
+    arithmetic, depth, layout = variant.arithmetic, facts.depth, recipe.layout
+    plain = Strategy(recipe, facts, sums, Form.OUTER, left.slot == RIGHT, variant, left, right, False, False)
+    step_depth = layout.step_depth if layout else arithmetic.group
+    needs_row_work = plain.shift(left) or plain.shift(right) or recipe.request.has(RIGHT_ZERO) or recipe.is_quantized
+    is_readable = _has_same_bits(left.element, arithmetic.left) and not facts.depth_remainder % step_depth
+    if left.order(Order.DEPTHS, depth) != Order.DEPTHS:
+        is_small = left.lines * depth * left.element.size <= _SMALL_OPERAND and left.depth_step != Step.ALIASING
+        is_readable &= step_depth == 1 and (is_small or left.lines <= 16 or right.lines <= variant.channel_tile)
+    is_small = right.lines * depth * right.element.size <= _SMALL_OPERAND and right.depth_step != Step.ALIASING
+    stays_in_place = arithmetic.group == 1 and right.order(Order.LINES, depth) == Order.LINES
+    if right.element != arithmetic.right:  # it would be converted again for each row of tiles
+        stays_in_place &= left.lines <= 2 * variant.row_tile
+    stays_in_place &= is_small or left.lines <= FEW_ROWS
+    packs = bool(needs_row_work or not is_readable), not (layout or stays_in_place)
+    return Strategy(recipe, facts, sums, Form.OUTER, plain.swapped, variant, left, right, *packs)
+
+
+def _is_flat(facts: Facts, variant: Variant) -> bool:
+    rows, columns, depth = facts.rows, facts.columns, facts.depth
+    if not facts.layouts & DENSE or variant.arithmetic.group > 1 or depth == 0:
+        return False
+    if (columns > 1 and facts.steps(OUT)[0] != Step.UNIT) or (
+        rows > TINY and depth > 1 and facts.steps(LEFT)[0] != Step.UNIT
+    ):
+        return False
+    rows = rows if rows <= TINY else 1
+    return max(rows * depth, depth * columns, rows * columns) <= 2 * variant.lanes
+
+
+def _ways(recipe: Recipe, facts: Facts, features: CpuFeatures) -> Iterator[Strategy]:
+    sums = sums_for(recipe, facts)
+    a, b = _sides(recipe, facts, sums)
+    layout, forced = recipe.layout, recipe.variant
+    has_zero_points = recipe.request.has(LEFT_ZERO) or recipe.request.has(RIGHT_ZERO)
+    for arithmetic, limit in sums.options.items():
+        rows = registry.best_rows("gemm", arithmetic, features)
+        if forced:
+            rows = (forced,) if forced.arithmetic == arithmetic else ()
+        if not rows or (has_zero_points and arithmetic.group == 1):
+            continue
+        if layout:
+            is_too_deep = recipe.exact and limit < min(facts.depth, packed_depth_limit(layout.element))
+            if not (arithmetic.group > layout.group or is_too_deep or layout.width % rows[0].lanes):
+                yield _outer(recipe, facts, sums, registry.best_tile(rows, a.lines, b.lines), a, b)
+                if not recipe.exact:
+                    return  # a row's sums must not depend on how many rows there are
+            continue
+        for left, right in ((a, b),) if has_zero_points else ((a, b), (b, a)):
+            yield _outer(recipe, facts, sums, registry.best_tile(rows, left.lines, right.lines), left, right)
+            if not (forced or has_zero_points or arithmetic in BYTES):
+                packs = (side.order(Order.DEPTHS, facts.depth) != Order.DEPTHS for side in (left, right))
+                yield Strategy(recipe, facts, sums, Form.INNER, left is b, rows[0], left, right, *packs)
+        if not (forced or has_zero_points) and _is_flat(facts, rows[0]):
+            yield Strategy(recipe, facts, sums, Form.FLAT, False, rows[0], a, b, False, False)
+
+
+def packed_depth_limit(stored: Element) -> int:
+    """The deepest block of a `PackedMatrix`."""
+    return 2048 if stored.size == 1 else 512 if stored.size < 8 else 384
+
+
+def choose(recipe: Recipe, facts: Facts, features: CpuFeatures) -> Strategy:
+    ways = list(_ways(recipe, facts, features))
+    if not ways:
+        operands = " and ".join(str(recipe.request.element(slot).native) for slot in (LEFT, RIGHT))
+        raise ValueError(
+            f"variant {recipe.variant} cannot give the {recipe.result} product of these {operands} operands"
+            f"{', as they are packed' if recipe.layout else ''}; kernels.variants('gemm', dtype) lists those that can"
+        )
+    return min(ways, key=lambda way: way.cycles)

@@ -1,0 +1,56 @@
+"""Rounds float weights to 8- or 4-bit codes with scales."""
+
+from typing import Any
+
+import numpy as np
+
+from ..runtime import elements
+from ..runtime.arguments import as_whole_number
+from .packed import PackedMatrix, as_matrix
+from .stored import Contents, check_quantization
+
+_DEFAULT_NIBBLE_BLOCK = 32
+_ELEMENTS_AT_ONCE = 1 << 17
+_LEAST_SCALE = np.float32(2.0**-120)  # a sixteenth of it is still a normal float32
+
+
+def _round(groups: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Codes and scales for (group, row, column) weights."""
+    low, high = groups.min(axis=1, keepdims=True), groups.max(axis=1, keepdims=True)
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        raise ValueError("b has values that are NaN, infinite or beyond float32, which no code can stand for")
+    top = (1 << bits - 1) - 1
+    # Negative codes reach one further, and a negative scale lends that to whichever side is longer.
+    plain, flipped = np.maximum(high / top, low / (-top - 1)), np.maximum(low / -top, high / (top + 1))
+    scales = np.where(flipped < plain, -np.maximum(flipped, _LEAST_SCALE), np.maximum(plain, _LEAST_SCALE))
+    return np.rint(groups / scales).astype(np.int8), scales[:, 0]
+
+
+def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
+    """Pack float weights as `bits`-bit codes, for `gemm` on float rows. No weight moves by more than half a step.
+
+    Each `block` rows of a column share a scale. The default is whole columns at 8 bits, and 32 rows at 4 bits.
+
+    >>> from tilejit import kernels
+    >>> weights = quantize(np.array([[127.0], [-64.0]], np.float32))
+    >>> kernels.gemm(np.array([[255.0, 1.0]], np.float32), weights).tolist()
+    [[32321.0]]
+    """
+    matrix, bits = as_matrix(b), as_whole_number(bits, "bits")
+    element = elements.from_dtype(matrix.dtype).native
+    if not element.is_float:
+        raise TypeError(f"b is {element}, but quantize takes floats; use pack for integers")
+    block = (_DEFAULT_NIBBLE_BLOCK if bits == 4 else None) if block is None else as_whole_number(block, "block")
+    check_quantization(bits, block)
+    depth, columns = matrix.shape
+    rows = block or max(depth, 1)
+    count = -(-depth // rows) if block else 1
+    codes, scales = np.empty(matrix.shape, np.int8), np.empty((count, columns), np.float32)
+    width = max(16, _ELEMENTS_AT_ONCE // max(depth, 1))
+    for part in (slice(first, first + width) for first in range(0, columns, width)):
+        padded = np.zeros((count * rows, matrix[:, part].shape[1]), np.float32)
+        with np.errstate(over="ignore"):
+            padded[:depth] = matrix[:, part]
+        rounded, scales[:, part] = _round(padded.reshape(count, rows, padded.shape[1]), bits)
+        codes[:, part] = rounded.reshape(padded.shape)[:depth]
+    return PackedMatrix(Contents(element.dtype, codes, scales, bits, block))

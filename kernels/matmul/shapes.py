@@ -1,0 +1,138 @@
+"""`np.matmul`'s shape rules, and the loop space that they give: columns, rows, then the stack's axes."""
+
+from typing import Annotated
+
+from ..runtime.broadcasting import align, align_with_result, merge_axes, pad_axes
+from ..runtime.call import (
+    BETA,
+    BETA_NEEDS_OUT,
+    DEPTH_MISMATCH,
+    DONE,
+    LEFT,
+    LEFT_ZERO,
+    MAX_AXES,
+    OUT,
+    OUT_ZERO,
+    RAISED,
+    RIGHT,
+    SCALAR_OPERAND,
+    STACK_MISMATCH,
+    ZERO_POINT_SHAPE,
+    Call,
+    Operand,
+    Packed,
+    failure,
+    has,
+)
+from ..runtime.native import native
+from ..runtime.primitives import on_stack, view
+from ..runtime.records import Record, record
+from .planning.answers import Types, types_for
+
+
+@record
+class _Shape(Record):
+    extents: Annotated[list[int], MAX_AXES]
+
+
+@native
+def _extent(operand: Operand, from_end: int) -> int:
+    return operand.shape[operand.ndim - from_end] if operand.ndim >= from_end else 1
+
+
+@native
+def _step(operand: Operand, from_end: int) -> int:
+    return operand.strides[operand.ndim - from_end] if _extent(operand, from_end) != 1 else 0
+
+
+@native
+def find_result(call: Call) -> int:
+    """Check the types and the factors' shapes, and fill in the result's. Returns a status."""
+    call.recipe = types_for(call.types, call.options, view(Packed, call.packed).layout if call.packed else 0)
+    if call.recipe == 0:
+        return RAISED
+    call.result_code = view(Types, call.recipe).result_code
+    a, b = call.operands[LEFT], call.operands[RIGHT]
+    if a.ndim == 0 or b.ndim == 0:
+        return failure(SCALAR_OPERAND, RIGHT if a.ndim else LEFT)
+    call.depth = _extent(a, 1)
+    if call.depth != _extent(b, min(b.ndim, 2)):
+        return DEPTH_MISMATCH
+    if has(call, BETA) and not has(call, OUT):
+        return BETA_NEEDS_OUT
+    call.ndim = max(a.ndim, b.ndim, 2)
+    call.extents[0], call.extents[1] = _extent(b, 1) if b.ndim > 1 else 1, _extent(a, 2)
+    axis, ndim = call.ndim - 1, 0
+    while axis >= 0:
+        if axis >= 2:
+            one, other = _extent(a, axis + 1), _extent(b, axis + 1)
+            if one != other and one != 1 and other != 1:
+                return STACK_MISMATCH
+            call.extents[axis] = other if one == 1 else one
+        if axis >= 2 or (a.ndim if axis else b.ndim) > 1:
+            call.result_shape[ndim] = call.extents[axis]
+            ndim += 1
+        axis -= 1
+    call.result_ndim = ndim
+    return DONE
+
+
+@native
+def _align_zero_point(call: Call, slot: int) -> int:
+    """A 1-D zero point of `a` runs down the rows, as in ONNX."""
+    point = call.operands[slot]
+    is_left = slot == LEFT_ZERO
+    if align(point, call.extents, call.ndim, is_left and point.ndim == 1) and point.steps[0 if is_left else 1] == 0:
+        return DONE
+    return failure(ZERO_POINT_SHAPE, slot)
+
+
+@native
+def find_steps(call: Call) -> int:
+    """Broadcast every operand over the loop space. Returns a status."""
+    a, b = call.operands[LEFT], call.operands[RIGHT]
+    a.depth_step, a.steps[0], a.steps[1] = _step(a, 1), 0, _step(a, 2)
+    b.depth_step, b.steps[0], b.steps[1] = _step(b, min(b.ndim, 2)), _step(b, 1) if b.ndim > 1 else 0, 0
+    if call.packed:
+        b.depth_step = b.steps[0] = 0
+    axis = 2
+    while axis < call.ndim:
+        a.steps[axis], b.steps[axis] = _step(a, axis + 1), _step(b, axis + 1)
+        axis += 1
+    result = call.extents
+    if call.result_ndim != call.ndim:  # a vector operand leaves an axis out of the result
+        result = on_stack(_Shape).extents
+        for axis in range(call.result_ndim):
+            result[axis] = call.result_shape[call.result_ndim - 1 - axis]
+    index = 0
+    while index < call.count:
+        slot = call.slots[index]
+        index += 1
+        if slot > RIGHT:
+            is_zero_point = LEFT_ZERO <= slot < OUT_ZERO
+            status = _align_zero_point(call, slot) if is_zero_point else align_with_result(call, slot, result)
+            if status != DONE:
+                return status
+            if call.result_ndim != call.ndim and not is_zero_point:
+                _restore_axes(call, call.operands[slot].steps)
+    return DONE
+
+
+@native
+def _restore_axes(call: Call, steps: list[int]) -> None:
+    source, axis = call.result_ndim, call.ndim
+    while axis:
+        axis -= 1
+        is_present = axis >= 2 or call.operands[LEFT if axis else RIGHT].ndim > 1
+        source -= is_present
+        steps[axis] = steps[source] if is_present else 0
+
+
+@native
+def simplify_stack(call: Call) -> None:
+    """Join the stack's axes where strides allow. A stack that shares one right operand becomes more rows."""
+    if call.ndim > 2:
+        merge_axes(call, 2)
+        if call.operands[RIGHT].steps[2] == 0:
+            merge_axes(call, 1)
+    pad_axes(call, 3)

@@ -1,0 +1,224 @@
+"""Every kernel variant as a row of data, and the pure functions that choose among them. Nothing here compiles."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from ..hwinfo import CpuFeatures
+from ..hwinfo.display import Table, Tabular
+from .runtime.elements import BF16, F16, F32, F64, I8, I16, I32, I64, U8, Element
+
+MAX_TILE_ROWS, MAX_TILE_VECTORS = 16, 8
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A multiply-add: each lane of `accumulator` gains the products of `group` neighbours along the depth."""
+
+    name: str
+    left: Element
+    right: Element
+    accumulator: Element
+    group: int = 1
+
+
+FLOAT32 = Arithmetic("f32", F32, F32, F32)
+FLOAT64 = Arithmetic("f64", F64, F64, F64)
+BFLOAT16_PAIRS = Arithmetic("bf16", BF16, BF16, F32, 2)
+MIXED_BYTES = Arithmetic("u8s8", U8, I8, I32, 4)
+SIGNED_BYTES = Arithmetic("s8s8", I8, I8, I32, 4)
+INT16_PAIRS = Arithmetic("i16", I16, I16, I32, 2)
+INT32 = Arithmetic("i32", I32, I32, I32)
+INT64 = Arithmetic("i64", I64, I64, I64)
+FLOAT16 = Arithmetic("f16", F16, F16, F16)
+
+
+def vector_bytes(features: CpuFeatures) -> int:
+    """The width of the vector registers. Portable code assumes 16 bytes, and LLVM splits what does not fit."""
+    return 64 if features.avx512f else 32 if features.avx else 16
+
+
+def vector_registers(features: CpuFeatures) -> int:
+    return 32 if features.avx512f or features.neon else 16
+
+
+@dataclass(frozen=True, repr=False)
+class Variant:
+    """One kernel: its operation and arithmetic, the features that it needs, and its tile in rows and channels.
+
+    >>> from tilejit import kernels
+    >>> portable = kernels.variants("prelu", "float32")[-1]
+    >>> portable.name, portable.row_tile, portable.channel_tile
+    ('f32_prelu_scalar_2x4', 2, 4)
+    """
+
+    operation: str
+    arithmetic: Arithmetic
+    isa: str
+    features: CpuFeatures
+    row_tile: int
+    channel_tile: int
+
+    def __post_init__(self) -> None:
+        is_whole = self.channel_tile % self.lanes == 0 and self.vectors <= MAX_TILE_VECTORS
+        if self.operation == "gemm" and not (is_whole and 1 <= self.row_tile <= MAX_TILE_ROWS):
+            raise ValueError(f"{self.name} is not a tile of whole vectors within the limits")
+
+    @property
+    def name(self) -> str:
+        return f"{self.arithmetic.name}_{self.operation}_{self.isa}_{self.row_tile}x{self.channel_tile}"
+
+    @property
+    def lanes(self) -> int:
+        return min(vector_bytes(self.features) // self.arithmetic.accumulator.size, self.channel_tile)
+
+    @property
+    def vectors(self) -> int:
+        return self.channel_tile // self.lanes
+
+    def runs_on(self, features: CpuFeatures) -> bool:
+        return self.features.names <= features.names
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Variants(Tabular, tuple[Variant, ...]):
+    """A tuple of variants that draws itself as a table."""
+
+    def tables(self) -> list[Table]:
+        rows = [
+            (row.name, f"{row.arithmetic.left} x {row.arithmetic.right}", row.arithmetic.accumulator, row.isa)
+            for row in self
+        ]
+        return [Table("Variants, preferred first", ("name", "multiplies", "sums in", "instruction set"), rows)]
+
+
+# Each instruction set's name in variants, with its features as TILEJIT_ISA writes them.
+_FEATURES = {
+    "avx512bf16": "avx512+avx512bf16",
+    "avx512vnni": "avx512+avx512vnni",
+    "avx512f": "avx2+avx512f",
+    "avxvnni": "avx2+avxvnni",
+    "f16c": "avx2",
+    "neoni8mm": "neon+dotprod+i8mm",
+    "neondot": "neon+dotprod",
+    "neonfp16arith": "neon+fp16",
+    "scalar": "portable",
+}
+
+
+@cache
+def _features(isa: str) -> CpuFeatures:
+    return CpuFeatures.from_isa(_FEATURES.get(isa, isa))
+
+
+def _gemm(isa: str, arithmetics: Iterable[Arithmetic], tiles: Sequence[tuple[int, int]]) -> list[Variant]:
+    """`tiles` are (rows, vectors)."""
+    width = vector_bytes(_features(isa))
+    return [
+        Variant("gemm", arithmetic, isa, _features(isa), rows, vectors * width // arithmetic.accumulator.size)
+        for arithmetic in arithmetics
+        for rows, vectors in tiles
+    ]
+
+
+def _prelu(isa: str, arithmetics: Iterable[Arithmetic], rows: int, channels: int) -> list[Variant]:
+    return [Variant("prelu", arithmetic, isa, _features(isa), rows, channels) for arithmetic in arithmetics]
+
+
+_FLOATS, _INTEGERS = (FLOAT32, FLOAT64), (INT16_PAIRS, INT32, INT64)
+_TILES_OF_32_REGISTERS = ((6, 4), (5, 5), (8, 3), (8, 2), (8, 1), (4, 6), (2, 8))
+_TILES_OF_16_REGISTERS = ((6, 2), (8, 1), (2, 4), (1, 8))
+_FUSED_TILES_OF_16_REGISTERS = ((6, 2), (4, 3), (8, 1), (2, 4), (1, 8))
+
+# PReLU's arithmetic is its storage type. bfloat16 has no instructions of its own, and is widened like float16.
+BFLOAT16 = Arithmetic("bf16", BF16, BF16, BF16)
+_ALL_FLOATS = (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)
+
+# XNNPACK's ladder of PReLU microkernels, in its order.
+_PRELU_LADDER = (
+    *_prelu("avx512f", [FLOAT32], 2, 16),
+    *_prelu("avx", [FLOAT32], 2, 16),
+    *_prelu("sse41", [FLOAT32], 2, 8),
+    *_prelu("sse2", [FLOAT32], 2, 8),
+    *_prelu("f16c", [FLOAT16], 2, 16),
+    *_prelu("neon", [FLOAT32], 2, 8),
+    *_prelu("neonfp16arith", [FLOAT16], 2, 16),
+    *_prelu("scalar", _ALL_FLOATS, 2, 4),
+)
+
+# For each arithmetic, the first instruction set that the CPU has is the one used.
+VARIANTS = Variants(
+    (
+        *_gemm("avx512bf16", [BFLOAT16_PAIRS], _TILES_OF_32_REGISTERS),
+        *_gemm("avx512vnni", [MIXED_BYTES, INT16_PAIRS], _TILES_OF_32_REGISTERS),
+        *_gemm("avx512", _FLOATS + _INTEGERS, _TILES_OF_32_REGISTERS),
+        *_gemm("avxvnni", [MIXED_BYTES, INT16_PAIRS], _FUSED_TILES_OF_16_REGISTERS),
+        *_gemm("avx2", _FLOATS, _FUSED_TILES_OF_16_REGISTERS),
+        *_gemm("avx2", _INTEGERS, _TILES_OF_16_REGISTERS),
+        *_gemm("avx", _FLOATS, _TILES_OF_16_REGISTERS),
+        *_gemm("sse41", _FLOATS + _INTEGERS, _TILES_OF_16_REGISTERS),
+        *_gemm("sse2", _FLOATS + _INTEGERS, _TILES_OF_16_REGISTERS),
+        *_gemm("neoni8mm", [MIXED_BYTES], _TILES_OF_32_REGISTERS),
+        *_gemm("neondot", [SIGNED_BYTES], _TILES_OF_32_REGISTERS),
+        *_gemm("neon", _FLOATS + _INTEGERS, _TILES_OF_32_REGISTERS),
+        *_gemm("portable", _FLOATS + _INTEGERS, ((4, 2), (3, 3), (1, 4))),
+        *_prelu("avx512", _ALL_FLOATS, 1, 64),
+        *_prelu("avx2", _ALL_FLOATS, 1, 32),
+        *_prelu("neonfp16arith", [FLOAT16], 1, 32),
+        *_prelu("neon", _ALL_FLOATS, 1, 16),
+        *_PRELU_LADDER,
+    )
+)
+
+
+@cache
+def best_rows(operation: str, arithmetic: Arithmetic, features: CpuFeatures) -> tuple[Variant, ...]:
+    """The variants of the best instruction set that has this arithmetic; none if the features allow none."""
+    rows = [
+        row for row in VARIANTS if (row.operation, row.arithmetic) == (operation, arithmetic) and row.runs_on(features)
+    ]
+    return tuple(row for row in rows if row.isa == rows[0].isa)
+
+
+def first_on_ladder(element: Element, features: CpuFeatures) -> Variant:
+    """The PReLU microkernel that XNNPACK's rule picks."""
+    return next(row for row in _PRELU_LADDER if row.arithmetic.left == element and row.runs_on(features))
+
+
+def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
+    """Cycles for one step along the depth of a whole result, on a core with two multipliers and two load ports."""
+
+    def one_tile(height: int, vectors: int) -> float:
+        # Ties go to the tile that loads less. Four cycles is a multiply-add's latency.
+        return max(height * vectors / 2, (height + vectors) / 2, 4) + (height + 2 * vectors) / 50
+
+    def pieces(total: int, size: int) -> list[tuple[int, int]]:
+        return [(total // size, size), (int(total % size > 0), total % size)]
+
+    return sum(
+        tall * wide * one_tile(height, vectors)
+        for tall, height in pieces(rows, variant.row_tile)
+        for wide, vectors in pieces(-(-columns // variant.lanes), variant.vectors)
+    )
+
+
+def best_tile(candidates: Sequence[Variant], rows: int, columns: int) -> Variant:
+    """The GEMM variant that covers a result of this shape soonest. The first wins unless another is clearly better."""
+    best = min(candidates, key=lambda variant: tile_cycles(variant, rows, columns))
+    is_clear = tile_cycles(best, rows, columns) < 0.975 * tile_cycles(candidates[0], rows, columns)
+    return best if is_clear else candidates[0]
+
+
+def number_of(variant: object, operation: str, features: CpuFeatures) -> int:
+    """The 1-based place of a variant that a user named, once it is known to run here."""
+    for number, row in enumerate(VARIANTS, 1):
+        if isinstance(variant, Variant | str) and variant in (row, row.name) and row.operation == operation:
+            if lacking := sorted(row.features.names - features.names):
+                raise ValueError(
+                    f"variant {row} needs {', '.join(lacking)}, which this CPU, TILEJIT_ISA or Numba's target lacks; "
+                    f"kernels.variants({operation!r}) lists those that run here"
+                )
+            return number
+    raise ValueError(f"variant {variant!r} is not a {operation} variant; kernels.variants({operation!r}) lists them")

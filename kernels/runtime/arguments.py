@@ -1,0 +1,83 @@
+"""Turns what users pass into what the compiled entry takes, or says why it cannot."""
+
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import elements, entry
+from .call import NO_AXIS
+
+
+def _from_tensor(tensor: Any, name: str) -> np.ndarray:
+    torch = sys.modules["torch"]
+    if tensor.device.type != "cpu" or tensor.layout != torch.strided:
+        what = f"on {tensor.device}" if tensor.device.type != "cpu" else "sparse"
+        raise TypeError(f"{name} is a tensor that is {what}; pass a dense CPU tensor")
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.dtype == torch.bfloat16:
+        return np.asarray(tensor.view(torch.int16)).view(elements.BF16.dtype)
+    return np.asarray(tensor)
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing anything: if the module is not loaded, nothing can be of its types."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """A plain ndarray of a supported type, over the same memory if there is any."""
+    if type(value) is not np.ndarray:
+        if _is_instance(value, "numpy.ma", "MaskedArray"):
+            raise TypeError(f"{name} is a masked array, and its mask would be ignored; pass {name}.filled(0)")
+        if hasattr(value, "toarray") or hasattr(value, "todense"):
+            raise TypeError(f"{name} is a sparse array; pass a dense one, such as {name}.toarray()")
+        if value is None or isinstance(value, entry.CarriesPacked):
+            raise TypeError(f"{name} must be an array, not {'None' if value is None else 'a PackedMatrix'}")
+        try:
+            value = _from_tensor(value, name) if _is_instance(value, "torch", "Tensor") else np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a regular array: {error}") from None
+    if not entry.takes_type(value.dtype):
+        raise elements.unsupported(value.dtype, name)
+    return value
+
+
+def as_operand(value: Any, name: str) -> Any:
+    """An array, or a Python number, which like NumPy's takes the type of what it meets."""
+    if type(value) is float or (type(value) is int and -(1 << 63) <= value < 1 << 63):
+        return value
+    return as_array(value, name)
+
+
+def as_number(value: Any, name: str) -> Any:
+    """A Python int of 64 bits, or a float."""
+    array = as_array(value, name)
+    if array.ndim:
+        raise TypeError(f"{name} must be a single number, but it has shape {array.shape}")
+    if array.dtype.kind not in "biu":
+        return float(array)
+    if int(array) >= 1 << 63:
+        raise OverflowError(f"{name} is {value}, which does not fit in int64")
+    return int(array)
+
+
+def as_whole_number(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if abs(operator.index(value)) >= NO_AXIS:
+        raise ValueError(f"{name} is {value}, which is out of range")
+    return operator.index(value)
+
+
+def as_out(value: Any) -> np.ndarray:
+    """The memory of `out`, which must already exist and be writable."""
+    if not isinstance(value, np.ndarray) and not _is_instance(value, "torch", "Tensor"):
+        raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(value).__name__}")
+    if getattr(value, "requires_grad", False):
+        raise ValueError("out is a tensor that requires gradients, which writing to it would corrupt; detach it")
+    array = as_array(value, "out")
+    if not array.flags.writeable:
+        raise ValueError("out is read-only; pass a writable array")
+    return array

@@ -1,0 +1,125 @@
+"""NumPy's broadcasting, as rules over a call's descriptors."""
+
+from .call import (
+    AXIS_NEEDS_VECTOR,
+    BAD_AXIS,
+    DONE,
+    NO_AXIS,
+    NO_BROADCAST,
+    OUT,
+    OUT_REPEATS,
+    PARAMETER,
+    WRONG_OUT_SHAPE,
+    Call,
+    Operand,
+    failure,
+)
+from .native import native
+from .primitives import quotient
+
+
+@native
+def align(operand: Operand, extents: list[int], ndim: int, first: int) -> bool:
+    """Fill `steps[:ndim]`, with the operand's last axis at `first`. Both are innermost first. False on a mismatch."""
+    last = first + operand.ndim - 1
+    if last >= ndim:
+        return False
+    axis = 0
+    while axis < ndim:
+        step = 0
+        if first <= axis <= last and operand.shape[last - axis] != 1:
+            if operand.shape[last - axis] != extents[axis]:
+                return False
+            step = operand.strides[last - axis]
+        operand.steps[axis] = step
+        axis += 1
+    return True
+
+
+@native
+def align_with_result(call: Call, slot: int, extents: list[int]) -> int:
+    """Broadcast an operand to the result, whose shape is `extents`. Returns a status."""
+    operand, ndim = call.operands[slot], call.result_ndim
+    first = 0
+    if slot == PARAMETER and call.axis != NO_AXIS:
+        if not -ndim <= call.axis < ndim:
+            return BAD_AXIS
+        if operand.ndim > 1:
+            return failure(AXIS_NEEDS_VECTOR, slot)
+        first = -1 - call.axis + (ndim if call.axis >= 0 else 0)
+    if slot != OUT:
+        return DONE if align(operand, extents, ndim, first) else failure(NO_BROADCAST, slot)
+    if operand.ndim != ndim or not align(operand, extents, ndim, 0):
+        return WRONG_OUT_SHAPE
+    status, axis = DONE, 0
+    while axis < ndim:
+        if operand.shape[axis] != call.result_shape[axis]:
+            return WRONG_OUT_SHAPE
+        if operand.strides[axis] == 0 and operand.shape[axis] > 1:
+            status = OUT_REPEATS
+        axis += 1
+    return DONE if status != DONE and count_from(extents, 0, ndim) == 0 else status
+
+
+@native
+def count_from(extents: list[int], first: int, ndim: int) -> int:
+    """How many positions the axes from `first` on have together."""
+    count = 1
+    while first < ndim:
+        count *= extents[first]
+        first += 1
+    return count
+
+
+@native
+def swap_axes(call: Call, one: int, other: int) -> None:
+    call.extents[one], call.extents[other] = call.extents[other], call.extents[one]
+    index = 0
+    while index < call.count:
+        steps = call.operands[call.slots[index]].steps
+        steps[one], steps[other] = steps[other], steps[one]
+        index += 1
+
+
+@native
+def pad_axes(call: Call, ndim: int) -> None:
+    """Add axes of length one until there are `ndim`."""
+    while call.ndim < ndim:
+        call.extents[call.ndim] = 1
+        index = 0
+        while index < call.count:
+            call.operands[call.slots[index]].steps[call.ndim] = 0
+            index += 1
+        call.ndim += 1
+
+
+@native
+def merge_axes(call: Call, first: int) -> None:
+    """From axis `first` on, join the axes that every operand walks as one."""
+    kept, axis = first, first + 1
+    while axis < call.ndim:
+        index = 0
+        while index < call.count:
+            steps = call.operands[call.slots[index]].steps
+            if steps[axis] != steps[kept] * call.extents[kept]:
+                break
+            index += 1
+        if index == call.count or call.extents[axis] == 1:
+            call.extents[kept] *= call.extents[axis]
+        else:
+            kept += call.extents[kept] != 1
+            swap_axes(call, kept, axis)
+        axis += 1
+    call.ndim = min(call.ndim, kept + 1)
+
+
+@native
+def offset_of(call: Call, slot: int, first: int, position: int) -> int:
+    """The bytes from an operand's start to the `position`th place over the axes from `first` on."""
+    offset = 0
+    while position:
+        rest = quotient(position, call.extents[first])
+        offset += (position - rest * call.extents[first]) * call.operands[slot].steps[first]
+        position = rest
+        first += 1
+    return offset

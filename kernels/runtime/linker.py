@@ -1,0 +1,96 @@
+"""Turns LLVM IR into callable machine code, by way of the disk cache.
+
+Code is compiled for the baseline CPU plus exactly the features that it is meant for, never for a CPU's name. So a
+variant holds no instruction from a newer set, and a CPU that misreports its name does no harm.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from llvmlite import binding, ir
+
+from ...hwinfo import CpuFeatures
+from . import disk_cache
+from .numba_internals import COMPILER_LOCK
+from .records import immortal
+
+Modules = Sequence[ir.Module | binding.ModuleRef]
+BASELINE = CpuFeatures.from_names(())
+
+_loaded: dict[str, int] = {}
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it does not have
+    os.register_at_fork(
+        before=COMPILER_LOCK.acquire, after_in_parent=COMPILER_LOCK.release, after_in_child=COMPILER_LOCK.release
+    )
+
+
+def _new_machine(features: str) -> binding.TargetMachine:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    relocation = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(features=features, opt=2, reloc=relocation, codemodel="jitdefault", jit=True)
+
+
+_machine = cache(_new_machine)
+
+
+@cache
+def _engine() -> binding.ExecutionEngine:
+    return immortal(binding.create_mcjit_compiler(binding.parse_assembly(""), _new_machine("")))
+
+
+def _optimised(modules: Modules, entry: str, features: CpuFeatures, vectorise: bool) -> binding.ModuleRef:
+    machine = _machine(features.llvm_features)
+    whole = binding.parse_assembly("")
+    whole.triple, whole.data_layout = machine.triple, str(machine.target_data)
+    for module in modules:
+        part = binding.parse_assembly(str(module)) if isinstance(module, ir.Module) else module.clone()
+        part.triple, part.data_layout = whole.triple, whole.data_layout
+        for function in part.functions:  # a function that nothing has called yet would be dropped by the link
+            if function.linkage == binding.Linkage.linkonce_odr:
+                function.linkage = "weak_odr"
+        whole.link_in(part)
+    for value in (*whole.functions, *whole.global_variables):
+        if not value.is_declaration and value.name != entry and not value.name.startswith("llvm."):
+            value.linkage = "internal"
+    whole.verify()
+    options = binding.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.slp_vectorization = options.loop_interleaving = False
+    options.loop_vectorization = vectorise
+    passes = binding.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(whole, passes)
+    return whole
+
+
+def link(
+    key: str, build: Callable[[str], Modules], features: CpuFeatures = BASELINE, *, has_user_code: bool = False
+) -> int:
+    """The address of the function that `key` describes in full. `build(name)` defines it, if it has to be compiled.
+
+    Users' code may change behind our back, so what holds any is not stored.
+    """
+    key = f"{key} {binding.get_process_triple()} {features.llvm_features}"
+    with COMPILER_LOCK:
+        if key not in _loaded:
+            entry = "tilejit_" + hashlib.sha256(key.encode()).hexdigest()[:24]
+            code = None if has_user_code else disk_cache.read(key)
+            if code is None:
+                module = _optimised(build(entry), entry, features, vectorise=has_user_code)
+                code = _machine(features.llvm_features).emit_object(module)
+                if not has_user_code:
+                    disk_cache.write(key, code)
+            _engine().add_object_file(binding.ObjectFileRef.from_data(code))
+            _engine().finalize_object()
+            _loaded[key] = _engine().get_function_address(entry)
+        return _loaded[key]
+
+
+def assembly(build: Callable[[str], Modules], features: CpuFeatures, *, has_user_code: bool = False) -> str:
+    """What `link` would load, as text."""
+    with COMPILER_LOCK:
+        module = _optimised(build("kernel"), "kernel", features, vectorise=has_user_code)
+        return str(_machine(features.llvm_features).emit_assembly(module))

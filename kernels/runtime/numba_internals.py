@@ -1,0 +1,121 @@
+"""Every use of Numba's private API, so that a new Numba release has one file to be checked against."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from llvmlite import binding, ir
+from numba.core import compiler, compiler_lock, typed_passes, untyped_passes
+from numba.core import ir as numba_ir
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import infer_getattr, infer_global
+
+__all__ = ["infer_getattr", "infer_global", "lower_getattr_generic", "lower_setattr_generic"]
+
+# LLVM's global state is not thread-safe, so our compiling takes turns with Numba's.
+COMPILER_LOCK = compiler_lock.global_compiler_lock
+
+
+class Lowered(NamedTuple):
+    """A function as Numba lowered it: its LLVM modules, and how to call it."""
+
+    name: str
+    arguments: tuple[Any, ...]
+    result: Any
+    modules: list[binding.ModuleRef]
+
+    def call(self, builder: ir.IRBuilder, values: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
+        """Emit a call. Returns whether the function raised, and its result."""
+        convention = cpu_target.target_context.call_conv
+        function = builder.module.globals.get(self.name) or ir.Function(
+            builder.module, convention.get_function_type(self.result, self.arguments), self.name
+        )
+        status, value = convention.call_function(builder, function, self.result, self.arguments, values)
+        return status.is_error, value
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _PlainIntegers(FunctionPass):
+    """Types each constant as a plain integer. A type for each value would need the passes that we leave out."""
+
+    _name = "tilejit_plain_integers"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for assignment in block.find_insts(numba_ir.Assign):
+                source = assignment.value
+                if isinstance(source, numba_ir.Const | numba_ir.Global) and isinstance(source.value, int):
+                    assignment.value = numba_ir.Const(source.value, source.loc, use_literal_type=False)
+        return True
+
+
+class _ScalarPipeline(compiler.CompilerBase):
+    """Only the passes that integer code needs. Leaving out the rest halves the time of a first call."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("tilejit")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            _PlainIntegers,
+            typed_passes.NopythonTypeInference,
+            typed_passes.IRLegalization,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
+
+@cache
+def _collecting_library() -> type:
+    class Collector(cpu_target.target_context.codegen()._library_class):  # type: ignore[misc]
+        """Keeps the IR as it comes. Numba would optimise and assemble each function, and again in each caller."""
+
+        modules: list[binding.ModuleRef]
+
+        def add_llvm_module(self, module: binding.ModuleRef) -> None:
+            self.modules.append(module)
+
+        def add_linking_library(self, library: Any) -> None:
+            self.modules.append(library._get_module_for_linking())
+
+    return Collector
+
+
+def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any) -> Lowered:
+    """Type and lower a function of integers and records, which never raises or allocates."""
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.error_model = "numpy"
+    library = _collecting_library()(cpu_target.target_context.codegen(), function.__name__)
+    library.modules = []
+    with COMPILER_LOCK:
+        compiled = compiler.compile_extra(
+            cpu_target.typing_context,
+            cpu_target.target_context,
+            function,
+            arguments,
+            result,
+            flags,
+            {},
+            library=library,
+            pipeline_class=_ScalarPipeline,
+        )
+    return Lowered(compiled.fndesc.llvm_func_name, arguments, result, library.modules)
+
+
+def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
+    """A user's `@njit` function of one number, ready to be linked into a kernel."""
+    with COMPILER_LOCK:
+        typed = cpu_target.typing_context.resolve_function_type(dispatcher._numba_type_, (argument,), {})
+        compiled = dispatcher.overloads[typed.args]
+        module = compiled.library._get_module_for_linking()
+    return Lowered(compiled.fndesc.llvm_func_name, typed.args, typed.return_type, [module])

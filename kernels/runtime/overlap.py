@@ -1,0 +1,129 @@
+"""Inputs that share memory with `out` are copied before anything is written."""
+
+from typing import Annotated
+
+from . import c_api
+from .call import DONE, LEFT, MAX_AXES, NO_MEMORY, OUT, RIGHT, Call, Operand, failure, has
+from .native import native
+from .primitives import copy_bytes, on_stack, quotient, view, words_at
+from .questions import on_demand
+from .records import Record, record
+
+
+@record
+class Copy(Record):
+    """Heads a copy's memory. The elements follow."""
+
+    next: int
+    strides: Annotated[list[int], MAX_AXES]
+
+
+@record
+class Span(Record):
+    low: int
+    high: int
+
+
+_HEADER = 8 * (MAX_AXES + 4)
+
+
+@native
+def _measure(span: Span, operand: Operand, pitch: int) -> None:
+    """The bytes that an operand reaches; with a `pitch`, along only the axes that do not step by multiples of it."""
+    span.low, span.high = operand.data, operand.data + operand.size
+    axis = 0
+    while axis < operand.ndim:
+        stride = operand.strides[axis]
+        if pitch == 0 or quotient(abs(stride), pitch) * pitch != abs(stride):
+            reach = (operand.shape[axis] - 1) * stride
+            span.low += min(reach, 0)
+            span.high += max(reach, 0)
+        axis += 1
+
+
+@native
+def _is_interleaved(operand: Operand, out: Operand) -> bool:
+    """Whether two views keep to different columns of one array."""
+    theirs, ours = on_stack(Span), on_stack(Span)
+    for axis in range(out.ndim):
+        pitch = abs(out.strides[axis])
+        if pitch:
+            _measure(theirs, operand, pitch)
+            _measure(ours, out, pitch)
+            start = (theirs.low - ours.low) % pitch
+            if ours.high - ours.low <= start <= pitch - (theirs.high - theirs.low):
+                return True
+    return False
+
+
+@on_demand
+def _copy_if_shared(call: Call, slot: int) -> int:
+    operand = call.operands[slot]
+    if _is_interleaved(operand, call.operands[OUT]):
+        return DONE
+    size = operand.size
+    for axis in range(operand.ndim):
+        size *= operand.shape[axis] if operand.strides[axis] else 1
+    address = c_api.allocate(_HEADER + size)
+    if address == 0:
+        return failure(NO_MEMORY, slot)
+    copy = view(Copy, address)
+    copy.next, call.copies = call.copies, address
+    run = stride = operand.size
+    for axis in range(operand.ndim - 1, -1, -1):
+        copy.strides[axis] = stride if operand.strides[axis] else 0
+        if operand.strides[axis]:
+            if run == stride == operand.strides[axis]:
+                run *= operand.shape[axis]
+            stride *= operand.shape[axis]
+    for target in range(0, size, run):
+        source = operand.data
+        for axis in range(operand.ndim):
+            if copy.strides[axis]:
+                source += target // copy.strides[axis] % operand.shape[axis] * operand.strides[axis]
+        copy_bytes(address + _HEADER + target, source, run)
+    operand.data, operand.strides = address + _HEADER, copy.strides
+    return DONE
+
+
+@native
+def _is_same_view(operand: Operand, out: Operand) -> bool:
+    if operand.data != out.data or operand.size != out.size or operand.ndim != out.ndim:
+        return False
+    axis = 0
+    while axis < out.ndim and operand.shape[axis] == out.shape[axis] and operand.strides[axis] == out.strides[axis]:
+        axis += 1
+    return axis == out.ndim
+
+
+@native
+def separate_from_out(call: Call) -> int:
+    """Copy what overlaps `out`, which must not be empty. Returns a status.
+
+    An elementwise input that is `out` itself needs no copy: each element is read just before it is written.
+    """
+    out = call.operands[OUT]
+    written, read = on_stack(Span), on_stack(Span)
+    _measure(written, out, 0)
+    index = 0
+    while index < call.count:
+        slot = call.slots[index]
+        operand = call.operands[slot]
+        index += 1
+        is_factor = slot <= RIGHT and has(call, RIGHT)
+        if slot == OUT or (is_factor and (call.depth == 0 or (slot != LEFT and call.packed != 0))):
+            continue
+        _measure(read, operand, 0)
+        if read.low < written.high and written.low < read.high and (is_factor or not _is_same_view(operand, out)):
+            status = _copy_if_shared(call, slot)
+            if status != DONE:
+                return status
+    return DONE
+
+
+@native
+def free_copies(call: Call) -> None:
+    while call.copies:
+        address = call.copies
+        call.copies = words_at(address)[0]
+        c_api.free(address)

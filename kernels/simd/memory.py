@@ -1,0 +1,83 @@
+"""Loads and stores at any alignment, in either byte order, with any stride, and never past a run's end."""
+
+from llvmlite import ir
+
+from ..runtime.elements import BOOL, I32, U8, Element, integer
+from .convert import convert
+from .value import LANE_INDEX, Value, ir_type
+
+
+def first_lanes(count: Value, lanes: int) -> Value:
+    """A mask of the lanes before `count`, which may be negative or larger than `lanes`."""
+    return count.code.vector(I32, range(lanes)) < convert(count.at_most(lanes).at_least(0), I32)
+
+
+def _pointer(address: Value, pointee: ir.Type) -> ir.Value:
+    return address.code.builder.bitcast(address.ir, pointee.as_pointer())
+
+
+def _byte_swapped(value: Value) -> Value:
+    return value.view(integer(value.element.size)).apply("bswap").view(value.element)
+
+
+def _load_bits(address: Value, element: Element, lanes: int, count: Value | None) -> Value:
+    code, loaded_type = address.code, ir_type(element, lanes)
+    if count is None:
+        return Value(code, code.builder.load(_pointer(address, loaded_type), align=1), element)
+    zeros = code.constant(element, 0, lanes)
+    mask = first_lanes(count, lanes)
+    loaded = code.intrinsic(f"llvm.masked.load.{zeros.suffix}.p0", loaded_type, address.ir, mask.ir, zeros.ir)
+    return Value(code, loaded, element)
+
+
+def load(
+    address: Value, element: Element, lanes: int = 0, count: Value | None = None, stride: Value | None = None
+) -> Value:
+    """A scalar, or `lanes` elements. Only the first `count` are read, and the others are zero.
+
+    With a `stride` in bytes the elements are fetched one by one. A boolean comes back as a uint8 of 0 or 1.
+    """
+    code, plain = address.code, element.native
+    if stride is None:
+        value = _load_bits(address, plain, lanes, count)
+    else:
+        staged = code.stack(lanes * element.size)
+        store(staged, code.constant(plain, 0, lanes))
+        with code.loop(0, lanes if count is None else count.at_most(lanes)) as lane:
+            store(staged + lane * element.size, _load_bits(address + lane * stride, plain, 0, None))
+        value = _load_bits(staged, plain, lanes, None)
+    if plain == BOOL:
+        return convert(value.differs(0), U8)
+    return _byte_swapped(value) if element.swapped else value
+
+
+def store(
+    address: Value, value: Value, count: Value | None = None, stride: Value | None = None, *, swapped: bool = False
+) -> None:
+    """Write a scalar, or a vector's first `count` lanes."""
+    code, size = address.code, value.element.size
+    if swapped:
+        value = _byte_swapped(value)
+    if stride is not None:
+        staged = code.stack(value.lanes * size)
+        store(staged, value)
+        with code.loop(0, value.lanes if count is None else count.at_most(value.lanes)) as lane:
+            store(address + lane * stride, _load_bits(staged + lane * size, value.element, 0, None))
+    elif count is None:
+        code.builder.store(value.ir, _pointer(address, value.ir.type), align=1)
+    else:
+        mask = first_lanes(count, value.lanes)
+        code.intrinsic(f"llvm.masked.store.{value.suffix}.p0", ir.VoidType(), value.ir, address.ir, mask.ir)
+
+
+def stream(address: Value, value: Value) -> None:
+    """Store past the caches. The address must be aligned to the vector, and `isa.finish_streaming` must follow."""
+    builder = address.code.builder
+    stored = builder.store(value.ir, _pointer(address, value.ir.type), align=value.lanes * value.element.size)
+    stored.set_metadata("nontemporal", builder.module.add_metadata([LANE_INDEX(1)]))
+
+
+def prefetch(address: Value, level: int = 1) -> None:
+    """Start bringing a line into the cache of that level. Any address is safe."""
+    read, data = LANE_INDEX(0), LANE_INDEX(1)
+    address.code.intrinsic("llvm.prefetch.p0", ir.VoidType(), address.ir, read, LANE_INDEX(4 - level), data)

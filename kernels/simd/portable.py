@@ -1,0 +1,98 @@
+"""The operations that an instruction set may do better, each in its exact portable form."""
+
+from __future__ import annotations
+
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING
+
+import numpy as np
+from llvmlite import ir
+
+from ...hwinfo import CpuFeatures
+from ..runtime.elements import F16, F32, U16, U32, integer
+from .convert import convert
+from .value import Value, ir_type
+
+if TYPE_CHECKING:
+    from .code import Code
+
+
+def as_half(value: Value) -> ir.Value:
+    """float16 bits as LLVM's own type."""
+    half = ir.VectorType(ir.HalfType(), value.lanes) if value.lanes else ir.HalfType()
+    return value.code.builder.bitcast(value.ir, half)
+
+
+class Portable:
+    """Subclasses override what their features allow, and fall back to this."""
+
+    def __init__(self, features: CpuFeatures) -> None:
+        self.features = features
+
+    @property
+    def fuses_multiply_add(self) -> bool:
+        return False
+
+    @property
+    def converts_float16(self) -> bool:
+        """Without the instructions, LLVM would call a helper that the JIT does not link."""
+        return False
+
+    def multiply_add(self, left: Value, right: Value | float, addend: Value | float) -> Value:
+        """`left * right + addend`: rounded once where the instruction set can, and then always."""
+        if left.element.is_float and self.fuses_multiply_add:
+            return left.apply("fma", right, addend)
+        return left * right + addend
+
+    def dot(self, accumulator: Value, left: Value, right: Value) -> Value:
+        """Add to each lane the products of its group of neighbouring lanes in `left` and `right`. Never saturates."""
+        group = left.lanes // accumulator.lanes
+        wide_left, wide_right = convert(left, accumulator.element), convert(right, accumulator.element)
+        if group == 1:
+            return self.multiply_add(wide_left, wide_right, accumulator)
+        products = wide_left * wide_right
+        return accumulator + reduce(add, (products.shuffle(range(at, left.lanes, group)) for at in range(group)))
+
+    def multiply_float16(self, left: Value, right: Value) -> Value:
+        """The float32 product of two float16 is exact, so this rounds once."""
+        return convert(convert(left, F32) * convert(right, F32), F16)
+
+    def float16_to_float32(self, value: Value) -> Value:
+        if self.converts_float16:
+            return Value(value.code, value.code.builder.fpext(as_half(value), ir_type(F32, value.lanes)), F32)
+        bits = convert(value.view(U16), U32)
+        magnitude = (bits & 0x7FFF) << 13
+        subnormal = (magnitude + (113 << 23)).view(F32) - 2.0**-14
+        normal = magnitude + (magnitude >= 0x7C00 << 13).select(magnitude.like(224 << 23), 112 << 23)
+        return ((magnitude < 0x400 << 13).select(subnormal.view(U32), normal) | (bits & 0x8000) << 16).view(F32)
+
+    def float32_to_float16(self, value: Value) -> Value:
+        if self.converts_float16:
+            builder, model = value.code.builder, value.code.constant(F16, 0, value.lanes)
+            return Value(
+                value.code, builder.bitcast(builder.fptrunc(value.ir, as_half(model).type), model.ir.type), F16
+            )
+        bits = abs(value).view(U32)
+        subnormal = (abs(value) + 0.5).view(U32) - (126 << 23)  # the addition does the rounding
+        normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1) >> 13).at_most(0x7C00)
+        magnitude = value.differs(value).select(0x7E00, (bits < 113 << 23).select(subnormal, normal))
+        return convert(magnitude | value.view(U32) >> 16 & 0x8000, U16).view(F16)
+
+    def round(self, value: Value) -> Value:
+        """To the nearest whole number, ties to even. Holds below 2 ** 22."""
+        shift = 1.5 * 2.0 ** np.finfo(value.element.dtype).nmant
+        return value + shift - shift
+
+    def times_power_of_two(self, value: Value, exponent: Value) -> Value:
+        """`value * 2 ** exponent` for a whole float `exponent`, within twice the type's range of exponents."""
+        info, word = np.finfo(value.element.dtype), integer(value.element.size)
+        shifted = (exponent + 1.5 * 2.0**info.nmant).view(word)
+        whole = shifted - exponent.like(1.5 * 2.0**info.nmant).view(word)
+        for half in (whole >> 1, whole - (whole >> 1)):  # two steps, so that subnormals and infinity come out
+            value = value * (half + (info.maxexp - 1) << info.nmant).view(value.element)
+        return value
+
+    def finish_streaming(self, code: Code) -> None:
+        """Make stores that bypassed the caches visible to other threads."""
+        code.builder.fence("seq_cst")

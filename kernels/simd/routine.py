@@ -1,0 +1,80 @@
+"""Kernels as values: a frozen dataclass describes one in full, and its `repr` is its key in the disk cache."""
+
+from functools import cache
+from typing import Any
+
+from llvmlite import ir
+
+from ...hwinfo import CpuFeatures
+from ..runtime import linker
+from ..runtime.elements import I64
+from ..runtime.native import declare
+from ..runtime.records import FIELDS, WORD, size_of
+from . import memory
+from .code import Code
+from .value import Value
+
+
+class Routine:
+    """A C function of `arguments` words. Subclasses are frozen dataclasses that write `emit(code, *words)`."""
+
+    arguments = 1
+
+    @property
+    def target(self) -> CpuFeatures:
+        raise NotImplementedError
+
+    @property
+    def has_user_code(self) -> bool:
+        return False
+
+    def emit(self, code: Code, *words: Value) -> Value | None:
+        raise NotImplementedError
+
+    def _build(self, name: str) -> linker.Modules:
+        function = declare(ir.Module(), name, self.arguments)
+        function.attributes.add("nounwind")
+        code = Code(ir.IRBuilder(function.append_basic_block()), self.target)
+        result = self.emit(code, *(Value(code, argument, I64) for argument in function.args))
+        code.builder.ret(WORD(0) if result is None else result.ir)
+        return [function.module, *code.linked]
+
+    def address(self) -> int:
+        """Compile on first use."""
+        return _address(self)
+
+    def assembly(self) -> str:
+        return linker.assembly(self._build, self.target, has_user_code=self.has_user_code)
+
+
+@cache
+def _address(routine: Routine) -> int:
+    return linker.link(repr(routine), routine._build, routine.target, has_user_code=routine.has_user_code)
+
+
+class Fields:
+    """A shared record as emitted code sees it. Reading a field emits its load."""
+
+    def __init__(self, holds: Any, address: Value) -> None:
+        self._holds, self._address = holds, address
+
+    @classmethod
+    def at(cls, holds: Any, word: Value) -> Any:
+        return cls(holds, word.code.address(word))
+
+    def _read(self, holds: Any, place: Value, in_place: bool) -> Any:
+        if in_place:
+            return Fields(holds, place)
+        word = memory.load(place, I64)
+        return word if holds is int else Fields.at(holds, word)
+
+    def place_of(self, name: str) -> Value:
+        return self._address + FIELDS[self._holds][name].offset
+
+    def __getattr__(self, name: str) -> Any:
+        field = FIELDS[self._holds][name]
+        return self._read(field.holds, self.place_of(name), field.in_place)
+
+    def __getitem__(self, index: int) -> Any:
+        (item,) = self._holds.__args__
+        return self._read(item, self._address + index * size_of(item), item is not int)

@@ -1,0 +1,73 @@
+"""Moving lanes between vectors: joining, interleaving, transposing and reducing."""
+
+from collections.abc import Callable, Sequence
+from operator import add
+
+from .value import Value
+
+Combine = Callable[[Value, Value], Value]
+
+
+def concatenate(vectors: Sequence[Value]) -> Value:
+    """One vector with the lanes of all."""
+    if len(vectors) == 1:
+        return vectors[0]
+    middle = (len(vectors) + 1) // 2
+    first, second = concatenate(vectors[:middle]), concatenate(vectors[middle:])
+    width = max(first.lanes, second.lanes)
+    indices = [*range(first.lanes), *range(width, width + second.lanes)]
+    return resized(first, width).shuffle(indices, resized(second, width))
+
+
+def resized(vector: Value, lanes: int) -> Value:
+    """The first `lanes` lanes, followed by zeros if there are too few."""
+    return vector.shuffle([min(lane, vector.lanes) for lane in range(lanes)])
+
+
+def interleave(vectors: Sequence[Value]) -> Value:
+    """The first lane of each, then the second of each, and so on."""
+    lanes = vectors[0].lanes
+    return concatenate(vectors).shuffle([lane + lanes * at for lane in range(lanes) for at in range(len(vectors))])
+
+
+def _exchange(first: Value, second: Value, span: int) -> tuple[Value, Value]:
+    """Swap the odd runs of `span` lanes in `first` with the even runs in `second`."""
+    lanes = first.lanes
+    low = [lane + lanes - span if lane & span else lane for lane in range(lanes)]
+    return first.shuffle(low, second), first.shuffle([lane + span for lane in low], second)
+
+
+def transpose(vectors: Sequence[Value]) -> list[Value]:
+    """Of a square whose side is a power of two."""
+    rows = list(vectors)
+    span = len(rows) // 2
+    while span:
+        for row in range(len(rows)):
+            if not row & span:
+                rows[row], rows[row + span] = _exchange(rows[row], rows[row + span], span)
+        span //= 2
+    return rows
+
+
+def reduce_each(vectors: Sequence[Value], combine: Combine = add) -> Value:
+    """A vector with the total of each. Their number and their lanes are powers of two.
+
+    Halves are combined first, then quarters, so a total does not depend on how many vectors there are.
+    """
+    rows, length = list(vectors), vectors[0].lanes
+    while length > 1:
+        length //= 2
+        if len(rows) == 1:
+            low = [lane for lane in range(rows[0].lanes) if not lane & length]
+            rows = [combine(rows[0].shuffle(low), rows[0].shuffle([lane + length for lane in low]))]
+        else:
+            low = [lane for lane in range(2 * rows[0].lanes) if not lane & length]
+            high = [lane + length for lane in low]
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [combine(one.shuffle(low, other), one.shuffle(high, other)) for one, other in pairs]
+    return concatenate(rows)
+
+
+def reduce(vector: Value, combine: Combine = add) -> Value:
+    """The total of one vector, as a scalar."""
+    return reduce_each([vector], combine).lane(0)

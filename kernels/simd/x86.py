@@ -1,0 +1,80 @@
+"""What x86's vector extensions do better than the portable forms."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from llvmlite import ir
+
+from ..runtime.elements import BF16, F32, I8, I16, I32, U8
+from .portable import Portable
+from .value import Value
+
+if TYPE_CHECKING:
+    from .code import Code
+
+
+class _BFloat(ir.Type):
+    """LLVM's `bfloat`, which llvmlite lacks."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloat)
+
+    def __hash__(self) -> int:
+        return hash(_BFloat)
+
+
+class X86(Portable):
+    """`vpmaddubsw` is never used: it saturates, and so gives wrong sums on large bytes."""
+
+    @property
+    def fuses_multiply_add(self) -> bool:
+        return self.features.fma
+
+    @property
+    def converts_float16(self) -> bool:
+        return self.features.f16c
+
+    def dot(self, accumulator: Value, left: Value, right: Value) -> Value:
+        code, cpu, bits = accumulator.code, self.features, accumulator.lanes * accumulator.element.bits
+        kinds = left.element, right.element, accumulator.element, left.lanes // accumulator.lanes
+        has_avx512 = bits == 512 or (bits in (128, 256) and cpu.avx512vl)
+        has_vnni = (cpu.avx512vnni and has_avx512) or (cpu.avxvnni and bits in (128, 256))
+        multiply_pairs = {
+            128: "sse2.pmadd.wd",
+            256: cpu.avx2 and "avx2.pmadd.wd",
+            512: cpu.avx512bw and "avx512.pmaddw.d.512",
+        }.get(bits)
+
+        def call(name: str, *arguments: ir.Value) -> Value:
+            return Value(code, code.intrinsic(f"llvm.x86.{name}", accumulator.ir.type, *arguments), accumulator.element)
+
+        if has_vnni and kinds == (U8, I8, I32, 4):
+            return call(f"avx512.vpdpbusd.{bits}", accumulator.ir, left.ir, right.ir)
+        if has_vnni and kinds == (I8, U8, I32, 4):
+            return self.dot(accumulator, right, left)
+        if has_vnni and kinds == (I16, I16, I32, 2):
+            return call(f"avx512.vpdpwssd.{bits}", accumulator.ir, left.ir, right.ir)
+        if multiply_pairs and kinds == (I16, I16, I32, 2):
+            return accumulator + call(str(multiply_pairs), left.ir, right.ir)
+        if cpu.avx512bf16 and has_avx512 and kinds == (BF16, BF16, F32, 2):
+            pairs = [code.builder.bitcast(side.ir, ir.VectorType(_BFloat(), side.lanes)) for side in (left, right)]
+            return call(f"avx512bf16.dpbf16ps.{bits}", accumulator.ir, *pairs)
+        return super().dot(accumulator, left, right)
+
+    def round(self, value: Value) -> Value:
+        return value.apply("roundeven") if self.features.sse41 else super().round(value)
+
+    def times_power_of_two(self, value: Value, exponent: Value) -> Value:
+        if not (self.features.avx512f and value.lanes * value.element.bits == 512):
+            return super().times_power_of_two(value, exponent)
+        name = f"llvm.x86.avx512.mask.scalef.{'ps' if value.element == F32 else 'pd'}.512"
+        all_lanes, current_rounding = ir.IntType(value.lanes)(-1), ir.IntType(32)(4)
+        scaled = value.code.intrinsic(name, value.ir.type, value.ir, exponent.ir, value.ir, all_lanes, current_rounding)
+        return Value(value.code, scaled, value.element)
+
+    def finish_streaming(self, code: Code) -> None:
+        code.intrinsic("llvm.x86.sse.sfence", ir.VoidType())
