@@ -25,7 +25,7 @@ _callees: dict[str, set[Callable[..., Any]]] = {}
 
 
 def define(function: Callable[..., Any], typer: Callable[..., Any], emit: Emit) -> None:
-    """Teach Numba a function: `typer(*argument_types)` gives its signature, `emit(builder, signature, values)` its IR."""
+    """Teach Numba a function: `typer(*types)` gives its signature, and `emit(builder, signature, values)` its IR."""
 
     class Template(AbstractTemplate):
         key = function
