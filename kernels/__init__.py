@@ -6,6 +6,10 @@
 [[381, 381], [381, 381]]
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import subgroup
 from .activation.catalogue import Clamp, PReLU
 from .activation.prelu_choice import PReLUConfig, prelu_config
 from .activation.prelu_driver import prelu
@@ -16,12 +20,24 @@ from .registry import Variant
 from .runtime.pool import get_num_threads, set_num_threads
 from .selection import variants
 
+if TYPE_CHECKING:
+    from .explaining.explain import explain
+    from .explaining.explanation import Explanation
+
+# What a program needs for its first product is imported above, and the rest on first use.
+_LAZY = {
+    "Explanation": ".explaining.explanation",
+    "explain": ".explaining.explain",
+}
+
 __all__ = [
     "Clamp",
+    "Explanation",
     "PReLU",
     "PReLUConfig",
     "PackedMatrix",
     "Variant",
+    "explain",
     "gemm",
     "get_num_threads",
     "pack",
@@ -30,5 +46,16 @@ __all__ = [
     "qgemm",
     "quantize",
     "set_num_threads",
+    "subgroup",
     "variants",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -180,7 +180,7 @@ def _is_flat(facts: Facts, variant: Variant) -> bool:
     return max(rows * depth, depth * columns, rows * columns) <= 2 * variant.lanes
 
 
-def _ways(recipe: Recipe, facts: Facts, features: CpuFeatures) -> Iterator[Strategy]:
+def valid_ways(recipe: Recipe, facts: Facts, features: CpuFeatures) -> Iterator[Strategy]:
     sums = sums_for(recipe, facts)
     a, b = _sides(recipe, facts, sums)
     layout, forced = recipe.layout, recipe.variant
@@ -213,7 +213,7 @@ def packed_depth_limit(stored: Element) -> int:
 
 
 def choose(recipe: Recipe, facts: Facts, features: CpuFeatures) -> Strategy:
-    ways = list(_ways(recipe, facts, features))
+    ways = list(valid_ways(recipe, facts, features))
     if not ways:
         operands = " and ".join(str(recipe.request.element(slot).native) for slot in (LEFT, RIGHT))
         raise ValueError(

@@ -1,0 +1,28 @@
+"""`explain`, as users call it."""
+
+from typing import Any
+
+from ..runtime.door import rehearse
+from .activations import explain_prelu
+from .explanation import Decision, Explanation
+from .products import explain_product
+from .wording import call_title
+
+
+def explain(op: str, /, *operands: Any, **options: Any) -> Explanation:
+    """Which variant, form, blocking, packing and threads a call of "gemm", "qgemm" or "prelu" gets, and why.
+
+    The call is checked, planned and compiled as if it were made, but nothing is computed or written.
+
+    >>> import numpy as np
+    >>> x = np.ones((100, 64), np.float32)
+    >>> explain("prelu", x, 0.25, variant="f32_prelu_scalar_2x4").variant
+    f32_prelu_scalar_2x4
+    """
+    plan = rehearse(op, *operands, **options)
+    title = call_title(op, operands, options)
+    if plan is None:
+        return Explanation(title, (Decision("variant", "none", "the result is empty"),))
+    if op == "prelu":
+        return explain_prelu(title, plan, options.get("threads"), options.get("variant") is not None)
+    return explain_product(title, plan, options.get("threads"))

@@ -1,0 +1,31 @@
+"""The reasons that every operation has: for its instruction set and for its threads."""
+
+import os
+
+from ... import hwinfo
+from ..registry import Variant
+from ..runtime.pool import SHARE_WORTH_A_THREAD, get_num_threads
+from .explanation import Decision
+from .wording import duration
+
+
+def variant_decision(variant: Variant, is_named: bool) -> Decision:
+    if is_named:
+        return Decision("variant", variant.name, "named by variant=")
+    limit = "that this CPU has"
+    if hwinfo.target_features() != hwinfo.jit_features():
+        limit = f"that TILEJIT_ISA={os.environ.get('TILEJIT_ISA', '')} allows"
+    elif hwinfo.target_features() != hwinfo.features():
+        limit = "that Numba compiles for"
+    return Decision("variant", variant.name, f"{variant.isa} is the best set for {variant.arithmetic.name} {limit}")
+
+
+def threads_decision(threads: int, asked: int | None, nanoseconds: int) -> Decision:
+    work = f"about {duration(max(nanoseconds, 1) / 1e9)} of work"
+    if threads >= (asked or get_num_threads()):
+        reason = f"{work}; all that {'threads=' if asked else 'get_num_threads()'} allows"
+    elif nanoseconds < (threads + 1) * SHARE_WORTH_A_THREAD:
+        reason = f"{work}; a thread pays from a share of {duration(SHARE_WORTH_A_THREAD / 1e9)}"
+    else:
+        reason = f"{work}, which cannot be shared out further"
+    return Decision("threads", str(threads), reason)

@@ -1,0 +1,37 @@
+"""Phrases that reports share."""
+
+from typing import Any
+
+import numpy as np
+
+from ..matmul.packed import PackedMatrix
+from ..runtime.arguments import as_array
+
+
+def duration(seconds: float) -> str:
+    unit, name = next((pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= pair[0]), (1e-9, "ns"))
+    return f"{float(f'{seconds / unit:.3g}'):g} {name}"
+
+
+def memory(count: int) -> str:
+    return f"{count / (1 << 20):.3g} MiB" if count >= 1000 << 10 else f"{count / (1 << 10):.3g} KiB"
+
+
+def _operand(value: Any) -> str:
+    if isinstance(value, int | float):
+        return repr(value)
+    is_packed = isinstance(value, PackedMatrix)
+    array = value if is_packed else as_array(value, "an operand")
+    kind = f"{value.bits}-bit" if is_packed and value.bits else np.dtype(array.dtype).name
+    return f"{'packed ' * is_packed}{kind}[{'x'.join(map(str, array.shape))}]"
+
+
+def call_title(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> str:
+    """Such as `gemm(float32[2x3], float32[3x4], bias, relu)`."""
+    parts = [_operand(operand) for operand in operands]
+    parts += [name for name in ("bias", "residual", "scale") if options.get(name) is not None]
+    if (activation := options.get("activation")) is not None:
+        parts.append(
+            activation if isinstance(activation, str) else getattr(activation, "__name__", type(activation).__name__)
+        )
+    return f"{op}({', '.join(parts)})"
