@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
-from numba.core import compiler, compiler_lock, typed_passes, untyped_passes
+from numba.core import compiler, compiler_lock, serialize, typed_passes, untyped_passes
 from numba.core import ir as numba_ir
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
@@ -112,6 +112,37 @@ def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...],
     return Lowered(compiled.fndesc.llvm_func_name, arguments, result, library.modules)
 
 
+class LinkedModule:
+    """Passes for a code library where one is linked into another. A real one would first be assembled."""
+
+    _reload_init = ()
+
+    def __init__(self, module: binding.ModuleRef) -> None:
+        self._module = module
+
+    def _ensure_finalized(self) -> None:
+        pass
+
+    def _get_module_for_linking(self) -> binding.ModuleRef:
+        return self._module
+
+
+def is_prange_body(builder: ir.IRBuilder) -> bool:
+    return "numba_parfor_gufunc" in builder.function.name
+
+
+def new_array(context: Any, builder: ir.IRBuilder, array_type: Any, shape: Sequence[ir.Value]) -> ir.Value:
+    """Emit `np.empty`."""
+    from numba.np.arrayobj import _empty_nd_impl  # slow to import, and loaded by now
+
+    return _empty_nd_impl(context, builder, array_type, shape)._getvalue()
+
+
+def pickled_function(dispatcher: Any) -> bytes:
+    """Unpickles as the same object in this process, and as a copy in any other."""
+    return bytes(serialize.dumps(dispatcher))
+
+
 def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
     """A user's `@njit` function of one number, ready to be linked into a kernel."""
     with COMPILER_LOCK:
@@ -119,3 +150,25 @@ def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
         compiled = dispatcher.overloads[typed.args]
         module = compiled.library._get_module_for_linking()
     return Lowered(compiled.fndesc.llvm_func_name, typed.args, typed.return_type, [module])
+
+
+def global_names(compiled: Any) -> list[str]:
+    """The global variables of one compiled signature and of all that it calls, also after a cache hit."""
+    with COMPILER_LOCK:
+        return [variable.name for variable in compiled.library._get_module_for_linking().global_variables]
+
+
+def defines_global(compiled: Any, name: str) -> bool:
+    """Whether a signature that has just been compiled, or anything that it calls, defines this variable."""
+    return any(variable.name == name for variable in compiled.library._final_module.global_variables)
+
+
+def cache_with_result(compiled: Any, hook: Callable[[], None]) -> None:
+    """Have `hook` pickled into the cache entry of a signature that has just been compiled."""
+    if hook not in compiled.reload_init:
+        compiled.reload_init.append(hook)
+
+
+def cache_with_current_function(context: Any, hook: Callable[[], None]) -> None:
+    """The same while lowering, which also reaches `@cfunc` and `@guvectorize`."""
+    context.active_code_library._reload_init.add(hook)
