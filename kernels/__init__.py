@@ -9,7 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import subgroup
+from . import jitted, subgroup  # noqa: F401  (jitted registers the operations with Numba)
 from .activation.catalogue import Clamp, PReLU
 from .activation.prelu_choice import PReLUConfig, prelu_config
 from .activation.prelu_driver import prelu
@@ -19,39 +19,65 @@ from .matmul.quantization import quantize
 from .registry import Variant
 from .runtime.pool import get_num_threads, set_num_threads
 from .selection import variants
+from .subgroup.operands import as_bfloat16, as_float16
 
 if TYPE_CHECKING:
+    from . import plots
     from .explaining.explain import explain
     from .explaining.explanation import Explanation
+    from .measuring.comparison import Comparison, compare
+    from .tuning.clearing import clear_cache, clear_tuning
+    from .tuning.results import Tuning
+    from .tuning.tune import tune
+    from .tuning.warmup import warmup
 
 # What a program needs for its first product is imported above, and the rest on first use.
 _LAZY = {
+    "Comparison": ".measuring.comparison",
+    "Tuning": ".tuning.results",
+    "clear_cache": ".tuning.clearing",
+    "clear_tuning": ".tuning.clearing",
+    "compare": ".measuring.comparison",
     "Explanation": ".explaining.explanation",
     "explain": ".explaining.explain",
+    "tune": ".tuning.tune",
+    "warmup": ".tuning.warmup",
 }
 
 __all__ = [
     "Clamp",
+    "Comparison",
     "Explanation",
     "PReLU",
     "PReLUConfig",
     "PackedMatrix",
+    "Tuning",
     "Variant",
+    "as_bfloat16",
+    "as_float16",
+    "clear_cache",
+    "clear_tuning",
+    "compare",
     "explain",
     "gemm",
     "get_num_threads",
     "pack",
+    "plots",
     "prelu",
     "prelu_config",
     "qgemm",
     "quantize",
     "set_num_threads",
     "subgroup",
+    "tune",
     "variants",
+    "warmup",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(".plots", __name__)
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_LAZY[name], __name__), name)

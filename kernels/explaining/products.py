@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from ... import hwinfo
 from ...hwinfo.display import Table
-from .. import registry
 from ..matmul.microkernels.packing import Order
 from ..matmul.operations import Rehearsed
 from ..matmul.planning import tuned
@@ -53,7 +52,7 @@ def _tile(strategy: Strategy, is_tuned: bool) -> Decision:
     elif is_tuned or strategy.recipe.variant:
         reason = "stored by tune" if is_tuned else "the named variant's"
     else:
-        count = len(registry.best_rows("gemm", strategy.arithmetic, hwinfo.target_features()))
+        count = len(tuned.tiles_for(strategy))
         reason = f"of {count} tiles, covers this result in the fewest cycles"
     return Decision("tile", "{} x {}".format(*strategy.tile), reason)
 

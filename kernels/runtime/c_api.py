@@ -60,12 +60,17 @@ as_integer = _python("PyLong_AsLongLong")
 new_integer = _python("PyLong_FromLongLong")
 pending_error = _python("PyErr_Occurred")
 clear_error = _python("PyErr_Clear")
+fetch_error = _python("PyErr_Fetch")
+normalize_error = _python("PyErr_NormalizeException")
 check_signals = _python("PyErr_CheckSignals", "int")
 
 ensure_gil = _python("PyGILState_Ensure", "int")
 undo_ensure_gil = _python("PyGILState_Release")
 release_gil = _python("PyEval_SaveThread")
 retake_gil = _python("PyEval_RestoreThread")
+own_thread_state = _python("PyGILState_GetThisThreadState")  # 0 on a thread that Python did not start
+_GIL_HOLDER = "PyThreadState_GetUnchecked" if sys.version_info >= (3, 13) else "_PyThreadState_UncheckedGet"
+thread_state_with_gil = _python(_GIL_HOLDER)
 acquire_lock = _python("PyThread_acquire_lock", "int")
 release_lock = _python("PyThread_release_lock")
 allocate = _python("PyMem_RawMalloc")

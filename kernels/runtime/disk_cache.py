@@ -84,6 +84,12 @@ def replace_file(path: Path, content: bytes) -> None:
         draft.replace(path)
 
 
+def usable_files() -> list[Path]:
+    """This version's files. Raises OSError if the cache cannot take more."""
+    with tempfile.TemporaryFile(dir=_code_folder()):
+        return [path for path in _code_folder().iterdir() if path.is_file()]
+
+
 def clear() -> None:
     """Delete the compiled code of every version."""
     with contextlib.suppress(FileNotFoundError):

@@ -207,7 +207,7 @@ def _new_result(call: Call, first_argument: int) -> int:
 
 
 @in_python
-def _raise(status: int, address: int) -> int:
+def raise_for(status: int, address: int) -> int:
     call = view(Call, address)
     if status == ACTIVATION_RAISED:
         for listener in activation_failure_listeners:
@@ -241,6 +241,6 @@ def enter(door: int, arguments: list[int], count: int, keywords: int) -> int:
     if status == DONE:
         return c_api.array_or_scalar(result) if call.fresh_out and has(call, RIGHT) else result
     if status != RAISED:
-        _raise(status, call.address)
+        raise_for(status, call.address)
     c_api.decrease_references(result)
     return 0

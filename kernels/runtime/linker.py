@@ -20,6 +20,7 @@ Modules = Sequence[ir.Module | binding.ModuleRef]
 BASELINE = CpuFeatures.from_names(())
 
 _loaded: dict[str, int] = {}
+_storable: dict[str, bytes] = {}
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it does not have
     os.register_at_fork(
@@ -83,10 +84,33 @@ def link(
                 code = _machine(features.llvm_features).emit_object(module)
                 if not has_user_code:
                     disk_cache.write(key, code)
+            if not has_user_code:
+                _storable[key] = code
             _engine().add_object_file(binding.ObjectFileRef.from_data(code))
             _engine().finalize_object()
             _loaded[key] = _engine().get_function_address(entry)
         return _loaded[key]
+
+
+def store_loaded() -> None:
+    """Write to the disk cache what this process has loaded but the cache no longer holds."""
+    with COMPILER_LOCK:
+        for key, code in _storable.items():
+            if disk_cache.read(key) is None:
+                disk_cache.write(key, code)
+
+
+def inlinable(name: str, build: Callable[[str], Modules]) -> binding.ModuleRef:
+    """The function `name` as optimised IR, which any number of modules may link in."""
+    key = f"IR of {name} {binding.get_process_triple()}"
+    with COMPILER_LOCK:
+        code = disk_cache.read(key)
+        if code is None:
+            code = _optimised(build(name), name, BASELINE, vectorise=False).as_bitcode()
+            disk_cache.write(key, code)
+        module = binding.parse_bitcode(code)
+        module.get_function(name).linkage = "linkonce_odr"
+        return module
 
 
 def assembly(build: Callable[[str], Modules], features: CpuFeatures, *, has_user_code: bool = False) -> str:

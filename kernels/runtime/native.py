@@ -105,21 +105,33 @@ def _as_c_function(function: Callable[..., Any], name: str, module: ir.Module) -
     builder.ret(WORD(0) if lowered.result == types.none else builder.zext(result, WORD))
 
 
+def _with_callees(root: Callable[..., Any], entry: str) -> linker.Modules:
+    wrappers = ir.Module()
+    _as_c_function(root, entry, wrappers)
+    functions = [root]
+    for function in functions:
+        for callee in sorted(_callees.get(_lowered(function).name, set()) - set(functions), key=_symbol):
+            _as_c_function(callee, _symbol(callee), wrappers)
+            functions.append(callee)
+    return [wrappers, *(module for function in functions for module in _lowered(function).modules)]
+
+
 @cache
 def export(root: Callable[..., Any]) -> int:
     """Compile a native function with all that it calls, or load it from disk. Returns its address."""
+    return linker.link(_symbol(root), lambda entry: _with_callees(root, entry))
 
-    def build(entry: str) -> linker.Modules:
-        wrappers = ir.Module()
-        _as_c_function(root, entry, wrappers)
-        functions = [root]
-        for function in functions:
-            for callee in sorted(_callees.get(_lowered(function).name, set()) - set(functions), key=_symbol):
-                _as_c_function(callee, _symbol(callee), wrappers)
-                functions.append(callee)
-        return [wrappers, *(module for function in functions for module in _lowered(function).modules)]
 
-    return linker.link(_symbol(root), build)
+@cache
+def _inlinable(root: Callable[..., Any]) -> numba_internals.LinkedModule:
+    return numba_internals.LinkedModule(linker.inlinable(_symbol(root), lambda entry: _with_callees(root, entry)))
+
+
+def call_from_user_code(context: Any, builder: ir.IRBuilder, function: Callable[..., Any], *words: Any) -> ir.Value:
+    """Emit a call of a small native function, whose code joins the user's so that it can be inlined."""
+    context.active_code_library.add_linking_library(_inlinable(function))
+    callee = declare(builder.module, _symbol(function), len(words))
+    return builder.call(callee, [WORD(word) if isinstance(word, int) else word for word in words])
 
 
 def python_callable(function: Callable[..., Any]) -> Callable[..., int]:
@@ -128,17 +140,20 @@ def python_callable(function: Callable[..., Any]) -> Callable[..., int]:
     return ctypes.PYFUNCTYPE(*words)(export(function))
 
 
+def shared_address(builder: ir.IRBuilder, name: str) -> ir.Value:
+    symbol = f"tilejit_{name}"
+    return builder.ptrtoint(builder.module.globals.get(symbol) or ir.GlobalVariable(builder.module, WORD, symbol), WORD)
+
+
 def shared(name: str, value: Any) -> Callable[[], Any]:
     """A function that gives compiled code the one record `value`. Cached code finds it by name in each process."""
-    symbol = f"tilejit_{name}"
-    binding.add_symbol(symbol, value.address)
+    binding.add_symbol(f"tilejit_{name}", value.address)
 
     def get() -> Any:
         return value
 
     def emit(builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
-        variable = builder.module.globals.get(symbol) or ir.GlobalVariable(builder.module, WORD, symbol)
-        return builder.ptrtoint(variable, WORD)
+        return shared_address(builder, name)
 
     define(get, lambda: signature(numba_type(type(value))), emit)
     return get

@@ -209,10 +209,18 @@ def _work_together(worker: Worker) -> int:
     return DONE
 
 
+def compile_pool() -> None:
+    """What the first threaded call would compile."""
+    export(_serve)
+    export(_work_together)
+
+
 @native
 def threads_for(call: Call, duration: int) -> int:
     """How many threads pay for work of this length; 0 if Python raised."""
     if duration < 2 * SHARE_WORTH_A_THREAD:
+        return 1
+    if not (call.holds_gil or c_api.own_thread_state()):  # a worker of `prange`, whose team has the cores
         return 1
     limit = call.threads or settings().threads or get_num_threads()
     return min(limit, MAX_THREADS, quotient(duration, SHARE_WORTH_A_THREAD))
@@ -224,9 +232,12 @@ def run_job(call: Call, job: Job) -> int:
     worker = on_stack(Worker)
     join(worker, job, job.arena)
     job.status = DONE
-    if call.holds_gil and job.duration > _WORTH_RELEASING_GIL:
-        worker.python_thread = c_api.release_gil()
-        if job.duration > 20 * _WORTH_RELEASING_GIL:
+    released = 0
+    if job.duration > _WORTH_RELEASING_GIL:
+        worker.python_thread = c_api.own_thread_state()
+        if worker.python_thread and worker.python_thread == c_api.thread_state_with_gil():  # `@njit` code may not
+            released = c_api.release_gil()
+        if worker.python_thread and job.duration > 20 * _WORTH_RELEASING_GIL:
             worker.next_signal_check = now() + SIGNAL_INTERVAL
     mode = swap_float_mode(DEFAULT_FLOAT_MODE)
     if min(job.threads, job.units) == 1:
@@ -235,6 +246,6 @@ def run_job(call: Call, job: Job) -> int:
         job.status = RAISED
     if mode != DEFAULT_FLOAT_MODE:
         swap_float_mode(mode)
-    if worker.python_thread:
-        c_api.retake_gil(worker.python_thread)
+    if released:
+        c_api.retake_gil(released)
     return job.status

@@ -4,6 +4,7 @@ A question is a Python function from three integers to a non-zero integer. Compi
 Python runs once for each kind of call and not for each call. Zero means that Python raised; the exception is pending.
 """
 
+import threading
 import zlib
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -39,6 +40,9 @@ class Memory(Record):
 memory = shared("answers", immortal(Memory()))
 _functions: dict[int, tuple[Callable[[int, int, int], int], bool]] = {}
 
+# By thread. One that Python did not start has nowhere to keep a pending exception, so its exception waits here.
+foreign_exceptions: dict[int, BaseException] = {}
+
 
 @native
 def _chain(question: int, x: int, y: int, z: int) -> int:
@@ -50,7 +54,13 @@ def _respond(address: int) -> int:
     asked = view(Answer, address)
     key = asked.question, asked.x, asked.y, asked.z
     function, remember = _functions[asked.question]
-    value = function(*key[1:])
+    try:
+        value = function(*key[1:])
+    except BaseException as error:
+        if asked.value:  # the asker's thread state
+            raise
+        foreign_exceptions[threading.get_ident()] = error
+        return 0
     if remember:
         chains, index = memory().chains, _chain(*key)
         chains[index] = immortal(Answer(*key, value, chains[index])).address
@@ -64,6 +74,7 @@ memory().respond = id(immortal(_respond))
 def _ask_python(question: int, x: int, y: int, z: int) -> int:
     asked = on_stack(Answer)
     asked.question, asked.x, asked.y, asked.z = question, x, y, z
+    asked.value = c_api.own_thread_state()
     state = c_api.ensure_gil()
     value = 0
     argument = 0 if c_api.pending_error() else c_api.new_integer(asked.address)

@@ -1,19 +1,24 @@
 """What `tune` has found to be better than the built-in choice of tile and block width."""
 
-from typing import NamedTuple
+import warnings
 
-from ...registry import Variant
+from .... import hwinfo
+from ....hwinfo.once import once
+from ... import registry
+from . import tuning_file
 from .strategy import Form, Strategy
+from .tuning_file import Preference
 
 
-class Preference(NamedTuple):
-    """`variant` has the arithmetic and instruction set of the built-in choice. `columns` is 0 for the derived width."""
-
-    variant: Variant
-    columns: int
-
-
-preferences: dict[str, Preference] = {}
+@once
+def preferences() -> dict[str, Preference]:
+    """This process's winners, which start as those on disk. After a change, call `questions.forget_answers`."""
+    try:
+        return tuning_file.read()
+    except (OSError, ValueError) as error:
+        advice = "run kernels.tune again, or kernels.clear_tuning"
+        warnings.warn(f"ignoring the tuning file in {tuning_file.folder()}: {error}; {advice}", RuntimeWarning, 1)
+        return {}
 
 
 def key_of(strategy: Strategy) -> str | None:
@@ -28,5 +33,11 @@ def key_of(strategy: Strategy) -> str | None:
     )
 
 
+def tiles_for(strategy: Strategy) -> tuple[registry.Variant, ...]:
+    """The variants that differ from the strategy's only in their tile, and so give the same bits."""
+    return registry.best_rows("gemm", strategy.arithmetic, hwinfo.target_features())
+
+
 def preference_for(strategy: Strategy) -> Preference | None:
-    return preferences.get(key_of(strategy) or "")
+    preference = preferences().get(key) if (key := key_of(strategy)) else None
+    return preference if preference and preference.variant in tiles_for(strategy) else None

@@ -1,0 +1,9 @@
+"""`gemm`, `qgemm` and `prelu` inside `@njit`.
+
+While a user's function compiles, `signatures` finds a call's result type, and `lowering` emits code that describes
+the operands in a `Call`. That code then runs the same native steps as a call from Python, reached through `gates`.
+"""
+
+from . import overloads
+
+__all__ = ["overloads"]

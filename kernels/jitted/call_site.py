@@ -1,0 +1,150 @@
+"""Emits the code that describes one call's arguments in a `Call` on the stack, as `runtime.entry` does for Python."""
+
+import hashlib
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ..activation import catalogue
+from ..runtime import numba_internals
+from ..runtime.call import ACTIVATION_SHIFT, DONE, RAISED, Call, add_array, add_number, add_packed
+from ..runtime.door import Operation
+from ..runtime.elements import PYTHON_FLOAT, PYTHON_INT
+from ..runtime.entry import ACTIVATION, AXIS, DTYPE, THREADS, VARIANT
+from ..runtime.native import call_from_user_code, shared_address
+from ..runtime.records import FIELDS, WORD, size_of, word_pointer
+from ..subgroup.operands import HalfArrayType, PackedType
+from .exceptions import SetAside
+from .gates import Gates
+from .option_types import ActivationType
+from .signatures import NUMBERS, ROLES_OF_FIELDS, array_of, code_of, is_absent, is_single_number, widened
+
+_records: WeakKeyDictionary[ir.Function, ir.Value] = WeakKeyDictionary()
+
+
+class CallSite:
+    """`call` is the record's address. It is large, and calls do not nest, so all in one function share it."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, operation: Operation) -> None:
+        self.context, self.builder, self.operation = context, builder, operation
+        if builder.function not in _records:
+            with builder.goto_entry_block():
+                _records[builder.function] = builder.alloca(ir.ArrayType(WORD, size_of(Call) // 8))
+        self.call = builder.ptrtoint(_records[builder.function], WORD)
+
+    def field(self, name: str, index: int = 0) -> ir.Value:
+        """A pointer to a word of the call."""
+        offset = FIELDS[Call][name].offset // 8 + index
+        return self.builder.gep(_records[self.builder.function], [WORD(0), WORD(offset)], inbounds=True)
+
+    def native(self, function: Any, *words: Any) -> ir.Value:
+        return call_from_user_code(self.context, self.builder, function, self.call, *words)
+
+    def gate(self, name: str, index: int = 0) -> ir.Value:
+        offset = WORD(FIELDS[Gates][name].offset + 8 * index)
+        place = word_pointer(self.builder, shared_address(self.builder, "gates"), offset)
+        return self.builder.load_atomic(place, "acquire", 8)
+
+    def through(self, gate: ir.Value, *words: ir.Value) -> ir.Value:
+        function_type = ir.FunctionType(WORD, [WORD] * len(words))
+        return self.builder.call(self.builder.inttoptr(gate, function_type.as_pointer()), words)
+
+    def raise_if(self, condition: ir.Value, kind: type[Exception], *message: str) -> None:
+        with self.builder.if_then(condition, likely=False):
+            self.context.call_conv.return_user_exc(self.builder, kind, message)
+
+    def check(self, status: ir.Value, *owned: tuple[Any, ir.Value]) -> None:
+        """Unless the status is DONE, release the `owned` values and raise."""
+        with self.builder.if_then(self.builder.icmp_signed("!=", status, WORD(DONE)), likely=False):
+            self.through(self.gate("fail"), status, self.call)
+            for kind, value in owned:
+                self.context.nrt.decref(self.builder, kind, value)
+            self.context.call_conv.return_user_exc(self.builder, SetAside, ())
+
+    def on_stack(self, value: ir.Value) -> ir.Value:
+        """The address of a copy."""
+        return self.builder.ptrtoint(cgutils.alloca_once_value(self.builder, value), WORD)
+
+    def take(self, name: str, role: int, kind: Any, value: ir.Value) -> None:
+        """Describe one argument, whose type has passed `signatures.request_for`."""
+        context, builder = self.context, self.builder
+        if is_absent(kind) or role in (DTYPE, VARIANT):
+            return
+        if isinstance(kind, types.Optional):
+            optional = context.make_helper(builder, kind, value)
+            with builder.if_then(cgutils.as_bool_bit(builder, optional.valid)):
+                self.take(name, role, kind.type, optional.data)
+        elif role == ACTIVATION:
+            self._take_activation(kind, value)
+        elif role in (THREADS, AXIS):
+            number = context.cast(builder, value, kind, types.int64)
+            if role == THREADS:
+                self.raise_if(builder.icmp_signed("<", number, WORD(1)), ValueError, "threads must be at least 1")
+            builder.store(number, self.field(name))
+        elif isinstance(kind, PackedType):
+            self.native(add_packed, context.make_helper(builder, kind, value).record)
+        elif isinstance(kind, NUMBERS):
+            self._take_number(name, role, kind, value)
+        else:
+            bits = builder.extract_value(value, 0) if isinstance(kind, HalfArrayType) else value
+            array = context.make_array(array_of(kind))(context, builder, bits)
+            data, shape, strides = builder.ptrtoint(array.data, WORD), *map(self.on_stack, (array.shape, array.strides))
+            self.native(add_array, role, code_of(kind, name), data, array_of(kind).ndim, shape, strides)
+
+    def _take_number(self, name: str, role: int, kind: Any, value: ir.Value) -> None:
+        builder, held = self.builder, types.unliteral(kind)
+        if is_single_number(self.operation, role) or name in ("low", "high"):
+            held = widened(kind)
+        value, code = self.context.cast(builder, value, kind, held), code_of(held, name)
+        if kind == types.uint64 and code == PYTHON_INT:
+            self.raise_if(builder.icmp_signed("<", value, WORD(0)), OverflowError, f"{name} does not fit in int64")
+        if code in (PYTHON_INT, PYTHON_FLOAT):
+            self.native(add_number, role, code, builder.bitcast(value, WORD))
+        else:
+            stored = self.context.get_value_as_data(builder, held, value)
+            self.native(add_array, role, code, self.on_stack(stored), 0, 0, 0)
+
+    def _take_activation(self, kind: Any, value: ir.Value) -> None:
+        if isinstance(kind, ActivationType):
+            for index, (name, held) in enumerate(kind.fields):
+                self.take(name, ROLES_OF_FIELDS[name], held, self.builder.extract_value(value, index))
+        elif isinstance(kind, types.Dispatcher | types.UnicodeType):
+            is_function = isinstance(kind, types.Dispatcher)
+            option = self._function_option(kind.dispatcher) if is_function else self._name_option(value)
+            self.builder.store(
+                self.builder.or_(self.builder.load(self.field("options")), option), self.field("options")
+            )
+
+    def _function_option(self, dispatcher: Any) -> ir.Value:
+        builder = self.builder
+        try:
+            pickled = numba_internals.pickled_function(dispatcher)
+        except Exception:  # it holds a pointer of this process, so Numba must not cache its user either
+            option = catalogue.number_of(dispatcher) << ACTIVATION_SHIFT
+            return builder.ptrtoint(self.context.add_dynamic_addr(builder, option, info="activation"), WORD)
+        digest = int.from_bytes(hashlib.sha256(pickled).digest()[:7])
+        text = cgutils.global_constant(
+            builder.module, builder.module.get_unique_name("activation"), cgutils.make_bytearray(pickled)
+        )
+        option = self.through(self.gate("activation"), builder.ptrtoint(text, WORD), WORD(len(pickled)), WORD(digest))
+        self.check(builder.select(builder.icmp_signed("==", option, WORD(0)), WORD(RAISED), WORD(DONE)))
+        return option
+
+    def _name_option(self, name: ir.Value) -> ir.Value:
+        builder, text = self.builder, self.context.make_helper(self.builder, types.unicode_type, name)
+        option = cgutils.alloca_once_value(builder, WORD(0))
+        for known in catalogue.NAMED:
+            is_ascii = builder.icmp_signed("!=", text.is_ascii, text.is_ascii.type(0))
+            with builder.if_then(builder.and_(is_ascii, builder.icmp_signed("==", text.length, WORD(len(known))))):
+                letters = ir.IntType(8 * len(known))
+                given = builder.load(builder.bitcast(text.data, letters.as_pointer()), align=1)
+                with builder.if_then(
+                    builder.icmp_signed("==", given, letters(int.from_bytes(known.encode(), "little")))
+                ):
+                    builder.store(WORD(catalogue.number_of(known) << ACTIVATION_SHIFT), option)
+        message = f"activation must be one of the names {', '.join(catalogue.NAMED)}"
+        self.raise_if(builder.icmp_signed("==", builder.load(option), WORD(0)), ValueError, message)
+        return builder.load(option)

@@ -1,0 +1,66 @@
+"""Carries a Python exception through compiled code, which can raise only what was known when it was compiled.
+
+A failed call sets its exception aside and raises `SetAside`, so nothing is left pending and `except` works as usual.
+When Numba comes to make that exception for Python, the real one is raised instead.
+"""
+
+import ctypes
+import sys
+import threading
+from typing import NoReturn
+
+from ..runtime import c_api
+from ..runtime.call import DONE, RAISED, Call
+from ..runtime.entry import raise_for
+from ..runtime.native import native
+from ..runtime.primitives import on_stack
+from ..runtime.questions import foreign_exceptions, in_python
+from ..runtime.records import Record, record
+
+_waiting: dict[int, BaseException] = {}
+
+
+class SetAside(Exception):
+    """Stands for the exception of this thread's last failed call."""
+
+    def __new__(cls) -> NoReturn:  # type: ignore[misc]
+        thread = threading.get_ident()
+        if thread in foreign_exceptions:  # Numba is about to drop it
+            error = foreign_exceptions[thread]
+            print(f"Exception in a prange worker: {type(error).__name__}: {error}", file=sys.stderr)
+            raise foreign_exceptions.pop(thread)
+        raise _waiting.pop(thread)
+
+
+def set_aside(error: BaseException) -> None:
+    foreign_exceptions.pop(threading.get_ident(), None)
+    _waiting[threading.get_ident()] = error
+
+
+@in_python
+def _set_object_aside(address: int) -> int:
+    set_aside(ctypes.cast(address, ctypes.py_object).value)
+    return DONE
+
+
+@record
+class _Fetched(Record):
+    kind: int
+    error: int
+    traceback: int
+
+
+@native
+def set_failure_aside(status: int, call: Call) -> None:
+    """Make the exception for a status, just as a call from Python does, and set it aside."""
+    if status != RAISED:
+        raise_for(status, call.address)
+    state, fetched = c_api.ensure_gil(), on_stack(_Fetched)
+    c_api.fetch_error(fetched.address, fetched.address + 8, fetched.address + 16)
+    if fetched.kind:
+        c_api.normalize_error(fetched.address, fetched.address + 8, fetched.address + 16)
+        _set_object_aside(fetched.error)
+        c_api.decrease_references(fetched.kind)
+        c_api.decrease_references(fetched.error)
+        c_api.decrease_references(fetched.traceback)
+    c_api.undo_ensure_gil(state)

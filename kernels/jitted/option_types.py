@@ -1,0 +1,148 @@
+"""Numba's types for `PReLU`, `Clamp` and `Variant`, which may be passed in, be globals, or be built in place."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.core.imputils import impl_ret_borrowed, lower_constant
+from numba.extending import (
+    NativeValue,
+    box,
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    register_model,
+    type_callable,
+    typeof_impl,
+    unbox,
+)
+
+from ..activation.catalogue import Clamp, PReLU
+from ..registry import Variant
+from ..runtime import elements
+from ..subgroup.operands import HalfArrayType
+
+_FIELDS = {PReLU: ("slope", "axis"), Clamp: ("low", "high")}
+_REAL = (types.Integer, types.Float, types.Boolean)
+
+
+class ActivationType(types.Type):
+    """An instance of `kind`. `fields` has the name and type of each of its attributes."""
+
+    def __init__(self, kind: type, *field_types: Any) -> None:
+        self.kind = kind
+        self.fields = list(zip(_FIELDS[kind], map(types.unliteral, field_types), strict=True))
+        super().__init__(f"{kind.__name__}({', '.join(str(held) for _, held in self.fields)})")
+
+
+@register_model(ActivationType)
+class _ActivationModel(models.StructModel):
+    def __init__(self, manager: Any, activation: ActivationType) -> None:
+        super().__init__(manager, activation, activation.fields)
+
+
+for _name in (*_FIELDS[PReLU], *_FIELDS[Clamp]):
+    make_attribute_wrapper(ActivationType, _name, _name)
+
+
+def _type_of_field(value: Any) -> Any:
+    if hasattr(value, "dtype") and (element := elements.from_dtype(value.dtype)) in (elements.F16, elements.BF16):
+        return HalfArrayType(element, numba.typeof(value.view("uint16")))
+    return numba.typeof(value)
+
+
+@typeof_impl.register(PReLU)
+@typeof_impl.register(Clamp)
+def _type_of_activation(activation: Any, context: Any) -> ActivationType:
+    kind = PReLU if isinstance(activation, PReLU) else Clamp
+    return ActivationType(kind, *(_type_of_field(getattr(activation, name)) for name in _FIELDS[kind]))
+
+
+@unbox(ActivationType)
+def _unbox_activation(activation: ActivationType, owner: ir.Value, c: Any) -> NativeValue:
+    values, failed = [], cgutils.false_bit
+    for name, held in activation.fields:
+        attribute = c.pyapi.object_getattr_string(owner, name)
+        field = c.unbox(held.array if isinstance(held, HalfArrayType) else held, attribute)
+        c.pyapi.decref(attribute)
+        values.append(_wrapped(c.builder, held, field.value))
+        failed = c.builder.or_(failed, field.is_error)
+    return NativeValue(cgutils.make_anonymous_struct(c.builder, values), failed)
+
+
+def _wrapped(builder: ir.IRBuilder, held: Any, value: ir.Value) -> ir.Value:
+    return cgutils.make_anonymous_struct(builder, [value]) if isinstance(held, HalfArrayType) else value
+
+
+@box(ActivationType)
+def _box_activation(activation: ActivationType, value: ir.Value, c: Any) -> ir.Value:
+    fields = [c.box(held, c.builder.extract_value(value, at)) for at, (_, held) in enumerate(activation.fields)]
+    kind = c.pyapi.unserialize(c.pyapi.serialize_object(activation.kind))
+    result = c.pyapi.call_function_objargs(kind, fields)
+    for made in (kind, *fields):
+        c.pyapi.decref(made)
+    return result
+
+
+@lower_constant(ActivationType)
+def _activation_global(context: Any, builder: ir.IRBuilder, activation: ActivationType, value: Any) -> ir.Value:
+    def constant(held: Any, field: Any) -> ir.Value:
+        if isinstance(held, HalfArrayType):
+            return _wrapped(builder, held, constant(held.array, field.view("uint16")))
+        return context.get_constant_generic(builder, held, field)
+
+    values = [constant(held, getattr(value, name)) for name, held in activation.fields]
+    return cgutils.make_anonymous_struct(builder, values)
+
+
+@type_callable(PReLU)
+def _type_prelu(context: Any) -> Any:
+    def typer(slope: Any, axis: Any = None) -> ActivationType:
+        if not isinstance(slope, (*_REAL, types.Array, HalfArrayType)):
+            raise TypingError(f"PReLU's slope must be a number or an array, not {slope}")
+        return ActivationType(PReLU, slope, axis or types.none)
+
+    return typer
+
+
+@type_callable(Clamp)
+def _type_clamp(context: Any) -> Any:
+    def typer(low: Any, high: Any) -> ActivationType:
+        if not (isinstance(low, _REAL) and isinstance(high, _REAL)):
+            raise TypingError(f"Clamp's low and high must be single numbers, not {low} and {high}")
+        return ActivationType(Clamp, low, high)
+
+    return typer
+
+
+@lower_builtin(PReLU, types.VarArg(types.Any))
+@lower_builtin(Clamp, types.VarArg(types.Any))
+def _construct(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+    activation = signature.return_type
+    if activation.kind is Clamp:
+        low, high = (
+            context.cast(builder, *pair, types.float64) for pair in zip(arguments, signature.args, strict=True)
+        )
+        with builder.if_then(builder.fcmp_unordered(">", low, high), likely=False):
+            context.call_conv.return_user_exc(builder, ValueError, ("Clamp needs low <= high",))
+    struct = cgutils.create_struct_proxy(activation)(context, builder)
+    for (name, held), given, value in zip(activation.fields, signature.args, arguments, strict=False):
+        if held != types.none:
+            setattr(struct, name, context.cast(builder, value, given, held))
+    return impl_ret_borrowed(context, builder, activation, struct._getvalue())
+
+
+class VariantType(types.Dummy):
+    """One particular variant, so that it is known while compiling."""
+
+    def __init__(self, variant: Variant) -> None:
+        super().__init__(variant.name)
+
+
+register_model(VariantType)(models.OpaqueModel)
+typeof_impl.register(Variant)(lambda variant, context: VariantType(variant))
+unbox(VariantType)(lambda kind, owner, c: NativeValue(c.context.get_dummy_value()))
+lower_constant(VariantType)(lambda context, builder, kind, variant: context.get_dummy_value())

@@ -1,0 +1,64 @@
+"""Makes the public functions known to Numba.
+
+They are typed and lowered directly. `@overload` would compile one more function for each kind of call, and bury a
+refusal's reason in a list of candidates.
+"""
+
+import inspect
+import operator
+from functools import partial
+from typing import Any
+
+from numba import types
+from numba.core.errors import TypingError
+from numba.core.typing.templates import AbstractTemplate, signature
+from numba.extending import lower_builtin, models, overload, register_model, typeof_impl
+
+from ..activation import prelu_driver  # noqa: F401  (it makes the door of `prelu`)
+from ..matmul.operations import gemm
+from ..runtime.door import DOORS, Door
+from ..subgroup.operands import PackedType
+from .lowering import lower_call
+from .signatures import is_absent, result_type
+
+
+class OperationType(types.Function):
+    """Its signatures have a type for every parameter, with none for those that were left out."""
+
+    def get_call_type(self, context: Any, positional: Any, keywords: Any) -> Any:
+        door = DOORS[self.templates[0].__name__]
+        try:
+            given = door.signature.bind(*positional, **keywords).arguments
+            kinds = [given.get(name, types.none) for name in door.operation.roles]
+            folded = tuple(types.none if is_absent(kind) else kind for kind in kinds)
+            result = result_type(door.operation, folded)
+        except (TypeError, ValueError) as error:
+            raise TypingError(f"{door.operation.name}: {error}") from None
+        by_either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [inspect.Parameter(name, by_either, default=None) for name in door.operation.roles]
+        return signature(result, *folded).replace(pysig=inspect.Signature(parameters))
+
+    def get_impl_key(self, typed: Any) -> Any:
+        return self.typing_key
+
+
+register_model(OperationType)(models.OpaqueModel)
+
+_TYPES = {name: OperationType(type(name, (AbstractTemplate,), {"key": f"tilejit.{name}"})) for name in DOORS}
+for _name, _type in _TYPES.items():
+    lower_builtin(_type.typing_key, types.VarArg(types.Any))(partial(lower_call, DOORS[_name].operation))
+
+_type_of_other_builtin = typeof_impl.dispatch(type(gemm))
+
+
+@typeof_impl.register(type(gemm))
+def _type_of_builtin(function: Any, context: Any) -> Any:
+    """Numba's table of globals would not do: a builtin's hash changes when its door opens."""
+    return (
+        _TYPES[function.__name__] if isinstance(function.__self__, Door) else _type_of_other_builtin(function, context)
+    )
+
+
+@overload(operator.matmul)
+def _multiply_by_packed(a, b):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
+    return (lambda a, b: gemm(a, b)) if isinstance(b, PackedType) else None

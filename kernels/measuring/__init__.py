@@ -1,0 +1,1 @@
+"""Times calls: for `tune`, for `compare` against NumPy, and for the pictures."""

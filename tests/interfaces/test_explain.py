@@ -1,0 +1,68 @@
+"""`explain` tells the plan that the call really gets, and changes nothing."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tilejit import kernels
+from tilejit.kernels.explaining.inner_loop import inner_loop
+
+pytestmark = pytest.mark.kernel
+
+
+def ones(*shape, dtype=np.float32):
+    return np.ones(shape, dtype)
+
+
+def test_a_large_product_is_blocked_packed_and_threaded_and_nothing_is_written():
+    out = np.zeros((960, 3072), np.float32)
+    plan = kernels.explain("gemm", ones(960, 2048), ones(2048, 3072), out=out, threads=2)
+    assert plan.variant in kernels.variants("gemm", "float32")
+    assert (plan.form, plan.threads, plan.tuned) == ("outer products", 2, False)
+    assert plan.tile == (plan.variant.row_tile, plan.variant.channel_tile)
+    assert "b" in plan.packs and plan.blocking.depth < 2048 and plan.blocking.columns < 3072
+    assert not out.any()
+    assert all(decision.choice in str(plan) and decision.reason in str(plan) for decision in plan.decisions)
+    assert "<table>" in plan._repr_html_()
+    loop = plan.assembly()
+    assert len(re.findall(r"mul|madd|mla", loop)) >= plan.variant.row_tile * plan.variant.vectors
+    assert len(loop) < len(plan.assembly(whole=True)) / 2
+
+
+def test_a_small_product_runs_in_place_on_one_thread():
+    plan = kernels.explain("gemm", ones(6, 8), ones(8, 16), threads=2)
+    assert (plan.packs, plan.threads) == ((), 1)
+
+
+def test_a_named_variant_and_packed_weights():
+    variant = kernels.variants("gemm", "float32")[-1]
+    plan = kernels.explain("gemm", ones(6, 8), kernels.pack(ones(8, 16)), variant=variant)
+    assert plan.variant == variant
+    assert "named by variant=" in str(plan) and "packed already" in str(plan)
+
+
+def test_qgemm_and_prelu():
+    assert "summed in int32" in str(kernels.explain("qgemm", ones(6, 8, dtype=np.int8), ones(8, 16, dtype=np.int8)))
+    plan = kernels.explain("prelu", ones(100, 3), [1, 2, 3])
+    assert plan.variant == kernels.variants("prelu", "float32")[0] and "cycle" in plan.form and "mul" in plan.assembly()
+
+
+def test_an_empty_result_has_no_kernel():
+    plan = kernels.explain("gemm", ones(0, 3), ones(3, 3))
+    assert plan.variant is None
+    with pytest.raises(ValueError, match="empty"):
+        plan.assembly()
+
+
+def test_it_refuses_what_the_call_refuses():
+    with pytest.raises(ValueError, match="use one of 'gemm'"):
+        kernels.explain("matmul", ones(2, 2), ones(2, 2))
+    with pytest.raises(ValueError, match="as many as b's rows"):
+        kernels.explain("gemm", ones(2, 3), ones(2, 2))
+
+
+def test_the_inner_loop_is_the_innermost_that_multiplies():
+    inner = [".L2:", " fmla v0.4s, v1.4s, v2.4s", " cbnz x1, .L2"]
+    outer = [".L1:", *inner, ".L3:", *[" vaddps a, b"] * 3, " jne .L3", *[" fmul v0, v0, v1"] * 3, " b.lt .L1"]
+    assert inner_loop("\n".join(outer)).split("\n") == inner
