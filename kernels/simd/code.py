@@ -77,6 +77,9 @@ class Code:
         for phi, value in zip(merged, values, strict=True):
             phi.ir.add_incoming(value.ir, block)
 
+    def _repeat(self, test: ir.Block) -> ir.Instruction:
+        return self.builder.branch(test)
+
     @contextmanager
     def _looping(self, start: Index, stop: Index, step: Index, state: State) -> Iterator[Value]:
         """Inside, `state` holds this round's values, and is to be left with the next. Afterwards it holds the last."""
@@ -91,7 +94,7 @@ class Code:
         yield index
         following = Value(self, builder.add(index.ir, self.index(step).ir, flags=["nsw"]), I64)
         self._arrive(merged, [following, *state], builder.block)
-        builder.branch(test)
+        self._repeat(test)
         builder.position_at_end(after)
         state[:] = carried
 

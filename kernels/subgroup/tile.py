@@ -63,15 +63,16 @@ class Tile:
     def converted(self, element: Element) -> Tile:
         return self.map(lambda value: convert(value, element))
 
-    def multiply_accumulate(self, left: Callable[[int], Value], right: Sequence[Value]) -> Tile:
+    def multiply_accumulate(self, left: Callable[[int], Value], right: Sequence[Value], flips: bool = False) -> Tile:
         """One step along the depth, which is one group deep.
 
         `left(row)` gives that row's group, as a short vector. Each of `right` has a group for each lane.
+        If `flips`, the top bit of each left byte is flipped, after its broadcast, where that costs least.
         """
         dot, lanes = self.code.isa.dot, self.lanes
         result = []
         for index, row in enumerate(self.rows):
-            spread = splat_group(left(index), lanes)
+            spread = splat_group(left(index), lanes) ^ 0x80 if flips else splat_group(left(index), lanes)
             result.append([dot(total, spread, columns) for total, columns in zip(row, right, strict=True)])
         return Tile(result)
 

@@ -1,0 +1,273 @@
+"""Arithmetic, comparisons and functions on each element of a tile. Rows, columns and scalars broadcast."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from numba import types
+from numba.core.errors import TypingError
+
+from ..runtime.elements import BOOL, F32, U8, Element, integer
+from ..simd import elementary, shuffles
+from ..simd.code import Code
+from ..simd.convert import convert
+from ..simd.value import Value
+from . import checks
+from .kinds import Kind, TileType
+from .lowering import Held, Plan, compile_operator, component, operation, saturated
+from .tile import Tile
+from .values import broadcast_to, common_shape, working_type
+
+Lanewise = Callable[..., Value]
+_Scalar = Callable[[Value, Element], Value]
+_MASKS, _INTEGERS, _FLOATS = "b", "iu", "f"
+_NUMBERS = _INTEGERS + _FLOATS
+
+
+def _common_kind(name: str, accepted: str, *operands: Any) -> Kind:
+    kinds = [checks.tile_argument(each) for each in operands if not checks.is_number(each)]
+    first = kinds[0] if kinds else checks.tile_argument(operands[0])
+    if any((kind.role, kind.element) != (first.role, first.element) for kind in kinds):
+        raise TypingError(f"{name} takes tiles of one role and type, not {kinds[0]} and {kinds[-1]}; see cast")
+    if first.element.kind not in accepted:
+        raise TypingError(f"{name} does not take {first}; cast it first")
+    for number in filter(checks.is_number, operands):
+        checks.require_scalar(number, first)
+    return first.resized(*common_shape(kinds))
+
+
+def _spread(operand: Held | Value, kind: Kind, scalar: _Scalar = convert) -> Tile:
+    """An operand in the kind's shape, ready for arithmetic."""
+    if isinstance(operand, Value):
+        return Tile.filled(kind.rows, kind.vectors, scalar(operand, working_type(kind.element)).splat(kind.lanes))
+    return broadcast_to(operand.tile().converted(working_type(operand.kind.element)), operand.kind, kind)
+
+
+def _lanewise(name: str, function: Lanewise, accepted: str, *operands: Any, scalar: _Scalar = convert) -> Plan:
+    kind = _common_kind(name, accepted, *operands)
+
+    def emit(code: Code, *given: Any) -> Tile:
+        first, *others = (_spread(each, kind, scalar) for each in given[: len(operands)])
+        return first.map(function, *others).converted(kind.element)
+
+    return Plan(kind, emit)
+
+
+def _function(name: str, function: Lanewise, tile: Any) -> Plan:
+    """A costly function of floats. A column goes through it as one vector."""
+    kind = _common_kind(name, _FLOATS, tile)
+
+    def for_column(code: Code, tile: Held) -> Tile:
+        column = shuffles.concatenate(_spread(tile, kind).values)
+        results = convert(function(shuffles.resized(column, max(kind.rows, code.lanes(F32)))), kind.element)
+        return Tile([[results.shuffle([row])] for row in range(kind.rows)])
+
+    return Plan(kind, for_column) if kind.columns == 1 else _lanewise(name, function, _FLOATS, tile)
+
+
+def _comparison(name: str, relation: Lanewise, left: Any, right: Any) -> Plan:
+    kind = _common_kind(name, _NUMBERS + _MASKS, left, right)
+    element = kind.element
+
+    def emit(code: Code, *given: Held | Value) -> Tile:
+        number = next((each for each in given if isinstance(each, Value)), None)
+        if number is None or element.is_float:
+            # As in NumPy, a number is first rounded to the tile's type.
+            left, right = (_spread(each, kind, lambda x, wide: convert(convert(x, element), wide)) for each in given)
+            return left.map(relation, right).converted(BOOL)
+        # An integer beyond the type's range compares with every element as it does with the nearest in range.
+        nearest = saturated(number, element)
+        beyond = relation(*(number if each is number else nearest for each in given)).splat(kind.lanes)
+        left, right = (_spread(nearest if each is number else each, kind) for each in given)
+        within = nearest.equals(number)
+        return left.map(lambda x, y: within.splat(kind.lanes).select(relation(x, y), beyond), right).converted(BOOL)
+
+    return Plan(kind.holding(BOOL), emit)
+
+
+def _shift_left(x: Value, count: Value) -> Value:
+    return (count.view(integer(x.element.size, signed=False)) < x.element.bits).select(x << count, 0)
+
+
+def _shift_right(x: Value, count: Value) -> Value:
+    is_short = count.view(integer(x.element.size, signed=False)) < x.element.bits
+    return is_short.select(x >> count, x >> x.element.bits - 1 if x.element.is_signed else 0)
+
+
+def _invert(x: Value) -> Value:
+    return (x.view(U8) ^ 1).view(BOOL) if x.element == BOOL else ~x
+
+
+def _power(tile: Any, exponent: Any) -> Plan:
+    times = checks.constant(exponent, "a tile's exponent")
+    if times < 0:
+        raise TypingError(f"a tile's exponent cannot be negative, but it is {times}; divide instead")
+
+    def raised(x: Value, times: int) -> Value:
+        if times <= 1:
+            return x if times else x.like(1)
+        return raised(x * x, times // 2) * x if times % 2 else raised(x * x, times // 2)
+
+    return _lanewise("**", partial(raised, times=times), _NUMBERS, tile)
+
+
+def _compile_operators() -> None:
+    scalars = (types.Integer, types.Float, types.Boolean)
+    pairs = [(TileType, TileType), *((TileType, each) for each in scalars), *((each, TileType) for each in scalars)]
+    for symbol, name, function, accepted in (
+        ("+", "add", operator.add, _NUMBERS),
+        ("-", "sub", operator.sub, _NUMBERS),
+        ("*", "mul", operator.mul, _NUMBERS),
+        ("/", "truediv", operator.truediv, _FLOATS),
+        ("&", "and", operator.and_, _INTEGERS + _MASKS),
+        ("|", "or", operator.or_, _INTEGERS + _MASKS),
+        ("^", "xor", operator.xor, _INTEGERS + _MASKS),
+        ("<<", "lshift", _shift_left, _INTEGERS),
+        (">>", "rshift", _shift_right, _INTEGERS),
+    ):
+        for spelling in (f"__{name}__", f"__i{name}__"):
+            compile_operator(getattr(operator, spelling), partial(_lanewise, symbol, function, accepted), *pairs)
+    for name in ("lt", "le", "gt", "ge", "eq", "ne"):
+        relation = {"eq": Value.equals, "ne": Value.differs}.get(name, getattr(operator, name))
+        compile_operator(getattr(operator, name), partial(_comparison, "a comparison", relation), *pairs)
+    compile_operator(operator.neg, partial(_lanewise, "-", operator.neg, _NUMBERS), (TileType,))
+    compile_operator(abs, partial(_lanewise, "abs", abs, _NUMBERS), (TileType,))
+    compile_operator(operator.invert, partial(_lanewise, "~", _invert, _INTEGERS + _MASKS), (TileType,))
+    compile_operator(operator.pow, _power, (TileType, types.Number))
+
+
+_compile_operators()
+
+
+def _with_scalar(name: str, function: Lanewise, tile: Any, scalar: Any) -> Plan:
+    kind = checks.tile_argument(tile)
+    checks.require_scalar(scalar, kind)
+    return _lanewise(
+        name, function, _NUMBERS, tile, scalar, scalar=lambda x, wide: convert(component(x, kind.element), wide)
+    )
+
+
+@operation
+def scalar_add(tile: Any, scalar: Any) -> Plan:
+    """WGSL's `subgroupMatrixScalarAdd`. Unlike `+`, it first clamps the scalar for a tile of bytes. The sum wraps.
+
+    >>> njit(lambda: scalar_add(subgroup.fill(Result(np.uint8, 2, 3), 100), 300)[0, 0])()
+    99
+    """
+    return _with_scalar("scalar_add", operator.add, tile, scalar)
+
+
+@operation
+def scalar_subtract(tile: Any, scalar: Any) -> Plan:
+    """WGSL's `subgroupMatrixScalarSubtract`; see `scalar_add`.
+
+    >>> njit(lambda: scalar_subtract(subgroup.fill(Left(np.int8, 2, 3), 100), 200)[0, 0])()
+    -27
+    """
+    return _with_scalar("scalar_subtract", operator.sub, tile, scalar)
+
+
+@operation
+def scalar_multiply(tile: Any, scalar: Any) -> Plan:
+    """WGSL's `subgroupMatrixScalarMultiply`; see `scalar_add`.
+
+    >>> njit(lambda: scalar_multiply(subgroup.fill(Right(np.uint8, 2, 3), 100), 3)[0, 0])()
+    44
+    """
+    return _with_scalar("scalar_multiply", operator.mul, tile, scalar)
+
+
+def greater(x: Value, y: Value) -> Value:
+    """NaN if either is."""
+    return y.differs(y).select(y, x.at_least(y)) if x.element.is_float else x.at_least(y)
+
+
+def lesser(x: Value, y: Value) -> Value:
+    """NaN if either is."""
+    return y.differs(y).select(y, x.at_most(y)) if x.element.is_float else x.at_most(y)
+
+
+def _nearest(number: Value, element: Element) -> Value:
+    return convert(number if element.is_float else saturated(number, element), element)
+
+
+@operation
+def maximum(first: Any, second: Any) -> Plan:
+    """The greater of two tiles, or of a tile and a number, element by element. NaN wins, as in NumPy.
+
+    >>> njit(lambda: maximum(subgroup.fill(Result(np.float32, 2, 3), -4), 0)[0, 0])()
+    0.0
+    """
+    return _lanewise("maximum", greater, _NUMBERS, first, second, scalar=_nearest)
+
+
+@operation
+def minimum(first: Any, second: Any) -> Plan:
+    """The lesser of two tiles, or of a tile and a number, element by element. NaN wins, as in NumPy.
+
+    >>> njit(lambda: minimum(subgroup.fill(Result(np.int8, 2, 3), 100), 1000)[0, 0])()
+    100
+    """
+    return _lanewise("minimum", lesser, _NUMBERS, first, second, scalar=_nearest)
+
+
+@operation
+def where(mask: Any, chosen: Any, otherwise: Any) -> Plan:
+    """`chosen` where the mask from a comparison is true, else `otherwise`. One of the two may be a number.
+
+    >>> @njit
+    ... def leaky(x):
+    ...     tile = subgroup.fill(Result(np.float32, 2, 3), x)
+    ...     return where(tile < 0, tile * 0.5, tile)[0, 0]
+    >>> leaky(-3.0), leaky(3.0)
+    (-1.5, 3.0)
+    """
+    kind, mask_kind = _common_kind("where", _NUMBERS + _MASKS, chosen, otherwise), checks.mask_argument(mask)
+    kind = kind.resized(*common_shape([mask_kind, kind]))
+
+    def emit(code: Code, *given: Held | Value) -> Tile:
+        mask, chosen, otherwise = (_spread(each, kind, component) for each in given)
+        return mask.map(lambda bits, x, y: bits.differs(0).select(x, y), chosen, otherwise).converted(kind.element)
+
+    return Plan(kind, emit)
+
+
+@operation
+def exp(tile: Any) -> Plan:
+    """The exponential of each element, within two units in the last place.
+
+    >>> round(njit(lambda: exp(subgroup.fill(Result(np.float32, 2, 3), 1))[0, 0])(), 5)
+    2.71828
+    """
+    return _function("exp", elementary.exp, tile)
+
+
+@operation
+def log(tile: Any) -> Plan:
+    """The natural logarithm. It calls the C library for each element, so it suits a column of row sums.
+
+    >>> njit(lambda: log(subgroup.fill(Result(np.float32, 2, 1), 1))[0, 0])()
+    0.0
+    """
+    return _lanewise("log", lambda x: x.apply("log"), _FLOATS, tile)
+
+
+@operation
+def sqrt(tile: Any) -> Plan:
+    """The square root of each element.
+
+    >>> njit(lambda: sqrt(subgroup.fill(Result(np.float32, 2, 3), 9))[0, 0])()
+    3.0
+    """
+    return _function("sqrt", lambda x: x.apply("sqrt"), tile)
+
+
+@operation
+def rint(tile: Any) -> Plan:
+    """Each element rounded to a whole number, with ties to even.
+
+    >>> njit(lambda: rint(subgroup.fill(Result(np.float32, 2, 3), 2.5))[0, 0])()
+    2.0
+    """
+    return _lanewise("rint", lambda x: x.apply("rint"), _FLOATS, tile)

@@ -1,0 +1,91 @@
+"""Lets a product read its operands from the memory that they were loaded from.
+
+A safe load first settles where its tile lies, in the array or in a padded copy, and then reads it. LLVM will not move
+those reads past the next load's branch, and two whole operands do not fit in the registers beside the sums. So a
+product that follows with nothing written in between reads each vector again just where it is needed, and the first
+reads die unused.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from ..simd.code import Index
+from ..simd.value import Value
+from .kinds import Kind
+from .tile import Tile
+
+
+class Source:
+    """A whole tile in memory, all of which may be read. Its rows are interleaved in runs of `group`."""
+
+    kind: Kind
+    group = 1
+
+    def tile(self) -> Tile:
+        raise NotImplementedError
+
+    def depths(self, row: int, column: Index, count: int) -> Value:
+        """Of a left operand: `count` neighbours in one row, as a short vector."""
+        raise NotImplementedError
+
+    def steps(self, row: Index, group: int) -> list[list[Value]]:
+        """Of a right operand: the next `max(group, self.group)` rows, as rows of vectors interleaved by `group`."""
+        raise NotImplementedError
+
+
+class _Origin(NamedTuple):
+    source: Source
+    arguments: Sequence[tuple[Any, ir.Value]]
+    block: ir.Block
+    blocks_before: int
+
+
+def remember(builder: ir.IRBuilder, vectors: ir.Value, source: Source, arguments: Sequence[Any]) -> None:
+    """`vectors` is the last instruction of a load with these (type, value) arguments.
+
+    Numba hands the same object on only within one straight run of the user's code.
+    """
+    vectors.tile_origin = _Origin(source, arguments, builder.block, len(builder.function.blocks))
+
+
+def _instructions_since(vectors: ir.Value, origin: _Origin) -> Iterator[ir.Instruction]:
+    yield from origin.block.instructions[origin.block.instructions.index(vectors) + 1 :]
+    for block in origin.block.function.blocks[origin.blocks_before :]:
+        yield from block.instructions
+
+
+def _spares_arrays(instruction: ir.Instruction) -> bool:
+    if isinstance(instruction, ir.StoreInstr):
+        pointer = instruction.operands[1]
+        while isinstance(pointer, ir.GEPInstr | ir.CastInstr):
+            pointer = pointer.operands[0]
+        return isinstance(pointer, ir.AllocaInstr) or pointer in instruction.function.args[:2]  # Numba's results
+    if isinstance(instruction, ir.CallInstr):
+        name = instruction.callee.name
+        return _counts_references(instruction) or (name.startswith("llvm.") and instruction.type != ir.VoidType())
+    return instruction.opname not in ("atomicrmw", "cmpxchg", "store atomic")
+
+
+def _counts_references(instruction: ir.Instruction) -> bool:
+    return isinstance(instruction, ir.CallInstr) and instruction.callee.name in ("NRT_incref", "NRT_decref")
+
+
+@contextmanager
+def recalled(context: Any, builder: ir.IRBuilder, vectors: ir.Value) -> Iterator[Source | None]:
+    """The memory that still holds this tile, if any is known to. It stays allocated inside the block."""
+    origin = getattr(vectors, "tile_origin", None)
+    since = list(_instructions_since(vectors, origin)) if origin else []
+    if not origin or not all(map(_spares_arrays, since)):
+        yield None
+        return
+    at_risk = origin.arguments if any(map(_counts_references, since)) else ()
+    with builder.goto_block(origin.block):
+        builder.position_after(vectors)
+        for argument in at_risk:
+            context.nrt.incref(builder, *argument)
+    yield origin.source
+    for argument in at_risk:
+        context.nrt.decref(builder, *argument)

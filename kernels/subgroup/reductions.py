@@ -1,0 +1,179 @@
+"""Reductions along a tile's rows, which give a column, and down its columns, which give a row."""
+
+import math
+import operator
+from functools import reduce
+from typing import Any
+
+from numba import types
+from numba.core.errors import TypingError
+
+from ..runtime.elements import BOOL, I32, Element
+from ..simd import shuffles
+from ..simd.code import Code
+from ..simd.shuffles import Combine
+from ..simd.value import Value
+from . import checks
+from .elementwise import greater, lesser
+from .kinds import Kind
+from .lowering import Held, Plan, operation
+from .reshaping import numbered_columns
+from .tile import Tile
+from .values import working_type
+
+
+def _neutral(combine: Combine, element: Element) -> float:
+    low, high = (-math.inf, math.inf) if element.is_float else element.limits
+    return low if combine is greater else high if combine is lesser else 0
+
+
+def _along_rows(tile: Tile, kind: Kind, combine: Combine) -> Tile:
+    is_live = tile.code.vector(I32, range(kind.lanes)) < kind.live_lanes(kind.vectors - 1)
+    neutral = _neutral(combine, tile.element)
+    partial = [reduce(combine, [*row[:-1], is_live.select(row[-1], neutral)]) for row in tile.rows]
+    padding = [partial[-1]] * ((1 << (kind.rows - 1).bit_length()) - kind.rows)
+    totals = shuffles.reduce_each(partial + padding, combine)
+    return Tile([[totals.shuffle([row])] for row in range(kind.rows)])
+
+
+def _numbers(tile: Any) -> Kind:
+    kind = checks.tile_argument(tile)
+    if kind.element == BOOL:
+        raise TypingError(f"only numbers can be reduced, not {kind}; cast it, or use any_of")
+    return kind
+
+
+def _widened(tile: Held) -> Tile:
+    return tile.tile().converted(working_type(tile.kind.element))
+
+
+def _of_rows(tile: Any, combine: Combine) -> Plan:
+    kind = _numbers(tile)
+    return Plan(
+        kind.resized(kind.rows, 1),
+        lambda code, tile: _along_rows(_widened(tile), kind, combine).converted(kind.element),
+    )
+
+
+def _of_columns(tile: Any, combine: Combine) -> Plan:
+    kind = _numbers(tile)
+
+    def emit(code: Code, tile: Held) -> Tile:
+        return Tile([[reduce(combine, column) for column in zip(*_widened(tile).rows, strict=True)]]).converted(
+            kind.element
+        )
+
+    return Plan(kind.resized(1, kind.columns), emit)
+
+
+def _place_of_best(tile: Any, combine: Combine) -> Plan:
+    kind = _numbers(tile)
+
+    def emit(code: Code, held: Held) -> Tile:
+        tile, numbers = _widened(held), numbered_columns(code, kind)
+        best = [value.splat(kind.lanes) for value in _along_rows(tile, kind, combine).values]
+
+        def number_if_best(row: int, at: int) -> Value:
+            x = tile.rows[row][at]
+            return (x.equals(best[row]) | x.differs(x)).select(numbers[at], kind.columns)
+
+        return _along_rows(Tile.build(kind.rows, kind.vectors, number_if_best), kind, lesser)
+
+    return Plan(kind.resized(kind.rows, 1).holding(I32), emit)
+
+
+@operation
+def row_sum(tile: Any) -> Plan:
+    """A column with the sum of each row, in the tile's type.
+
+    >>> njit(lambda: row_sum(subgroup.column_indices(Result(np.int32, 2, 5)))[1, 0])()
+    10
+    """
+    return _of_rows(tile, operator.add)
+
+
+@operation
+def row_max(tile: Any) -> Plan:
+    """A column with the greatest of each row; NaN if the row has one.
+
+    >>> njit(lambda: row_max(subgroup.column_indices(Result(np.int32, 2, 5)))[1, 0])()
+    4
+    """
+    return _of_rows(tile, greater)
+
+
+@operation
+def row_min(tile: Any) -> Plan:
+    """A column with the least of each row; NaN if the row has one.
+
+    >>> njit(lambda: row_min(-subgroup.column_indices(Result(np.int32, 2, 5)))[1, 0])()
+    -4
+    """
+    return _of_rows(tile, lesser)
+
+
+@operation
+def row_argmax(tile: Any) -> Plan:
+    """An int32 column with the place of each row's first greatest element, or of its first NaN.
+
+    >>> njit(lambda: row_argmax(subgroup.column_indices(Result(np.int32, 2, 5)) & 2)[1, 0])()
+    2
+    """
+    return _place_of_best(tile, greater)
+
+
+@operation
+def row_argmin(tile: Any) -> Plan:
+    """An int32 column with the place of each row's first least element, or of its first NaN.
+
+    >>> njit(lambda: row_argmin(abs(subgroup.column_indices(Result(np.int32, 2, 5)) - 3))[1, 0])()
+    3
+    """
+    return _place_of_best(tile, lesser)
+
+
+@operation
+def column_sum(tile: Any) -> Plan:
+    """A row with the sum of each column, in the tile's type.
+
+    >>> njit(lambda: column_sum(subgroup.row_indices(Result(np.int32, 4, 5)))[0, 2])()
+    6
+    """
+    return _of_columns(tile, operator.add)
+
+
+@operation
+def column_max(tile: Any) -> Plan:
+    """A row with the greatest of each column; NaN if the column has one.
+
+    >>> njit(lambda: column_max(subgroup.row_indices(Result(np.int32, 4, 5)))[0, 2])()
+    3
+    """
+    return _of_columns(tile, greater)
+
+
+@operation
+def column_min(tile: Any) -> Plan:
+    """A row with the least of each column; NaN if the column has one.
+
+    >>> njit(lambda: column_min(-subgroup.row_indices(Result(np.int32, 4, 5)))[0, 2])()
+    -3
+    """
+    return _of_columns(tile, lesser)
+
+
+@operation
+def any_of(mask: Any) -> Plan:
+    """Whether a comparison holds anywhere in the tile, as a plain boolean for `if`.
+
+    >>> njit(lambda: any_of(subgroup.column_indices(Result(np.int32, 2, 5)) > 4))()
+    False
+    """
+    kind = checks.mask_argument(mask)
+
+    def emit(code: Code, mask: Held) -> Value:
+        columns = zip(*mask.tile().map(lambda bits: bits.differs(0)).rows, strict=True)
+        merged = (shuffles.resized(reduce(operator.or_, each), kind.live_lanes(at)) for at, each in enumerate(columns))
+        return reduce(operator.or_, (bits.any() for bits in merged))
+
+    return Plan(types.boolean, emit)

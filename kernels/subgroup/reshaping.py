@@ -1,0 +1,155 @@
+"""Changing a tile's type, role or shape, numbering its elements, and reading one of them."""
+
+import operator
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+
+from ..runtime.elements import BOOL, I32, Element
+from ..simd import memory
+from ..simd.code import Code
+from ..simd.convert import convert
+from ..simd.value import Value
+from . import checks
+from .kinds import Kind, Left, Result, Right, StaticType, TileType
+from .lowering import Held, Plan, compile_operator, index, operation
+from .rows import Rows, inside
+from .tile import Tile
+from .values import broadcast_to, common_shape, working_type
+
+
+def _cast(value: Value, element: Element) -> Value:
+    if not value.element.is_float or element.kind not in "iu":
+        return convert(convert(value, working_type(value.element)) if element == BOOL else value, element)
+    # LLVM's conversion is undefined out of range.
+    x, (low, high) = convert(value, working_type(value.element)), element.limits
+    real = x.element.dtype.type
+    below_top = float(np.nextafter(real(high + 1), real(0)))
+    whole = convert(x.differs(x).select(0, x).at_least(low).at_most(below_top), element)
+    return whole if below_top >= high else (x > below_top).select(high, whole)
+
+
+@operation
+def cast(tile: Any, dtype: Any) -> Plan:
+    """The tile in another type, or in another kind of the same shape.
+
+    Floats are rounded to nearest-even and integers wrap. A float becomes an integer by truncation, and saturates; NaN
+    gives 0.
+
+    >>> njit(lambda: cast(subgroup.fill(Result(np.float32, 2, 3), 1e6), np.int8)[0, 0])()
+    127
+    """
+    own = checks.tile_argument(tile)
+    kind = checks.kind_argument(dtype) if isinstance(dtype, StaticType) else own.holding(checks.dtype_argument(dtype))
+    if kind.shape != own.shape:
+        raise TypingError(f"cannot cast {own} to {kind}, whose shape differs")
+    return Plan(kind, lambda code, tile, _: tile.tile().map(lambda value: _cast(value, kind.element)))
+
+
+def _in_role(role: type[Kind], tile: Any) -> Plan:
+    kind = checks.tile_argument(tile)
+    return Plan(role(kind.element, *kind.shape), lambda code, tile: tile.tile())
+
+
+@operation
+def as_left(tile: Any) -> Plan:
+    """The same elements as the left operand of a product.
+
+    >>> @njit
+    ... def chained():
+    ...     result = subgroup.fill(Result(np.float32, 2, 3), 2)
+    ...     return (as_left(result) @ subgroup.fill(Right(np.float32, 3, 5), 1))[0, 0]
+    >>> chained()
+    6.0
+    """
+    return _in_role(Left, tile)
+
+
+@operation
+def as_right(tile: Any) -> Plan:
+    """The same elements as the right operand of a product.
+
+    >>> @njit
+    ... def chained():
+    ...     result = subgroup.fill(Result(np.float32, 2, 3), 2)
+    ...     return (subgroup.fill(Left(np.float32, 5, 2), 1) @ as_right(result))[0, 0]
+    >>> chained()
+    4.0
+    """
+    return _in_role(Right, tile)
+
+
+@operation
+def as_result(tile: Any) -> Plan:
+    """The same elements as a result.
+
+    >>> njit(lambda: (as_result(subgroup.fill(Left(np.int32, 2, 3), 2)) + subgroup.fill(Result(np.int32, 2, 3), 1))[0, 0])()
+    3
+    """
+    return _in_role(Result, tile)
+
+
+@operation
+def broadcast(kind: Any, tile: Any) -> Plan:
+    """A tile of `kind`, from one row or one column of its type. Arithmetic does this by itself.
+
+    >>> njit(lambda: broadcast(Result(np.int32, 4, 8), row_indices(Result(np.int32, 4, 1)))[3, 7])()
+    3
+    """
+    wanted, own = checks.kind_argument(kind), checks.tile_argument(tile)
+    if own.element != wanted.element or common_shape([own, wanted]) != wanted.shape:
+        raise TypingError(f"cannot broadcast {own} to {wanted}")
+    return Plan(wanted, lambda code, kind, tile: broadcast_to(tile.tile(), own, wanted))
+
+
+def numbered_columns(code: Code, kind: Kind) -> list[Value]:
+    return [code.vector(I32, range(at * kind.lanes, (at + 1) * kind.lanes)) for at in range(kind.vectors)]
+
+
+@operation
+def column_indices(kind: Any) -> Plan:
+    """An int32 tile of the kind's role and shape, in which each element is its column's number.
+
+    >>> njit(lambda: column_indices(Result(np.float32, 2, 8))[1, 5])()
+    5
+    """
+    return Plan(
+        checks.kind_argument(kind).holding(I32), lambda code, kind: Tile([numbered_columns(code, kind)] * kind.rows)
+    )
+
+
+@operation
+def row_indices(kind: Any) -> Plan:
+    """An int32 tile of the kind's role and shape, in which each element is its row's number.
+
+    >>> njit(lambda: row_indices(Result(np.float32, 2, 8))[1, 5])()
+    1
+    """
+
+    def emit(code: Code, kind: Kind) -> Tile:
+        return Tile.build(kind.rows, kind.vectors, lambda row, _: code.constant(I32, row, kind.lanes))
+
+    return Plan(checks.kind_argument(kind).holding(I32), emit)
+
+
+def _element_at(tile: Any, position: Any) -> Plan:
+    if not (isinstance(position, types.BaseTuple) and len(position) == 2):
+        raise TypingError(f"{tile} is indexed by a row and a column, not by {position}")
+    checks.require_integers(row=position[0], column=position[1])
+    kind = tile.kind
+    element = working_type(kind.element)
+
+    def emit(code: Code, tile: Held, position: list[Value]) -> Value:
+        row, column = map(index, position)
+        with code.when(~(inside(row, code.index(kind.rows)) & inside(column, code.index(kind.columns))), likely=False):
+            tile.context.call_conv.return_user_exc(code.builder, IndexError, (f"the index is outside {kind}",))
+        value = memory.load(Rows.on_stack(code, kind, tile.tile()).place(row, column), kind.element)
+        return value.differs(0) if element == BOOL else convert(value, element)
+
+    return Plan(numba.from_dtype(element.dtype), emit)
+
+
+compile_operator(operator.getitem, _element_at, (TileType, types.Type))
