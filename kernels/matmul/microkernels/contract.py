@@ -90,7 +90,9 @@ class Microkernel(Routine):
         with code.loop(0, block.matrices) as matrix, code.loop(block.row_begin, block.row_end, self.rows) as row:
             left = code.address(block.left) + matrix * block.left_gap + row * block.left_stride
             right = code.address(block.right) + matrix * block.right_gap
-            first = block.column_begin.at_least(row - row % self.columns) if self.upper_only else block.column_begin
+            first = block.column_begin
+            if self.upper_only:  # skip the tiles left of the diagonal
+                first += (row - first).at_least(0) // self.columns * self.columns
             with code.loop(first, block.column_end, self.columns) as column:
                 site = Site(block, matrix, row, column, self.rows, self.vectors, self.lanes, live)
                 self._conclude(block, site, self.product(block, site, left, right).converted(self.epilogue.total))
