@@ -73,7 +73,8 @@ def _integer_sums(recipe: Recipe, facts: Facts) -> Sums:
     bound = facts.depth << term_bits
     if recipe.has_exact_bias:
         bound += 1 << Range.of(request.element(BIAS).native, facts.magnitudes[2]).bits
-    if not recipe.real and (any(map(request.has, (ALPHA, BETA, RESIDUAL))) or recipe.activation == "PReLU"):
+    may_grow = recipe.activation == "PReLU" or (recipe.activation == "Clamp" and recipe.never_wraps)
+    if not recipe.real and (may_grow or any(map(request.has, (ALPHA, BETA, RESIDUAL)))):
         bound = 1 << 64
     total = I32 if bound < 1 << 31 or (wraps and working.size <= 4) else I64
     checked = recipe.never_wraps and bound >= 1 << result.bits - 1
