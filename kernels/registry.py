@@ -211,6 +211,13 @@ def best_tile(candidates: Sequence[Variant], rows: int, columns: int) -> Variant
     return best if is_clear else candidates[0]
 
 
+def from_number(number: int, operation: str) -> Variant:
+    """The compiled entry knows a variant's number from any earlier call, which may have been of another operation."""
+    variant = VARIANTS[number - 1]
+    number_of(variant, operation, variant.features)
+    return variant
+
+
 def number_of(variant: object, operation: str, features: CpuFeatures) -> int:
     """The 1-based place of a variant that a user named, once it is known to run here."""
     for number, row in enumerate(VARIANTS, 1):

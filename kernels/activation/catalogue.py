@@ -15,6 +15,9 @@ from .user_function import UserFunction
 
 NAMED = tuple(name for name, builtin in BUILTINS.items() if not builtin.parameters)
 
+# What the compiled entry knows these by. It takes any value that it knows as `activation`, so no user may hold one.
+_PRELU, _CLAMP = object(), object()
+
 _numbered: list[str | UserFunction | None] = [None, *BUILTINS]
 
 
@@ -28,7 +31,7 @@ class PReLU(entry.CarriesOperands):
 
     def __init__(self, slope: Any, axis: int | None = None) -> None:
         axis = None if axis is None else as_whole_number(axis, "axis")
-        self._compiled = (PReLU, axis, as_operand(slope, "slope"), None)
+        self._compiled = (_PRELU, axis, as_operand(slope, "slope"), None)
 
     @property
     def slope(self) -> Any:
@@ -57,7 +60,7 @@ class Clamp(entry.CarriesOperands):
         low, high = as_number(low, "low"), as_number(high, "high")
         if not low <= high:
             raise ValueError(f"Clamp needs low <= high, but low is {low} and high is {high}")
-        self._compiled = (Clamp, None, low, high)
+        self._compiled = (_CLAMP, None, low, high)
 
     @property
     def low(self) -> float:
@@ -77,7 +80,7 @@ class Clamp(entry.CarriesOperands):
 def number_of(activation: Any) -> int:
     """The number of a name, of a `PReLU` or `Clamp`, or of a user's function."""
     if isinstance(activation, PReLU | Clamp):
-        return _numbered.index(activation._compiled[0].__name__)
+        return _numbered.index("PReLU" if isinstance(activation, PReLU) else "Clamp")
     if isinstance(activation, str) and activation in NAMED:
         return _numbered.index(activation)
     if is_jitted(activation):

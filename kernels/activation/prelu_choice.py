@@ -59,7 +59,7 @@ def variant_for(request: Request) -> Variant:
         features = hwinfo.target_features()
         rows = (row for row in registry.VARIANTS if row.operation == "prelu" and row.runs_on(features))
         return next(row for row in rows if row.arithmetic.left == x)
-    variant = registry.VARIANTS[request.variant - 1]
+    variant = registry.from_number(request.variant, "prelu")
     if variant.arithmetic.left != x:
         raise ValueError(f"variant {variant} is not for {x}; kernels.variants('prelu', '{x}') lists those that are")
     return variant

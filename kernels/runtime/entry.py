@@ -20,6 +20,7 @@ from .call import (
     DONE,
     DTYPE_SHIFT,
     LEFT,
+    NO_AXIS,
     OUT,
     PARAMETER,
     RAISED,
@@ -58,7 +59,7 @@ class CarriesPacked:
 
 
 class CarriesOperands:
-    """Base of the activations with parameters. `_compiled` is (name, axis, parameter, upper), with None for none."""
+    """Base of the activations with parameters. `_compiled` is (tag, axis, parameter, upper), with None for none."""
 
     _compiled: tuple[Any, Any, Any, Any]
 
@@ -158,7 +159,7 @@ def _take_value(call: Call, role: int, value: int) -> bool:
         call.axis = number
     else:
         add_number(call, role, PYTHON_INT, number)
-    return number != -1 or not c_api.pending_error()
+    return not (role == AXIS and number == NO_AXIS) and (number != -1 or not c_api.pending_error())
 
 
 @native

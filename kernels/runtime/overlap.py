@@ -64,6 +64,8 @@ def _copy_if_shared(call: Call, slot: int) -> int:
     size = operand.size
     for axis in range(operand.ndim):
         size *= operand.shape[axis] if operand.strides[axis] else 1
+    if size == 0:  # it does not broadcast, which is reported next
+        return DONE
     address = c_api.allocate(_HEADER + size)
     if address == 0:
         return failure(NO_MEMORY, slot)

@@ -56,7 +56,7 @@ class Recipe:
 
     @property
     def variant(self) -> registry.Variant | None:
-        return registry.VARIANTS[self.request.variant - 1] if self.request.variant else None
+        return registry.from_number(self.request.variant, "gemm") if self.request.variant else None
 
     @property
     def has_exact_bias(self) -> bool:
