@@ -22,8 +22,11 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    """Where this user's compiled code and tuning results live."""
-    return Path(os.environ.get("TILEJIT_CACHE_DIR") or platformdirs.user_cache_dir("tilejit"))
+    """Where this user's compiled code and tuning results live. Without a home, a place that can hold nothing."""
+    try:
+        return Path(os.environ.get("TILEJIT_CACHE_DIR") or platformdirs.user_cache_dir("tilejit"))
+    except RuntimeError:
+        return Path(os.devnull)
 
 
 @cache
@@ -33,6 +36,9 @@ def source_stamp() -> str:
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
+
+
+source_stamp()  # now, or an upgrade before the first call would store this version's code as the next one's
 
 
 def _code_folder() -> Path:
