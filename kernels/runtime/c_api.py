@@ -14,6 +14,9 @@ from numba.core.typing.templates import signature
 from .native import define
 from .records import WORD, Record, Ref, record
 
+if object.__basicsize__ != 16:  # the records below would misread every object
+    raise ImportError("tilejit.kernels needs a 64-bit CPython with the GIL, not a free-threaded or 32-bit one")
+
 _RESULTS = {"word": WORD, "int": ir.IntType(32)}
 
 
