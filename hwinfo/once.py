@@ -9,9 +9,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_lock = threading.RLock()  # probes call each other
+lock = threading.RLock()  # probes call each other
 if sys.platform != "win32":
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 def once(probe: Callable[[], T]) -> Callable[[], T]:
@@ -21,7 +21,7 @@ def once(probe: Callable[[], T]) -> Callable[[], T]:
     @functools.wraps(probe)
     def ask() -> T:
         if not answers:
-            with _lock:
+            with lock:
                 if not answers:
                     answers.append(probe())
         return answers[0]

@@ -1,7 +1,6 @@
 """The number types that kernels read and write, and the small codes that name them in compiled code."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import ml_dtypes
@@ -40,7 +39,7 @@ class Element:
         """The same type in the machine's byte order."""
         return replace(self, swapped=False) if self.swapped else self
 
-    @cached_property
+    @property
     def dtype(self) -> np.dtype[Any]:
         """NumPy's type, in the machine's byte order."""
         return np.dtype(ml_dtypes.bfloat16 if self.name == "bfloat16" else self.name)

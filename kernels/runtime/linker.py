@@ -5,7 +5,6 @@ variant holds no instruction from a newer set, and a CPU that misreports its nam
 """
 
 import hashlib
-import os
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -13,7 +12,7 @@ from llvmlite import binding, ir
 
 from ...hwinfo import CpuFeatures
 from . import disk_cache
-from .numba_internals import COMPILER_LOCK
+from .compiling import checkpoint, compiling
 from .records import immortal
 
 Modules = Sequence[ir.Module | binding.ModuleRef]
@@ -21,11 +20,6 @@ BASELINE = CpuFeatures.from_names(())
 
 _loaded: dict[str, int] = {}
 _storable: dict[str, bytes] = {}
-
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it does not have
-    os.register_at_fork(
-        before=COMPILER_LOCK.acquire, after_in_parent=COMPILER_LOCK.release, after_in_child=COMPILER_LOCK.release
-    )
 
 
 def _new_machine(features: str) -> binding.TargetMachine:
@@ -63,7 +57,9 @@ def _optimised(modules: Modules, entry: str, features: CpuFeatures, vectorise: b
     options.loop_unrolling = options.slp_vectorization = options.loop_interleaving = False
     options.loop_vectorization = vectorise
     passes = binding.create_pass_builder(machine, options)
+    checkpoint()
     passes.getModulePassManager().run(whole, passes)
+    checkpoint()
     return whole
 
 
@@ -74,8 +70,8 @@ def link(
 
     Users' code may change behind our back, so what holds any is not stored.
     """
-    key = f"{key} {binding.get_process_triple()} {features.llvm_features}"
-    with COMPILER_LOCK:
+    with compiling():
+        key = f"{key} {binding.get_process_triple()} {features.llvm_features}"
         if key not in _loaded:
             entry = "tilejit_" + hashlib.sha256(key.encode()).hexdigest()[:24]
             code = None if has_user_code else disk_cache.read(key)
@@ -94,7 +90,7 @@ def link(
 
 def store_loaded() -> None:
     """Write to the disk cache what this process has loaded but the cache no longer holds."""
-    with COMPILER_LOCK:
+    with compiling():
         for key, code in _storable.items():
             if disk_cache.read(key) is None:
                 disk_cache.write(key, code)
@@ -103,7 +99,7 @@ def store_loaded() -> None:
 def inlinable(name: str, build: Callable[[str], Modules]) -> binding.ModuleRef:
     """The function `name` as optimised IR, which any number of modules may link in."""
     key = f"IR of {name} {binding.get_process_triple()}"
-    with COMPILER_LOCK:
+    with compiling():
         code = disk_cache.read(key)
         if code is None:
             code = _optimised(build(name), name, BASELINE, vectorise=False).as_bitcode()
@@ -115,6 +111,6 @@ def inlinable(name: str, build: Callable[[str], Modules]) -> binding.ModuleRef:
 
 def assembly(build: Callable[[str], Modules], features: CpuFeatures, *, has_user_code: bool = False) -> str:
     """What `link` would load, as text."""
-    with COMPILER_LOCK:
+    with compiling():
         module = _optimised(build("kernel"), "kernel", features, vectorise=has_user_code)
         return str(_machine(features.llvm_features).emit_assembly(module))

@@ -16,6 +16,7 @@ from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin
 
 from . import linker, numba_internals
+from .compiling import checkpoint
 from .records import WORD, numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -63,6 +64,7 @@ def instruction(emit: Callable[..., Any]) -> Callable[[Function], Function]:
 
 @cache
 def _lowered(function: Callable[..., Any]) -> numba_internals.Lowered:
+    checkpoint()
     declared = declared_signature(function)
     return numba_internals.lower_control_code(function, declared.args, declared.return_type)
 

@@ -16,6 +16,7 @@ __all__ = ["infer_getattr", "infer_global", "lower_getattr_generic", "lower_seta
 
 # LLVM's global state is not thread-safe, so our compiling takes turns with Numba's.
 COMPILER_LOCK = compiler_lock.global_compiler_lock
+LLVM_LOCK = binding.ffi.lib._lock._lock  # llvmlite's, which any thread may hold while it frees an LLVM object
 
 
 class Lowered(NamedTuple):

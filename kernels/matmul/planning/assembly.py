@@ -1,7 +1,6 @@
 """Turns a strategy into the routines that carry it out."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from ...runtime.call import LEFT_ZERO, OUT, RIGHT_ZERO, SLOTS
 from ...runtime.elements import integer
@@ -26,7 +25,7 @@ class Assembly:
     strategy: Strategy
     blocking: Blocking
 
-    @cached_property
+    @property
     def epilogue(self) -> Epilogue:
         strategy, recipe = self.strategy, self.strategy.recipe
         accesses = []
@@ -45,15 +44,15 @@ class Assembly:
     def _shift(self, side: Side, slot: int) -> Shift:
         return Shift(self.strategy.shift(side), slot if self.strategy.recipe.request.has(slot) else None)
 
-    @cached_property
+    @property
     def left_shift(self) -> Shift:
         return self._shift(self.strategy.left, LEFT_ZERO)
 
-    @cached_property
+    @property
     def right_shift(self) -> Shift:
         return self._shift(self.strategy.right, RIGHT_ZERO)
 
-    @cached_property
+    @property
     def panels(self) -> PanelLayout | None:
         """The layout in which the outer form reads the right operand, unless it reads it in place."""
         strategy, arithmetic = self.strategy, self.strategy.arithmetic
@@ -74,7 +73,7 @@ class Assembly:
             sums=arithmetic if other_shift else None,
         )
 
-    @cached_property
+    @property
     def left_packer(self) -> Routine | None:
         strategy = self.strategy
         if not strategy.packs_left:
@@ -84,13 +83,13 @@ class Assembly:
             return RowQuantizer(packer.features, packer.source, packer.order != Order.DEPTHS, packer.element)
         return packer
 
-    @cached_property
+    @property
     def right_packer(self) -> Routine | None:
         straight = Order.LINES if self.strategy.form == Form.OUTER else Order.DEPTHS
         packer = self._packer(self.strategy.right, straight, self.right_shift, self.left_shift)
         return packer if self.strategy.packs_right else None
 
-    @cached_property
+    @property
     def mirror(self) -> Routine | None:
         """Copies a symmetric result's upper part to its lower."""
         bits = integer(self.strategy.recipe.result.size)
