@@ -1,12 +1,13 @@
 """The one driver: the loops over blocks, for every type and instruction set. It steps in bytes."""
 
+from ..runtime import c_api
 from ..runtime.broadcasting import count_from, offset_of
 from ..runtime.call import DONE, OUT, RAISED, Call, Packed
 from ..runtime.door import report_plan
-from ..runtime.jobs import Worker, keep_going
+from ..runtime.jobs import Worker, join, keep_going
 from ..runtime.native import native
 from ..runtime.overlap import free_copies, separate_from_out
-from ..runtime.pool import SHARE_WORTH_A_THREAD, run_job
+from ..runtime.pool import SHARE_WORTH_A_THREAD, let_python_run, run_job
 from ..runtime.primitives import (
     DEFAULT_FLOAT_MODE,
     call_pointer,
@@ -160,17 +161,21 @@ _compute_task = pointer_to(_compute_units)
 
 @native
 def _run_sliced(plan: Plan) -> int:
-    job = plan.job
-    units, threads, status = job.units, job.threads, DONE
-    while plan.only_matrix < plan.matrices and status == DONE:
+    """Two jobs for each matrix. They may be short, so the whole stack is watched for Ctrl-C here."""
+    job, watcher = plan.job, on_stack(Worker)
+    units, threads, job.status = job.units, job.threads, DONE
+    join(watcher, job, 0)
+    released = let_python_run(watcher, job.duration * min(plan.matrices, 1 << 22))
+    while plan.only_matrix < plan.matrices and keep_going(watcher):
         job.units, job.threads, plan.is_adding_slices = units, threads, 0
-        status = run_job(plan.call, job)
-        if status == DONE:
+        if run_job(plan.call, job) == DONE:
             job.units, plan.is_adding_slices = quotient(units, plan.slices), 1
             job.threads = threads if plan.slices * plan.rows * plan.partial_pitch > 1 << 19 else 1
-            status = run_job(plan.call, job)
+            run_job(plan.call, job)
         plan.only_matrix += 1
-    return status
+    if released:
+        c_api.retake_gil(released)
+    return job.status
 
 
 @native

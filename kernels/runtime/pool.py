@@ -154,7 +154,10 @@ def _start_workers(count: int) -> int:
     state, serve = pool(), export(_serve)
     while state.started < count:
         helper = state.helpers[state.started]
-        helper.arena = helper.arena or new_arena()
+        try:
+            helper.arena = helper.arena or new_arena()
+        except MemoryError:
+            break
         helper.index, helper.asleep, helper.lock = state.started, 0, new_lock()
         acquire(helper.lock, 0)
         state.started += 1
@@ -227,18 +230,25 @@ def threads_for(call: Call, duration: int) -> int:
 
 
 @native
+def let_python_run(worker: Worker, duration: int) -> int:
+    """Before long work, release the GIL and have `keep_going` answer signals. Gives the state to retake, or 0."""
+    released = 0
+    if duration > _WORTH_RELEASING_GIL:
+        worker.python_thread = c_api.own_thread_state()
+        if worker.python_thread and worker.python_thread == c_api.thread_state_with_gil():  # `@njit` code may not
+            released = c_api.release_gil()
+        if worker.python_thread and duration > 20 * _WORTH_RELEASING_GIL:
+            worker.next_signal_check = now() + SIGNAL_INTERVAL
+    return released
+
+
+@native
 def run_job(call: Call, job: Job) -> int:
     """Compute all of a job, on `job.threads` threads if they are free. Returns a status."""
     worker = on_stack(Worker)
     join(worker, job, job.arena)
     job.status = DONE
-    released = 0
-    if job.duration > _WORTH_RELEASING_GIL:
-        worker.python_thread = c_api.own_thread_state()
-        if worker.python_thread and worker.python_thread == c_api.thread_state_with_gil():  # `@njit` code may not
-            released = c_api.release_gil()
-        if worker.python_thread and job.duration > 20 * _WORTH_RELEASING_GIL:
-            worker.next_signal_check = now() + SIGNAL_INTERVAL
+    released = let_python_run(worker, job.duration)
     mode = swap_float_mode(DEFAULT_FLOAT_MODE)
     if min(job.threads, job.units) == 1:
         call_pointer(job.task, worker.address, 0, job.units)
