@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
+from operator import attrgetter
 
 from ..hwinfo import CpuFeatures
 from ..hwinfo.display import Table, Tabular
@@ -87,11 +89,12 @@ class Variants(Tabular, tuple[Variant, ...]):
     """A tuple of variants that draws itself as a table."""
 
     def tables(self) -> list[Table]:
-        rows = [
-            (row.name, f"{row.arithmetic.left} x {row.arithmetic.right}", row.arithmetic.accumulator, row.isa)
-            for row in self
-        ]
-        return [Table("Variants, preferred first", ("name", "multiplies", "sums in", "instruction set"), rows)]
+        rows = []
+        for (_, arithmetic, isa), (first, *others) in groupby(self, attrgetter("operation", "arithmetic", "isa")):
+            tiles = " ".join(f"{row.row_tile}x{row.channel_tile}" for row in others)
+            rows.append((first.name, tiles, f"{arithmetic.left} x {arithmetic.right}", arithmetic.accumulator, isa))
+        headers = "name", "other tiles", "multiplies", "sums in", "instruction set"
+        return [Table("Variants, preferred first", headers, rows)]
 
 
 # Each instruction set's name in variants, with its features as TILEJIT_ISA writes them.
