@@ -1,0 +1,1 @@
+"""What the kernel tests share: guarded arrays, references, generated cases and subprocesses."""

@@ -1,0 +1,223 @@
+"""Seeded cases of every operation, each checked against the reference.
+
+Compiling costs far more than a small product, so neighbouring seeds share a kind: its types, layouts, options and rough
+sizes. They differ in values, depth, stack, threads and the end at which each operand meets an inaccessible page.
+"""
+
+import numba
+import numpy as np
+
+from tilejit import kernels
+
+from . import reference
+from .arrays import BYTES, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
+
+SEEDS_PER_KIND = 500
+_LARGE_SEEDS = 2  # the first of a kind may be large enough for several blocks and threads
+_SPECIALS = (np.nan, np.inf, -np.inf, 0.0, -0.0)
+_ANY_BITS = (2, 7, 8, 12, 15, 16, 24, 31, 64)
+
+
+@numba.njit
+def softsign(x):
+    return x / (1 + abs(x))
+
+
+class Case:
+    """`kind` makes the choices that neighbouring seeds share, and must be drawn from alike by all. `own` is free."""
+
+    def __init__(self, seed):
+        number, index = divmod(seed, SEEDS_PER_KIND)
+        self.kind, self.own = np.random.default_rng([number, 0]), np.random.default_rng([seed, 1])
+        self.seed, self.call = seed, None
+        small, large = self._sizes((1, 4, 8, 20, 50)), self._sizes((2, 30, 150, 700, 3000))
+        is_large = self.chance(0.5) and index < _LARGE_SEEDS
+        self.rows, depth, self.columns = large if is_large else small
+        while self.rows * depth * self.columns > 2e7 or self.rows * self.columns > 3e5:
+            self.rows, self.columns = self.rows // 2 + 1, self.columns * 3 // 4 + 1
+        self.depth = depth - int(self.own.integers(depth // 8 + 1))
+        stack_axes = self.pick([0, 0, 0, 1, 1, 2]) * (not is_large)
+        self.stack = tuple(self.own.integers(2, 9 - 2 * stack_axes, stack_axes).tolist())
+        if self.own.random() < 0.01:
+            setattr(self, ("rows", "depth", "columns")[self.own.integers(3)], 0)
+
+    def _sizes(self, limits):
+        return [int(self.kind.uniform(0.5, 1) * self.pick(limits)) + 1 - self.chance(0.3) or 1 for _ in range(3)]
+
+    def chance(self, probability):
+        return bool(self.kind.random() < probability)
+
+    def pick(self, choices):
+        return choices[int(self.kind.random() * len(choices))]
+
+    def array(self, shape, dtype, bits=64, *, specials=False, writable=False):
+        values = random_values(self.own, shape, dtype, bits)
+        if specials and is_float(dtype) and values.size and self.own.random() < 0.1:
+            values.flat[self.own.integers(values.size, size=2)] = self.own.choice(_SPECIALS, 2)
+        layout = self.pick(("rows",) * 6 + ("columns",) * 2 + LAYOUTS[: -1 if writable else None])
+        return placed(values, layout, at_end=self.own.random() < 0.5)
+
+    def broadcastable(self, shape):
+        """Mostly along the last axis, as a bias is."""
+        keeps = [self.chance(0.8 if axis == 0 else 0.3) for axis in range(4)]
+        ndim = min(self.pick([0, 1, 1, 2, 4]), len(shape))
+        return tuple(shape[-1 - axis] if keeps[axis] else 1 for axis in range(ndim))[::-1]
+
+    def factors(self, a_type, b_type, *, vectors=True):
+        a_stack, b_stack = self.pick([(self.stack, self.stack)] * 2 + [(self.stack, ()), (self.stack[-1:], self.stack)])
+        a_shape, b_shape = (*a_stack, self.rows, self.depth), (*b_stack, self.depth, self.columns)
+        if vectors:
+            a_shape, b_shape = (
+                (a_shape[-1:] if self.chance(0.08) else a_shape),
+                (b_shape[-2:-1] if self.chance(0.08) else b_shape),
+            )
+        a = self.array(a_shape, a_type, self.pick(_ANY_BITS), specials=True)
+        return a, self.array(b_shape, b_type, self.pick(_ANY_BITS), specials=True)
+
+    def run(self, name, *operands, **options):
+        options["threads"] = int(self.own.integers(1, 5))
+        self.call = name, operands, options
+        result = getattr(kernels, name)(*operands, **options)
+        assert options.get("out", result) is result
+        return take_result(result) if "out" in options else result
+
+    def destination(self, shape, dtype, default):
+        """The options that ask for a type."""
+        out, uses_out = self.array(shape, dtype, writable=True), self.chance(0.5)
+        return {"out": out} if uses_out else {} if dtype == default else {"dtype": dtype}
+
+    def __str__(self):
+        def brief(x):
+            return f"{x.dtype}{list(x.shape)} strides {x.strides}" if isinstance(x, np.ndarray) else repr(x)
+
+        if self.call is None:
+            return f"seed {self.seed}"
+        name, operands, options = self.call
+        arguments = [*map(brief, operands), *(f"{key}={brief(value)}" for key, value in options.items())]
+        return f"seed {self.seed}: {name}({', '.join(arguments)})"
+
+
+def _result_shape(a, b):
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
+    return np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + rows + columns
+
+
+def _maybe_packed(case, b):
+    return kernels.pack(b) if case.chance(0.25) and b.ndim == 2 else b
+
+
+def _float_epilogue(case, shape, dtype):
+    options = {"alpha": -0.75} if case.chance(0.25) else {}
+    for name, probability in (("bias", 0.35), ("residual", 0.2)):
+        if case.chance(probability):
+            part = case.broadcastable(shape) if name == "bias" else shape
+            options[name] = case.array(part, case.pick([dtype, dtype, *FLOATS]), specials=True)
+    if case.chance(0.4):
+        slope = case.array(case.broadcastable(shape), np.float32)
+        options["activation"] = case.pick(
+            [*reference.NAMED_ACTIVATIONS, kernels.Clamp(-1, 2.5), kernels.PReLU(slope), softsign]
+        )
+    return options
+
+
+def _gemm(case, a, b, dtype, options):
+    shape, operand = _result_shape(a, b), _maybe_packed(case, b)
+    default = reference.result_type(a.dtype, b.dtype)
+    destination, old_out = case.destination(shape, dtype or default, default), None
+    if "out" in destination and (dtype or default).kind != "b":
+        old_out = destination["out"].copy()
+        options |= {"beta": 2} if case.chance(0.4) else {}
+        if case.chance(0.15):
+            options["residual"] = destination["out"]
+    result = case.run("gemm", a, operand, **options, **destination)
+    assert result.dtype == (dtype or default)
+    if options.get("residual") is destination.get("out", False):
+        options["residual"] = old_out
+    reference.check_gemm(result, a, b, old_out=old_out, **options)
+
+
+def float_product(case):
+    a_type = case.pick([FLOATS[0], *FLOATS])
+    a, b = case.factors(a_type, case.pick([a_type] * 12 + FLOATS + INTEGERS[:2]))
+    if case.chance(0.1) and a.ndim > 1 and case.rows < 600:
+        b = a.swapaxes(-1, -2)
+    _gemm(case, a, b, case.pick([None] * 6 + FLOATS), _float_epilogue(case, _result_shape(a, b), a_type))
+
+
+def integer_product(case):
+    a_type = case.pick([*BYTES, *INTEGERS, np.dtype(bool)])
+    a, b = case.factors(a_type, case.pick([a_type] * 12 + INTEGERS))
+    shape, default = _result_shape(a, b), reference.result_type(a.dtype, b.dtype)
+    if is_float(default) or case.chance(0.1):
+        return _gemm(case, a, b, case.pick(FLOATS[:2]), {})
+    dtype, options = case.pick([None] * 12 + INTEGERS), {}
+    if default.kind != "b":
+        options |= {"alpha": -3} if case.chance(0.15) else {}
+        options |= {"bias": case.array(case.broadcastable(shape), np.int16)} if case.chance(0.3) else {}
+        if case.chance(0.25) and dtype is None and default.kind == "i" and max(a.itemsize, b.itemsize) <= 2:
+            options["activation"] = case.pick(["relu", kernels.Clamp(-100, 5000), kernels.PReLU(2)])
+            result = case.run("gemm", a, b, **options)
+            return reference.check_gemm(result, a, b, **options)
+    return _gemm(case, a, b, dtype, options)
+
+
+def quantized_product(case):
+    a, b = case.factors(case.pick(BYTES), case.pick(BYTES), vectors=False)
+    shape, options = _result_shape(a, b), {}
+    for name, side, lines in (("a_zero_point", a, case.rows), ("b_zero_point", b, case.columns)):
+        point = case.array(case.pick([(), (lines,)]), side.dtype)
+        options |= case.pick([{}, {name: point}, {name: point.astype(int) if point.ndim else int(point)}])
+    if case.chance(0.5):
+        options["bias"] = case.array(case.broadcastable(shape), np.int32, 20)
+    default = dtype = np.dtype(np.int32)
+    if case.chance(0.6):
+        default, dtype = FLOATS[0], case.pick(FLOATS + 2 * BYTES)
+        options["scale"] = np.asarray(case.array(case.broadcastable(shape), np.float32) / np.float32(512))
+        options |= {} if is_float(dtype) else {"out_zero_point": int(random_values(case.own, (), dtype))}
+    options["activation"] = case.pick([None, None, "relu", kernels.Clamp(-20, 90)])
+    result = case.run("qgemm", a, _maybe_packed(case, b), **options, **case.destination(shape, dtype, default))
+    reference.assert_within(result.astype(float), reference.qgemm(a, b, dtype, **options).astype(float))
+    assert result.dtype == dtype
+
+
+def quantized_weights(case):
+    a = case.array((*case.stack, case.rows, case.depth), case.pick([FLOATS[0], *FLOATS]))
+    weights = case.array((case.depth, case.columns), np.float32)
+    packed = kernels.quantize(weights, case.pick([4, 8]), case.pick([None, 16, 32, 128]))
+    options = {"bias": case.array((case.columns,), np.float32), "activation": "relu"} if case.chance(0.5) else {}
+    result, weights = case.run("gemm", a, packed, **options), packed.unpack()
+    reference.check_gemm(result, a, weights, slack=reference.quantization_slack(a, weights), **options)
+
+
+def prelu(case):
+    dtype, shape = case.pick(FLOATS), (*case.stack, case.rows, case.columns)
+    x = case.array(shape, dtype, specials=True, writable=True)
+    slope = case.array(case.broadcastable(shape), case.pick([dtype] * 8 + FLOATS + INTEGERS[:1]), specials=True)
+    given, options = slope, {}
+    if case.chance(0.3):
+        axis = int(case.kind.random() * len(shape))
+        given, options = case.array((shape[axis],), dtype), {"axis": axis - len(shape) * case.chance(0.5)}
+        slope = given.reshape(given.shape + (1,) * (len(shape) - 1 - axis))
+    elif case.chance(0.15):
+        given = slope = float(case.own.standard_normal())
+    expected = reference.prelu(x, slope)
+    options |= case.pick([{}, {"out": x}, {"out": case.array(shape, dtype, writable=True)}])
+    reference.assert_same(case.run("prelu", x, given, **options), expected)
+
+
+_FAMILIES = (float_product, integer_product, prelu, float_product, quantized_product) * 2 + (quantized_weights,)
+
+
+def check(seed):
+    """Run one case. A failure names the seed and the call."""
+    case = Case(seed)
+    try:
+        _FAMILIES[seed // SEEDS_PER_KIND % len(_FAMILIES)](case)
+    except Exception as error:
+        error.add_note(str(case))
+        raise
+
+
+def seeds(first, count, per_kind=SEEDS_PER_KIND):
+    """`count` seeds from `first` on, of which at most `per_kind` share a kind."""
+    return [first + index // per_kind * SEEDS_PER_KIND + index % per_kind for index in range(count)]

@@ -1,0 +1,150 @@
+"""What each operation should give, from NumPy in higher precision, and how far a result may be from it."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+
+from tilejit import kernels
+
+from .arrays import BFLOAT16, is_float
+
+NAMED_ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh")
+_erfc = np.vectorize(math.erfc, otypes=[float])
+
+
+def native(dtype):
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def result_type(a, b):
+    """The default type of a product of these types."""
+    a, b = native(a), native(b)
+    if is_float(a) or is_float(b) or a.kind == b.kind == "b" or max(a.itemsize, b.itemsize) > 2:
+        return (np.ones(1, a) @ np.ones(1, b)).dtype
+    return np.dtype(np.int32 if a.itemsize == b.itemsize == 1 else np.int64)
+
+
+def _head(x):
+    """The leading 16 bits, on one scale for all, so that sums of their products are exact in float64."""
+    unit = 2.0 ** (math.frexp(abs(x).max(initial=0))[1] - 16)
+    return np.rint(x / unit) * unit
+
+
+def precise_product(a, b):
+    """`a @ b` of finite float64 arrays, to about 64 bits."""
+    a_head, b_head = _head(a), _head(b)
+    return np.asarray(a_head @ b_head, np.longdouble) + (a_head @ (b - b_head) + (a - a_head) @ b)
+
+
+def activated(x, activation):
+    if activation is None:
+        return x
+    if isinstance(activation, kernels.Clamp):
+        return np.clip(x, activation.low, activation.high)
+    if isinstance(activation, kernels.PReLU):
+        return np.where(x < 0, x * np.asarray(activation.slope).astype(x.dtype), x)
+    if not isinstance(activation, str):
+        return activation.py_func(x)
+    if activation == "relu":
+        return np.maximum(x, 0)
+    if activation == "tanh":
+        return np.tanh(x)
+    if activation == "gelu":
+        gate = _erfc((-x / np.sqrt(x.dtype.type(2))).astype(float)) / 2
+    else:
+        gate = 1 / (1 + np.exp(-(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3) if activation == "gelu_tanh" else x)))
+    return gate if activation == "sigmoid" else np.where(x == -np.inf, 0, x * gate)
+
+
+def assert_within(result, expected, slack=0):
+    """`result` is `expected`, moved by at most `slack` and then rounded once. NaN matches only NaN."""
+    result, expected = np.asarray(result), np.asarray(expected)
+    assert result.shape == expected.shape, f"shape {result.shape}, not {expected.shape}"
+    info, got = ml_dtypes.finfo(native(result.dtype)), result.astype(float)
+    with np.errstate(all="ignore"):
+        reach = abs(expected) + slack
+        allowed = slack + reach * (float(info.eps) * 0.501) + float(info.smallest_subnormal)
+        right = (abs(got - expected) <= allowed) & np.isfinite(expected)
+        right |= (got == expected) | (np.isnan(got) & np.isnan(expected))
+        right |= (reach > float(info.max)) & (got == np.sign(expected) * np.inf)
+    _assert_all(right, got, expected)
+
+
+def assert_same(result, expected):
+    """Equal in type, shape and every value, the signs of zeros included. Any NaN matches any other."""
+    result, expected = np.asarray(result), np.asarray(expected)
+    assert (result.dtype, result.shape) == (expected.dtype, expected.shape), (result.dtype, result.shape)
+    bits = f"u{result.itemsize}"
+    with np.errstate(invalid="ignore"):
+        right = (result.view(bits) == expected.view(bits)) | ((result != result) & (expected != expected))
+    _assert_all(right, result, expected)
+
+
+def _assert_all(right, result, expected):
+    if not right.all():
+        at = tuple(np.argwhere(~right)[0].tolist())
+        raise AssertionError(f"{(~right).sum()} of {right.size} are wrong; at {at}, {result[at]} for {expected[at]}")
+
+
+def check_gemm(result, a, b, *, old_out=None, alpha=1, beta=0, bias=None, residual=None, activation=None, slack=0):
+    """Integers must be exact, modulo their type. Floats may be off by a few roundings of the sum of magnitudes."""
+    wide = np.dtype(float if is_float(result.dtype) else np.int64)
+    is_double = any(x.itemsize == 8 or (x.itemsize == 4 and not is_float(x.dtype)) for x in (a, b, result))
+    a, b = a.astype(wide), b.astype(wide)
+    addends = [np.asarray(x).astype(wide) for x in (bias, residual) if x is not None]
+    with np.errstate(all="ignore"):
+        addends += [beta * old_out.astype(wide)] if beta else []
+        if not is_float(wide):
+            expected = activated(np.asarray(alpha * (a @ b) + sum(addends)), activation)
+            return assert_same(result, np.asarray(expected).astype(result.dtype))
+        finite_a, finite_b = (np.where(np.isfinite(x), x, 0) for x in (a, b))
+        product = precise_product(finite_a, finite_b) if is_double else finite_a @ finite_b
+        if not (np.isfinite(a).all() and np.isfinite(b).all()):
+            plain = a.astype(np.longdouble) @ b.astype(np.longdouble)  # no BLAS, which may skip zeros
+            product = np.where(np.isfinite(plain), product, plain)
+        expected = activated(np.asarray(alpha * product + sum(addends)), activation)
+        magnitude = abs(alpha) * (abs(finite_a) @ abs(finite_b)) + sum(np.nan_to_num(abs(x), posinf=0) for x in addends)
+        epsilon = 2.0 ** (-52 if is_double else -23)
+        slack = slack + epsilon * (4 + a.shape[-1] ** 0.5 / 2) * (magnitude + (activation is not None))
+    if isinstance(activation, kernels.PReLU):
+        slack = slack * np.maximum(abs(np.asarray(activation.slope).astype(float)), 1)
+    return assert_within(result, expected, slack)
+
+
+def quantization_slack(a, weights):
+    """Each row of `a` is rounded to 256 levels that span its values and zero."""
+    rows = np.asarray(a).astype(float)
+    span = rows.max(axis=-1, initial=0) - rows.min(axis=-1, initial=0)
+    return 0.51 / 255 * span[..., None] * abs(weights.astype(float)).sum(axis=0)
+
+
+def qgemm(a, b, dtype, *, a_zero_point=0, b_zero_point=0, bias=0, scale=None, activation=None, out_zero_point=0):
+    """Exact, for activations that need no approximation."""
+    a_zero_point = np.asarray(a_zero_point, float)
+    shifted = a - (a_zero_point[:, None] if a_zero_point.ndim == 1 else a_zero_point)
+    sums = (shifted @ (b - np.asarray(b_zero_point, float))).astype(np.int64) + bias
+    if scale is None and not is_float(dtype) and dtype.itemsize > 1:
+        return activated(sums, activation).astype(dtype)
+    with np.errstate(over="ignore"):
+        values = activated(sums.astype(np.float32) * np.asarray(1 if scale is None else scale, np.float32), activation)
+        if not is_float(dtype):
+            values = np.clip(np.rint(values) + out_zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return values.astype(dtype)
+
+
+def rounded_once(values, dtype):
+    """`values.astype(dtype)`, but for ml_dtypes rounding float64 twice, by way of float32."""
+    with np.errstate(all="ignore"):
+        if dtype == BFLOAT16 and values.dtype == np.float64:
+            unit = 2.0 ** (np.maximum(np.frexp(values)[1], -125) - 8)
+            values = np.rint(values / unit) * unit
+        return np.asarray(values).astype(dtype)
+
+
+def prelu(x, slope):
+    """Exact. A Python number takes x's type."""
+    dtype = native(x.dtype)
+    with np.errstate(all="ignore"):
+        slope = rounded_once(np.array(slope, float), dtype) if type(slope) in (int, float) else slope
+        return np.where(x < 0, rounded_once(np.asarray(x * slope), dtype), x).astype(dtype)

@@ -1,0 +1,129 @@
+"""Products large or odd enough for each part of the driver. No case says which part it gets; together they get all."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from harness import reference
+from harness.arrays import placed, random_values, take_result
+from harness.plans import paths_of
+
+from tilejit import hwinfo, kernels
+from tilejit.kernels import registry
+
+pytestmark = pytest.mark.kernel
+
+
+class Product(NamedTuple):
+    rows: int
+    depth: int
+    columns: int
+    dtype: str = "float32"
+    layouts: tuple[str, str, str] = ("rows", "rows", "rows")
+    stack: tuple[int, ...] = ()
+    bits: int = 64
+    b_is: str = "an array"
+
+    def operands(self):
+        rng = np.random.default_rng(0)
+        a = placed(random_values(rng, (*self.stack, self.rows, self.depth), self.dtype, self.bits), self.layouts[0])
+        b = placed(random_values(rng, (*self.stack, self.depth, self.columns), self.dtype, self.bits), self.layouts[1])
+        b = a.T if self.b_is == "a.T" else b
+        out = np.zeros((*self.stack, self.rows, self.columns), reference.result_type(a.dtype, b.dtype))
+        return a, b, kernels.pack(b) if self.b_is == "packed" else b, placed(out, self.layouts[2])
+
+
+PRODUCTS = {
+    "wide and deep": Product(301, 530, 2101, "float16"),
+    "wide, by a transposed left": Product(270, 513, 1300, layouts=("columns", "columns", "rows")),
+    "all transposed": Product(151, 300, 203, "float64", ("columns", "columns", "columns")),
+    "all strided": Product(101, 130, 131, layouts=("strided", "odd bytes", "reversed")),
+    "row by matrix": Product(1, 1500, 1101),
+    "matrix by column": Product(1101, 5003, 1),
+    "long dot": Product(1, 300_001, 1, "float64"),
+    "thin and deep": Product(37, 9001, 41),
+    "thin and deep bytes": Product(33, 40_003, 70, "int8"),
+    "deep stack": Product(2, 70_001, 3, stack=(3,)),
+    "tiny stack": Product(3, 3, 3, stack=(30_011,)),
+    "tiny stack of pairs": Product(2, 2, 2, "float64", stack=(7, 301)),
+    "small stack": Product(17, 19, 23, "bfloat16", stack=(5, 41)),
+    "tall and tiny": Product(50_001, 3, 2),
+    "packed": Product(131, 1100, 301, b_is="packed"),
+    "packed bytes": Product(67, 4500, 131, "uint8", b_is="packed"),
+    "Gram": Product(301, 700, 301, layouts=("columns", "rows", "rows"), b_is="a.T"),
+    "deep Gram": Product(131, 3000, 131, "float64", ("rows", "rows", "columns"), b_is="a.T"),
+    "bfloat16": Product(100, 1101, 130, "bfloat16"),
+    "bytes": Product(99, 301, 131, "int8", ("columns", "columns", "rows")),
+    "bools": Product(70, 30, 90, "bool"),
+    "int16": Product(67, 301, 70, "int16"),
+    "int64 of 7 bits": Product(99, 301, 131, "int64", bits=7),
+    "int64 of 11 bits": Product(99, 1301, 131, "int64", bits=11),
+    "int64 of 22 bits": Product(67, 1301, 70, "int64", bits=22),
+    "int64": Product(67, 301, 70, "int64"),
+    "int32": Product(67, 301, 70, "int32"),
+}
+
+
+@pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
+def test_right_and_the_same_bits_at_every_thread_count(product):
+    a, b, operand, out = product.operands()
+    results = [take_result(kernels.gemm(a, operand, out=out, threads=threads)) for threads in (1, 2, 3, 8, 1)]
+    reference.check_gemm(results[0], a, b)
+    assert len({result.tobytes() for result in results}) == 1
+
+
+def test_the_products_reach_every_path():
+    reached = set()
+    for product in PRODUCTS.values():
+        a, _, operand, out = product.operands()
+        reached |= paths_of("gemm", a, operand, out=out, threads=3)
+    runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
+    if hwinfo.target_features().i8mm:
+        runnable.discard(registry.SIGNED_BYTES)  # no faster than the mixed dot product, which comes first
+    wanted = {"outer", "inner", "flat", "swapped", "unswapped", "left in place", "right in place", "prepacked"}
+    wanted |= {"depth blocks", "column blocks", "slices", "kept left", "symmetric", "threads"}
+    wanted |= {f"{side} packed from {order}" for side in ("left", "right") for order in ("depths", "lines", "neither")}
+    assert not (wanted | {arithmetic.name for arithmetic in runnable}) - reached
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+def test_gram_matrices_with_any_edge(dtype):
+    rng = np.random.default_rng(0)
+    for size in (137, 150, 169, 183, 215, 235):
+        a = placed(random_values(rng, (64, size), dtype))
+        out = placed(np.zeros((size, size), reference.result_type(a.dtype, a.dtype)), "padded")
+        result = take_result(kernels.gemm(a.T, a, out=out))
+        reference.check_gemm(result, a.T, a)
+        assert (result == result.T).all()
+
+
+@pytest.mark.parametrize("name", ["thin and deep", "row by matrix", "wide, by a transposed left", "Gram", "deep stack"])
+def test_the_epilogue_runs_once_however_the_depth_is_cut(name):
+    a, b, _, out = PRODUCTS[name].operands()
+    rng = np.random.default_rng(1)
+    out[...] = old_out = random_values(rng, out.shape, out.dtype)
+    options = {"alpha": 0.5, "beta": -2, "bias": random_values(rng, b.shape[-1], a.dtype), "activation": "relu"}
+    reference.check_gemm(
+        take_result(kernels.gemm(a, b, out=out, threads=3, **options)), a, b, old_out=old_out, **options
+    )
+
+
+@pytest.mark.parametrize("name", ["thin and deep bytes", "packed bytes"])
+def test_zero_points_over_many_blocks_of_the_depth(name):
+    a, b, operand, _ = PRODUCTS[name].operands()
+    options = {"a_zero_point": a[:, 0], "b_zero_point": b[0], "bias": 7, "scale": 0.25}
+    expected = reference.qgemm(a, b, np.dtype(np.float32), **options)
+    reference.assert_same(kernels.qgemm(a, operand, threads=3, **options), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+def test_sizes_up_to_35_against_inaccessible_pages(dtype):
+    rng = np.random.default_rng(0)
+    for index in range(35):
+        rows, depth, columns = (index * step % 35 + 1 for step in (1, 11, 17))
+        for at_end in (True, False):
+            a, b = (
+                placed(random_values(rng, shape, dtype), at_end=at_end) for shape in ((rows, depth), (depth, columns))
+            )
+            out = placed(np.zeros((rows, columns), reference.result_type(a.dtype, b.dtype)), at_end=at_end)
+            reference.check_gemm(take_result(kernels.gemm(a, b, out=out)), a, b)

@@ -1,0 +1,148 @@
+"""Sizes past 2^31, the working memory's bound, leaks, and running out."""
+
+import contextlib
+import gc
+import mmap
+import re
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness.plans import paths_of
+from harness.processes import needs_linux, run
+
+from tilejit import hwinfo, kernels
+
+pytestmark = needs_linux
+SIDE = 46342  # its square is past 2^31
+
+
+def status(name):
+    """In bytes."""
+    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def untouched_zeros(shape, dtype):
+    """Pages that are only read take no memory."""
+    no_reserve = 0x4000
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | no_reserve), dtype).reshape(shape)
+
+
+def test_an_operand_of_over_two_billion_elements():
+    a = untouched_zeros((SIDE, SIDE), np.int8)
+    a[-1] = 1
+    column = np.ones(SIDE, np.int8)
+    assert kernels.gemm(a, column).tolist() == [0] * (SIDE - 1) + [SIDE]
+    assert (kernels.gemm(column, a) == 1).all()
+    assert kernels.gemm(a.ravel(), a.ravel()) == SIDE
+
+
+def test_an_output_of_over_two_billion_elements():
+    out = untouched_zeros((SIDE, SIDE), np.int8)
+    column = (np.arange(SIDE) % 100).astype(np.int8)
+    kernels.gemm(column[:, None], np.ones((1, SIDE), np.int8), out=out)
+    assert (out[:, 0] == column).all() and (out[:, -1] == column).all() and (out[-1] == column[-1]).all()
+
+
+def test_strides_of_over_four_gigabytes():
+    far = untouched_zeros((3, (1 << 30) + 8), np.float32)
+    x, out = far[:, :3], far[:, 3:6]
+    x[...] = values = np.arange(-4, 5, dtype=np.float32).reshape(3, 3)
+    assert (kernels.gemm(x, x.T, bias=x.T, out=out.T) == values @ values.T + values.T).all()
+    assert (kernels.prelu(x.T, x[:, 0], out=out) == np.where(values.T < 0, values.T * values[:, 0], values.T)).all()
+
+
+def test_prelu_on_more_than_the_caches_hold():
+    rows = min(hwinfo.cache_params().last_level_cache_size, 1 << 28) // 4 // 1037 + 1
+    x, slope = np.tile(np.float32([-2, 3])[np.arange(1037) % 2], (rows, 1)), np.arange(1037, dtype=np.float32)
+    buffer = np.full(x.size + 2, 7, np.float32)
+    for factor in (slope, np.float32(0.5)):
+        result = kernels.prelu(x, factor, out=buffer[1:-1].reshape(x.shape))
+        assert (result == np.where(x[0] < 0, x[0] * factor, x[0])).all() and buffer[0] == buffer[-1] == 7
+
+
+def measure_extra_memory():
+    big = np.ones((6000, 6000), np.float16)  # 72 MB, so a copy of any operand or a float32 result would show
+    out, wide = np.ones_like(big), np.ones((6000, 12_000), np.int8)
+    small = big[:200]
+    products = [
+        (small, big, out[:200]),
+        (big.T, small.T, out[:, :200]),
+        (big[:, :600], big[:600], out),
+        (big.ravel(), big.ravel(), out[0, 0, ...]),
+        (wide[:100], wide[::-1].T, out[:100]),
+        (big[:100].view(">i2"), big.view(">i2"), out[:100].view(np.int16)),
+    ]
+    for a, b, result in products:
+        paths_of("gemm", a, b, out=result, residual=result)  # compiles
+    before = status("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    for a, b, result in products:
+        kernels.gemm(a, b, out=result, residual=result, threads=2)
+    print(status("VmHWM") - before)
+
+
+def test_extra_memory_is_under_32_megabytes_a_thread():
+    assert int(run(measure_extra_memory)) < 2 * 32e6
+
+
+def test_calls_leak_no_reference_and_no_memory():
+    a, packed, activation = np.ones((9, 9)), kernels.pack(np.ones((9, 9))), kernels.PReLU(np.ones(9))
+    out = np.ones((9, 9))
+
+    def calls():
+        for _ in range(300):
+            kernels.gemm(a, packed, activation=activation, dtype=np.float64)
+            kernels.gemm(a[0], a[0].tolist())
+            kernels.gemm(out, a * 0, out=out)
+            kernels.prelu(a, a[0])
+            for bad in ({"bias": a[:2]}, {"bias": a[:2], "out": a}, {"activation": "none"}):
+                with contextlib.suppress(ValueError):
+                    kernels.gemm(a, a, **bad)
+
+    def counts():
+        gc.collect()
+        return [sys.getrefcount(each) for each in (a, out, packed, activation, activation.slope, a.dtype)]
+
+    calls()
+    before = counts()
+    tracemalloc.start()
+    try:
+        calls()
+        assert counts() == before
+        assert tracemalloc.get_traced_memory()[0] < 8000
+    finally:
+        tracemalloc.stop()
+
+
+def run_out_of_memory():
+    import resource
+
+    big, out = np.ones((3000, 3000), np.float32), np.ones((300, 300), np.float16)
+    a = big[:300, :300].astype(np.float16)
+    kernels.gemm(big[:1, :1], big[:1, :1], out=big[:1, :1])
+    paths_of("gemm", big, big)  # compiles
+    paths_of("gemm", a, a, out=out)
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+
+    def leave(megabytes):
+        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + (megabytes << 20), limits[1]))
+
+    leave(12)
+    for options in ({}, {"out": big}):  # no room for the result, and none for the copy of an operand
+        with pytest.raises(MemoryError):
+            kernels.gemm(big, big, **options)
+    with pytest.raises(MemoryError):  # none for the working memory
+        kernels.gemm(a, a, out=out, threads=1)
+    assert (big[:, 0] == 1).all() and (out == 1).all()
+    leave(40)  # enough for one thread, which then does it all
+    assert (kernels.gemm(a, a, out=out, threads=4) == 300).all()
+    resource.setrlimit(resource.RLIMIT_AS, limits)
+    assert (kernels.gemm(a, a, threads=4) == 300).all()
+
+
+def test_a_memory_cap_gives_memory_errors():
+    run(run_out_of_memory)

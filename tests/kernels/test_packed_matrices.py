@@ -1,0 +1,124 @@
+"""`pack` and `quantize`: snapshots, rows that ignore their neighbours, and pickles that outlast a CPU and a version."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from harness import pickles, reference
+from harness.arrays import ALL_TYPES, BFLOAT16, random_values
+from numpy.testing import assert_array_equal
+
+from tilejit import kernels
+
+pytestmark = pytest.mark.kernel
+
+PACKINGS = {
+    "float32": ("float32", kernels.pack),
+    "float64": ("float64", kernels.pack),
+    "bfloat16": ("bfloat16", lambda b: kernels.pack(b, BFLOAT16)),
+    "float16 weights": ("float32", lambda b: kernels.pack(b, np.float16)),
+    "8 bits": ("float32", kernels.quantize),
+    "4 bits": ("float32", lambda b: kernels.quantize(b, 4)),
+}
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
+def test_a_packed_matrix_is_a_snapshot_that_gives_its_matrix_back(dtype):
+    rng = np.random.default_rng(0)
+    for shape, bits in (((0, 3), 64), ((3, 0), 64), ((1, 1), 64), ((2101, 67), 64), ((5, 9), 7), ((5, 9), 15)):
+        b = random_values(rng, shape, dtype, bits)
+        packed, original = kernels.pack(b), b.copy()
+        b[...] = 0
+        for each in (packed, copy.copy(packed), pickle.loads(pickle.dumps(packed))):
+            assert (each.shape, each.dtype, each.size) == (shape, dtype, b.size)
+            reference.assert_same(each.unpack(), original)
+
+
+def test_the_matmul_operator():
+    a, b = np.arange(24.0).reshape(2, 3, 4), np.arange(20.0).reshape(4, 5)
+    for left in (a, a[0], a[0, 0], a[0].tolist()):
+        assert_array_equal(left @ kernels.pack(b), left @ b, strict=True)
+
+
+@pytest.mark.parametrize(("dtype", "prepare"), PACKINGS.values(), ids=PACKINGS)
+@pytest.mark.parametrize(("depth", "columns"), [(7, 3), (2101, 70)])
+def test_a_row_does_not_depend_on_the_other_rows(dtype, prepare, depth, columns):
+    rng = np.random.default_rng(0)
+    a, b = random_values(rng, (50, depth), dtype), random_values(rng, (depth, columns), dtype)
+    a[20], a[21, 3] = a[20] * 1000, np.nan
+    packed, options = prepare(b), {"bias": b[0], "activation": "tanh" if depth == 7 else None}
+    whole = kernels.gemm(a, packed, **options)
+    assert np.isnan(whole).all(axis=1).tolist() == [row == 21 for row in range(50)]
+    for rows in (49, slice(3, 5), slice(30, 42)):
+        reference.assert_same(kernels.gemm(a[rows], packed, **options), whole[rows])
+    reference.assert_same(kernels.gemm(np.asfortranarray(a), packed, **options), whole)
+    reference.assert_same(kernels.gemm(a[:, None], packed, **options)[:, 0], whole)
+
+
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "4 bits"])
+def test_every_instruction_set_here_reads_the_panels(name):
+    rng, (dtype, prepare) = np.random.default_rng(0), PACKINGS[name]
+    a, packed = random_values(rng, (1, 77), dtype), prepare(random_values(rng, (77, 160), dtype))
+    slack = reference.quantization_slack(a, packed.unpack()) if packed.bits else 0
+    variants = kernels.variants("qgemm") if packed.bits else kernels.variants("gemm", dtype)
+    for variant in {(variant.isa, variant.arithmetic): variant for variant in variants}.values():
+        reference.check_gemm(kernels.gemm(a, packed, variant=variant), a, packed.unpack(), slack=slack)
+
+
+@pytest.mark.parametrize(("bits", "block"), [(8, None), (8, 16), (4, None), (4, 2048)])
+def test_quantizing_moves_no_weight_by_more_than_half_a_step(bits, block):
+    rng = np.random.default_rng(0)
+    b = random_values(rng, (4501, 6), np.float32) * np.float32([0, 1e-30, 1, 1, 1e3, 1e30])
+    b[:, 3] = abs(b[:, 3])
+    packed = kernels.quantize(b, bits, block)
+    weights, rows = packed.unpack(), packed.block or len(b)
+    for top in range(0, len(b), rows):
+        step = abs(b[top : top + rows]).max(axis=0) / (2 ** (bits - 1) - 1)
+        assert (abs(weights - b)[top : top + rows] <= 0.501 * step).all()
+    a = random_values(rng, (4, len(b)), np.float32) * np.float32([[0], [1e-6], [1], [100]])
+    slack = reference.quantization_slack(a, weights)
+    reference.check_gemm(kernels.gemm(a, packed), a, weights, slack=slack)
+    assert_array_equal(pickle.loads(pickle.dumps(packed)).unpack(), weights)
+
+
+def test_pickles_of_version_1_still_load():
+    pickles.check(pickles.VERSION_1)
+
+
+def test_activations_pickle():
+    prelu, clamp = pickle.loads(pickle.dumps([kernels.PReLU([0.5, 2], axis=0), kernels.Clamp(-1, 6)]))
+    assert (prelu.slope.tolist(), prelu.axis, clamp.low, clamp.high) == ([0.5, 2], 0, -1, 6)
+
+
+def restored(state):
+    packed = kernels.PackedMatrix.__new__(kernels.PackedMatrix)
+    packed.__setstate__(state)
+    return packed
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"shape": (400, 5)},
+        {"shape": (5, 40)},
+        {"dtype": "float64"},
+        {"bits": 8},
+        {"block": 16},
+        {"values": b""},
+        {"values": bytes(100)},
+        {"scales": None},
+        {"version": "1"},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_damaged_pickle_is_refused(change):
+    state = kernels.quantize(np.ones((40, 5), np.float32), 4).__getstate__()
+    assert restored(state).shape == (40, 5)
+    with pytest.raises(ValueError, match="damaged"):
+        restored(state | change)
+
+
+def test_a_newer_pickle_is_refused():
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+        restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 2})

@@ -1,0 +1,95 @@
+"""ONNX's node tests and NumPy's own matmul tests, taken from the installed packages."""
+
+import importlib
+import warnings
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from tilejit import kernels
+
+with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkWarning):
+    from numpy._core.tests import test_multiarray as numpys
+
+
+def onnx_gemm(a, b, c=None, *, alpha=1.0, beta=1.0, transA=0, transB=0):
+    a, b = a.mT if transA and a.ndim > 1 else a, b.T if transB else b
+    return kernels.gemm(a, b, alpha=alpha, bias=None if c is None else beta * c)
+
+
+def onnx_matmul_integer(a, b, a_zero_point=0, b_zero_point=0):
+    return kernels.qgemm(a, b, a_zero_point=a_zero_point, b_zero_point=b_zero_point)
+
+
+def onnx_qlinear_matmul(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero):
+    scale = a_scale.astype(np.float32) * b_scale / y_scale
+    points = {"a_zero_point": a_zero, "b_zero_point": b_zero, "out_zero_point": y_zero}
+    return kernels.qgemm(a, b, scale=scale, dtype=y_zero.dtype, **points)
+
+
+# Each operator's function, and how many cases ONNX 1.23 has for it.
+OPERATORS = {
+    "PRelu": (kernels.prelu, 2),
+    "Gemm": (onnx_gemm, 11),
+    "MatMul": (kernels.gemm, 7),
+    "MatMulInteger": (onnx_matmul_integer, 1),
+    "QLinearMatMul": (onnx_qlinear_matmul, 8),
+}
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_onnx_node_cases(operator):
+    onnx = pytest.importorskip("onnx")
+    # Importing an operator's module registers its cases. The public loader builds every operator's, which is slow.
+    importlib.import_module(f"onnx.backend.test.case.node.{operator.lower()}")
+    registered = importlib.import_module("onnx.backend.test.case.node")._NodeTestCases
+    cases = [case for case in registered if [node.op_type for node in case.model.graph.node] == [operator]]
+    function, least_count = OPERATORS[operator]
+    assert len(cases) >= least_count
+    for case in cases:
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in case.model.graph.node[0].attribute}
+        for inputs, (expected,) in case.data_sets:
+            result = function(*inputs, **attributes)
+            rtol = case.rtol if expected.dtype.kind == "f" else 0
+            np.testing.assert_allclose(result, expected, rtol, case.atol, err_msg=case.name, strict=True)
+
+
+calls = Counter()
+_resolve_dtypes = np.matmul.resolve_dtypes
+
+
+def matmul(a, b, out=None):
+    calls["matmul"] += 1
+    a, b = np.asarray(a), np.asarray(b)
+    return kernels.gemm(a, b, out=out, dtype=_resolve_dtypes((a.dtype, b.dtype, None))[2] if out is None else None)
+
+
+matmul.resolve_dtypes = _resolve_dtypes
+
+
+@pytest.fixture
+def in_place_of_numpys(monkeypatch):
+    """Some of NumPy's tests call `np.matmul` by name, and would otherwise test NumPy alone."""
+    monkeypatch.setattr(np, "matmul", matmul)
+    calls.clear()
+    yield
+    assert calls["matmul"]
+
+
+@pytest.mark.usefixtures("in_place_of_numpys")
+class TestNumpysMatmul(numpys.TestMatmul):
+    matmul = staticmethod(matmul)
+    types = "?bhilqBHILQefd"
+
+    # These need object or complex arrays, or NumPy's own wording of an error.
+    test_matmul_object = test_matmul_object_type_scalar = test_matmul_empty = None
+    test_matmul_exception_multiply = test_matmul_exception_add = test_out_arg = test_empty_out = None
+
+    def test_result_types(self):
+        self.types = [np.dtype(code).name for code in self.types]  # C's long and long long both come back as int64
+        super().test_result_types()
+
+    @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+    def test_dot_equivalent_matrix_matrix_blastypes(self, dtype):
+        super().test_dot_equivalent_matrix_matrix_blastypes(dtype)
