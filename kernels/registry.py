@@ -15,13 +15,17 @@ MAX_TILE_ROWS, MAX_TILE_VECTORS = 16, 8
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """A multiply-add: each lane of `accumulator` gains the products of `group` neighbours along the depth."""
+    """A multiply-add: each lane of `accumulator` gains the products of `group` neighbours along the depth.
+
+    If it `splits_right`, that side's high and low bytes get sums of their own, so that full-range int16 cannot overflow.
+    """
 
     name: str
     left: Element
     right: Element
     accumulator: Element
     group: int = 1
+    splits_right: bool = False
 
 
 FLOAT32 = Arithmetic("f32", F32, F32, F32)
@@ -30,6 +34,7 @@ BFLOAT16_PAIRS = Arithmetic("bf16", BF16, BF16, F32, 2)
 MIXED_BYTES = Arithmetic("u8s8", U8, I8, I32, 4)
 SIGNED_BYTES = Arithmetic("s8s8", I8, I8, I32, 4)
 INT16_PAIRS = Arithmetic("i16", I16, I16, I32, 2)
+SPLIT_INT16_PAIRS = Arithmetic("i16split", I16, I16, I32, 2, splits_right=True)
 INT32 = Arithmetic("i32", I32, I32, I32)
 INT64 = Arithmetic("i64", I64, I64, I64)
 FLOAT16 = Arithmetic("f16", F16, F16, F16)
@@ -156,8 +161,10 @@ VARIANTS = Variants(
     (
         *_gemm("avx512bf16", [BFLOAT16_PAIRS], _TILES_OF_32_REGISTERS),
         *_gemm("avx512vnni", [MIXED_BYTES, INT16_PAIRS], _TILES_OF_32_REGISTERS),
+        *_gemm("avx512vnni", [SPLIT_INT16_PAIRS], ((6, 2), (4, 3), (8, 1))),
         *_gemm("avx512", _FLOATS + _INTEGERS, _TILES_OF_32_REGISTERS),
         *_gemm("avxvnni", [MIXED_BYTES, INT16_PAIRS], _FUSED_TILES_OF_16_REGISTERS),
+        *_gemm("avxvnni", [SPLIT_INT16_PAIRS], ((6, 1),)),
         *_gemm("avx2", _FLOATS, _FUSED_TILES_OF_16_REGISTERS),
         *_gemm("avx2", _INTEGERS, _TILES_OF_16_REGISTERS),
         *_gemm("avx", _FLOATS, _TILES_OF_16_REGISTERS),
@@ -210,6 +217,9 @@ def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
 def best_tile(candidates: Sequence[Variant], rows: int, columns: int) -> Variant:
     """The GEMM variant that covers a result of this shape soonest. The first wins unless another is clearly better."""
     best = min(candidates, key=lambda variant: tile_cycles(variant, rows, columns))
+    if rows <= 4:  # the right operand is read once, and comes sooner in longer runs
+        level = [row for row in candidates if tile_cycles(row, rows, columns) < 1.1 * tile_cycles(best, rows, columns)]
+        return max(level, key=lambda row: (row.row_tile >= rows, min(row.channel_tile, 2 * columns)))
     is_clear = tile_cycles(best, rows, columns) < 0.975 * tile_cycles(candidates[0], rows, columns)
     return best if is_clear else candidates[0]
 

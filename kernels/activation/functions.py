@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.elements import F16, I16
-from ..simd.elementary import exp, expm1, normal_tail
+from ..simd.elementary import exp_of_negative, expm1, times_normal_tail
 from ..simd.value import Value
 
 
@@ -23,11 +23,11 @@ def prelu(x: Value, slope: Value) -> Value:
     """A selection and not a sum of two parts, so that an infinite slope spares the positive inputs."""
     if x.element == F16:  # the bits of -0 are the least int16, and a NaN times the slope is NaN anyway
         return ((x.view(I16) - 1) < -1).select(x.code.isa.multiply_float16(x, slope), x)
-    return (x < 0).select(x * slope, x)
+    return x * (x < 0).select(slope, 1)
 
 
 def sigmoid(x: Value) -> Value:
-    small = exp(-abs(x))
+    small = exp_of_negative(-abs(x))
     return (x < 0).select(small, 1) / (small + 1)
 
 
@@ -46,8 +46,7 @@ def silu(x: Value) -> Value:
 
 
 def gelu(x: Value) -> Value:
-    tail = normal_tail(abs(x))
-    return _gated(x, (x < 0).select(tail, 1 - tail))
+    return relu(x) - times_normal_tail(abs(x))
 
 
 def gelu_tanh(x: Value) -> Value:
@@ -66,7 +65,7 @@ class Builtin(NamedTuple):
 
 BUILTINS = {
     "relu": Builtin(relu, 1, takes_integers=True),
-    "gelu": Builtin(gelu, 20),
+    "gelu": Builtin(gelu, 15),
     "gelu_tanh": Builtin(gelu_tanh, 14),
     "silu": Builtin(silu, 12),
     "sigmoid": Builtin(sigmoid, 12),

@@ -89,4 +89,4 @@ def kernel_for(types: int, options: int, layout: int) -> int:
 @question
 def bytes_beyond_cache() -> int:
     """From this size of result on, it would only push x out of the caches, and not stay there itself."""
-    return hwinfo.cache_params().last_level_cache_size // 2
+    return hwinfo.cache_params().last_level_cache_size * 3 // 4

@@ -7,7 +7,7 @@ from ..runtime.door import report_plan
 from ..runtime.jobs import Worker, join, keep_going
 from ..runtime.native import native
 from ..runtime.overlap import free_copies, separate_from_out
-from ..runtime.pool import SHARE_WORTH_A_THREAD, let_python_run, run_job
+from ..runtime.pool import WORTH_TWO_THREADS, let_python_run, run_job
 from ..runtime.primitives import (
     DEFAULT_FLOAT_MODE,
     call_pointer,
@@ -28,8 +28,8 @@ _LEFT_START = RIGHT_SPACE + 5 * ROW_HEADER
 _PARTIAL_START = RIGHT_SPACE + LEFT_SPACE + 4096 + 2048
 _STACK_CHUNK_PICOSECONDS = 1_000_000
 
-# What a worker's notes say that its arena holds: the sources of the packed blocks, and the left one's rows.
-_RIGHT_SOURCE, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(4)
+# What a worker's notes say that its arena holds: each packed block's source, and its place in the result.
+_RIGHT_SOURCE, _RIGHT_FIRST, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(5)
 
 
 @native
@@ -75,11 +75,10 @@ def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: in
     if choice.pack_right:
         source = block.right + first * right.steps[0]
         target = worker.arena + ROW_HEADER
-        # With a stride of zero, blocks of different sizes may start at one address.
-        if worker.notes[_RIGHT_SOURCE] != source or plan.depth_blocks * plan.column_blocks > 1:
+        if worker.notes[_RIGHT_SOURCE] != source or worker.notes[_RIGHT_FIRST] != first or plan.depth_blocks > 1:
             lines, pitch = last - first, plan.right_pitch
             call_pointer(choice.pack_right, source, right.steps[0], right.depth_step, lines, block.depth, target, pitch)
-            worker.notes[_RIGHT_SOURCE] = source
+            worker.notes[_RIGHT_SOURCE], worker.notes[_RIGHT_FIRST] = source, first
         before = first if choice.right_is_rows else quotient(first, choice.tile_columns)
         block.right, block.right_stride = target - before * plan.right_pitch, plan.right_pitch
 
@@ -103,7 +102,7 @@ def _multiply_block(
         return
     notes = worker.notes
     is_kept = notes[_LEFT_SOURCE] == source and notes[_LEFT_BEGIN] <= top and bottom <= notes[_LEFT_END]
-    if choice.keeps_left and not is_kept:
+    if plan.keeps_left and not is_kept:
         notes[_LEFT_SOURCE], notes[_LEFT_BEGIN], notes[_LEFT_END] = source, top, bottom
     index = begin
     while index < end:
@@ -115,7 +114,7 @@ def _multiply_block(
         while row < bottom:
             stop = min(row + choice.chunk_rows, bottom)
             if choice.pack_left:
-                place = index * plan.block_rows + row - notes[_LEFT_BEGIN] if choice.keeps_left else 0
+                place = index * plan.block_rows + row - notes[_LEFT_BEGIN] if plan.keeps_left else 0
                 target, pitch = worker.arena + _LEFT_START + place * plan.left_pitch, plan.left_pitch
                 if not is_kept:
                     rows = start + row * left.steps[1]
@@ -134,15 +133,16 @@ def _multiply_block(
 def _compute_units(worker: Worker, begin: int, end: int) -> None:
     plan, block = view(Plan, worker.job.plan), on_stack(Block)
     call, choice = plan.call, plan.choice
-    is_one_per_matrix = plan.job.units == plan.matrices and not plan.needs_arena
+    is_one_per_matrix = plan.units_per_block * plan.column_blocks * plan.row_blocks == 1 and not plan.needs_arena
     while begin < end and keep_going(worker):
         block_index = quotient(begin, plan.units_per_block)
         unit = begin - block_index * plan.units_per_block
         count = min(end - begin, plan.units_per_block - unit)
         row_index = quotient(block_index, plan.column_blocks)
         layer = quotient(row_index, plan.row_blocks)
-        first = (block_index - row_index * plan.column_blocks) * plan.block_columns
-        last = min(first + plan.block_columns, plan.columns)
+        tiles = (block_index - row_index * plan.column_blocks) * plan.column_tiles
+        first = quotient(tiles, plan.column_blocks) * choice.tile_columns
+        last = min(quotient(tiles + plan.column_tiles, plan.column_blocks) * choice.tile_columns, plan.columns)
         block_top = (row_index - layer * plan.row_blocks) * plan.block_rows
         bottom = min(block_top + min((unit + count) * plan.unit_rows, plan.block_rows), plan.rows)
         if choice.mirror:
@@ -193,7 +193,7 @@ def _mirror(plan: Plan) -> None:
 @native
 def _run_plan(plan: Plan) -> int:
     job = plan.job
-    is_short = job.duration < 2 * SHARE_WORTH_A_THREAD and plan.call.ndim == 3
+    is_short = job.duration < WORTH_TWO_THREADS and plan.call.ndim == 3
     if is_short and not (plan.needs_arena or plan.choice.mirror or plan.call.rehearsal):
         block = on_stack(Block)
         _start_block(block, plan, 0)

@@ -9,6 +9,7 @@ from .primitives import atomic_load, atomic_replace, atomic_swap, call_pointer, 
 from .records import FIELDS, Record, Ref, record
 
 SIGNAL_INTERVAL = 60_000_000  # all times are in nanoseconds
+_SHORT_JOB = 4_000_000  # its threads start with equal shares, which a repeated call finds still in their caches
 
 
 @record
@@ -39,7 +40,7 @@ class Worker(Record):
     arena: int
     python_thread: int
     next_signal_check: int
-    notes: Annotated[list[int], 4]
+    notes: Annotated[list[int], 5]
 
 
 @record
@@ -61,7 +62,7 @@ def now() -> int:
 def join(worker: Worker, job: Job, arena: int) -> None:
     worker.job, worker.arena = job, arena
     worker.python_thread = worker.next_signal_check = 0
-    worker.notes[0] = worker.notes[1] = worker.notes[2] = worker.notes[3] = 0
+    worker.notes[0] = worker.notes[1] = worker.notes[2] = worker.notes[3] = worker.notes[4] = 0
 
 
 @native
@@ -90,7 +91,7 @@ def claim_and_work(worker: Worker) -> int:
         if begin >= job.units:
             break
         share = quotient(job.units - begin, job.threads)
-        end = begin + max(share if job.duration < 200_000 else share >> 1, job.grain)
+        end = begin + max(share if job.duration < _SHORT_JOB else share >> 1, job.grain)
         if quotient(end, job.stretch) * job.stretch > begin:
             end = quotient(end, job.stretch) * job.stretch
         if job.units - end < job.grain >> 1:

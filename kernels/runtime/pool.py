@@ -20,6 +20,7 @@ from .primitives import (
     atomic_load,
     atomic_replace,
     atomic_swap,
+    bit_length,
     call_pointer,
     on_stack,
     pause,
@@ -32,7 +33,9 @@ from .records import FIELDS, Record, immortal, record
 from .scratch import new_arena
 
 MAX_THREADS = 256
-SHARE_WORTH_A_THREAD = 2_000  # nanoseconds, as are the times below
+SHARE_WORTH_A_CLAIM = 1_500  # nanoseconds, as are the times below
+_COST_OF_A_THREAD = 600
+WORTH_TWO_THREADS = 4 * _COST_OF_A_THREAD
 _WORTH_WAKING = 80_000
 _WORTH_RELEASING_GIL = 20_000
 _SPIN = 300_000
@@ -221,12 +224,13 @@ def compile_pool() -> None:
 @native
 def threads_for(call: Call, duration: int) -> int:
     """How many threads pay for work of this length; 0 if Python raised."""
-    if duration < 2 * SHARE_WORTH_A_THREAD:
+    if duration < WORTH_TWO_THREADS:
         return 1
     if not (call.holds_gil or c_api.own_thread_state()):  # a worker of `prange`, whose team has the cores
         return 1
     limit = call.threads or settings().threads or get_num_threads()
-    return min(limit, MAX_THREADS, quotient(duration, SHARE_WORTH_A_THREAD))
+    square_root = 1 << (bit_length(quotient(duration, _COST_OF_A_THREAD)) - 1 >> 1)  # where one more would cost more
+    return min(limit, MAX_THREADS, square_root)
 
 
 @native

@@ -22,45 +22,71 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _split_exponential(x: Value) -> tuple[Value, Value]:
-    """`n` and `p` with exp(x) = 2 ** n * (1 + p)."""
-    isa, is_single = x.code.isa, x.element == F32
-    limit = 110 if is_single else 760  # beyond this the result is zero or infinite anyway
-    x = x.at_least(-limit).at_most(limit)
+def _fit(points: np.ndarray, values: np.ndarray, degree: int) -> list[float]:
+    return np.polynomial.Chebyshev.fit(points, values, degree).convert(kind=np.polynomial.Polynomial).coef.tolist()
+
+
+def _nodes(low: float, high: float) -> np.ndarray:
+    """Chebyshev's, at which a least-squares fit is close to the best uniform one."""
+    return low + (high - low) * (np.cos(np.linspace(0, np.pi, 400)) + 1) / 2
+
+
+@cache
+def _expm1_series(element: Element) -> list[float]:
+    """A polynomial for (exp(r) - 1) / r, where |r| <= log(2) / 2."""
+    if element != F32:
+        return [1 / math.factorial(power) for power in range(1, 14)]
+    r = _nodes(-0.35, 0.35)
+    return _fit(r, np.expm1(r) / r, 5)
+
+
+def _limit(x: Value) -> int:
+    """Beyond this the exponential is zero or infinite anyway."""
+    return 110 if x.element == F32 else 760
+
+
+def _reduced(x: Value) -> tuple[Value, Value]:
+    """`n` and `r` with x = n * log(2) + r."""
+    isa, x = x.code.isa, x.at_least(-_limit(x))
     n = isa.round(x * (1 / math.log(2)))
-    r = isa.multiply_add(n, -_LOG_2_LOW, isa.multiply_add(n, -_LOG_2_HIGH, x))
-    series = [1 / math.factorial(power) for power in range(1, 8 if is_single else 14)]
-    return n, polynomial(r, series) * r
+    return n, isa.multiply_add(n, -_LOG_2_LOW, isa.multiply_add(n, -_LOG_2_HIGH, x))
+
+
+def exp_of_negative(x: Value) -> Value:
+    """exp(x) where x cannot be large."""
+    n, r = _reduced(x)
+    return x.code.isa.times_power_of_two(polynomial(r, [1, *_expm1_series(x.element)]), n)
 
 
 def exp(x: Value) -> Value:
-    n, p = _split_exponential(x)
-    return x.code.isa.times_power_of_two(p + 1, n)
+    return exp_of_negative(x.at_most(_limit(x)))
 
 
 def expm1(x: Value) -> Value:
     """exp(x) - 1 for x <= 0, accurate near zero."""
-    n, p = _split_exponential(x)
+    n, r = _reduced(x)
     power = x.code.isa.times_power_of_two(x.like(1), n)
-    return x.code.isa.multiply_add(power, p, power - 1)
+    return x.code.isa.multiply_add(power, polynomial(r, _expm1_series(x.element)) * r, power - 1)
 
 
 @cache
-def _tail_fit(element: Element) -> tuple[float, list[float]]:
-    """The range to cover, and a polynomial in u = (a - knee) / (a + knee) for (a + knee) * Q(a) * exp(a * a / 2)."""
-    reach, degree = (15.0, 9) if element == F32 else (37.0, 24)
-    top = (reach - _TAIL_KNEE) / (reach + _TAIL_KNEE)
-    nodes = (np.cos(np.linspace(0, np.pi, 400)) + 1) / 2 * (top + 1) - 1
+def _tail_fit(element: Element) -> list[float]:
+    """A polynomial in u = (a - knee) / (a + knee) for (a + knee) * Q(a) * exp(a * a / 2)."""
+    reach, degree = (13.5, 8) if element == F32 else (37.0, 24)
+    nodes = _nodes(-1, (reach - _TAIL_KNEE) / (reach + _TAIL_KNEE))
     z = (_TAIL_KNEE * (1 + nodes) / (1 - nodes) / math.sqrt(2)).astype(np.float32).astype(float)  # exact squares
     a = z * math.sqrt(2)
     values = (a + _TAIL_KNEE) * [math.erfc(point) * math.exp(point * point) / 2 for point in z]
-    fit = np.polynomial.Chebyshev.fit((a - _TAIL_KNEE) / (a + _TAIL_KNEE), values, degree)
-    return reach, [float(term) for term in fit.convert(kind=np.polynomial.Polynomial).coef]
+    return _fit((a - _TAIL_KNEE) / (a + _TAIL_KNEE), values, degree)
 
 
-def normal_tail(a: Value) -> Value:
-    """Q(a), the chance that a standard normal variable exceeds `a`, for a >= 0."""
-    reach, coefficients = _tail_fit(a.element)
-    within = a.at_most(reach)
-    inverse = 1 / (within + _TAIL_KNEE)
-    return polynomial((within - _TAIL_KNEE) * inverse, coefficients) * inverse * exp(a * a * -0.5)
+def times_normal_tail(a: Value) -> Value:
+    """a * Q(a) for a >= 0, where Q(a) is the chance that a standard normal variable exceeds a."""
+    isa, a = a.code.isa, a.at_most(math.sqrt(2 * _limit(a)))
+    inverse = 1 / (a + _TAIL_KNEE)
+    ratio = polynomial(isa.multiply_add(inverse, -2 * _TAIL_KNEE, 1), _tail_fit(a.element))
+    # The square is already rounded, so an exact reduction of the exponent would gain nothing.
+    exponent = a * (a * (-0.5 / math.log(2)))
+    whole = isa.round(exponent)
+    series = [term * math.log(2) ** power for power, term in enumerate([1, *_expm1_series(a.element)])]
+    return isa.times_power_of_two(polynomial(exponent - whole, series), whole) * (ratio * (inverse * a))

@@ -53,28 +53,32 @@ def _address(routine: Routine) -> int:
 
 
 class Fields:
-    """A shared record as emitted code sees it. Reading a field emits its load."""
+    """A shared record as emitted code sees it. Each field that is used is loaded once, as the function starts."""
 
     def __init__(self, holds: Any, address: Value) -> None:
         self._holds, self._address = holds, address
+        self._known: dict[int, Any] = {}
 
     @classmethod
     def at(cls, holds: Any, word: Value) -> Any:
-        return cls(holds, word.code.address(word))
+        with word.code.builder.goto_entry_block():
+            return cls(holds, word.code.address(word))
 
-    def _read(self, holds: Any, place: Value, in_place: bool) -> Any:
-        if in_place:
-            return Fields(holds, place)
-        word = memory.load(place, I64)
-        return word if holds is int else Fields.at(holds, word)
+    def _read(self, holds: Any, offset: int, in_place: bool) -> Any:
+        if offset not in self._known:
+            with self._address.code.builder.goto_entry_block():
+                place = self._address + offset
+                word = place if in_place else memory.load(place, I64)
+            self._known[offset] = Fields(holds, place) if in_place else word if holds is int else Fields.at(holds, word)
+        return self._known[offset]
 
     def place_of(self, name: str) -> Value:
         return self._address + FIELDS[self._holds][name].offset
 
     def __getattr__(self, name: str) -> Any:
         field = FIELDS[self._holds][name]
-        return self._read(field.holds, self.place_of(name), field.in_place)
+        return self._read(field.holds, field.offset, field.in_place)
 
     def __getitem__(self, index: int) -> Any:
         (item,) = self._holds.__args__
-        return self._read(item, self._address + index * size_of(item), item is not int)
+        return self._read(item, index * size_of(item), item is not int)

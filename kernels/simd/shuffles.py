@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from operator import add
 
+from ..runtime.elements import integer
+from .convert import convert
 from .value import Value
 
 Combine = Callable[[Value, Value], Value]
@@ -25,9 +27,18 @@ def resized(vector: Value, lanes: int) -> Value:
 
 
 def interleave(vectors: Sequence[Value]) -> Value:
-    """The first lane of each, then the second of each, and so on."""
-    lanes = vectors[0].lanes
-    return concatenate(vectors).shuffle([lane + lanes * at for lane in range(lanes) for at in range(len(vectors))])
+    """The first lane of each, then the second of each, and so on. Together they are at most 64 bits wide.
+
+    Widening and shifting is quick on every instruction set, while LLVM's byte shuffles often are not.
+    """
+    if len(vectors) == 1:
+        return vectors[0]
+    element = vectors[0].element
+    narrow, word = (integer(count * element.size, signed=False) for count in (1, len(vectors)))
+    words = convert(vectors[0].view(narrow), word)
+    for index, vector in enumerate(vectors[1:], 1):
+        words |= convert(vector.view(narrow), word) << index * element.bits
+    return words.view(element)
 
 
 def _exchange(first: Value, second: Value, span: int) -> tuple[Value, Value]:

@@ -1,6 +1,6 @@
 """What the driver hands to a microkernel, and the walk over tiles that every form of product shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from ....hwinfo import CpuFeatures
@@ -8,11 +8,12 @@ from ...registry import Arithmetic
 from ...runtime.call import SLOTS, Call
 from ...runtime.elements import Element
 from ...runtime.records import Record, Ref, record
-from ...simd.code import Code
+from ...simd.code import Code, Index
 from ...simd.routine import Fields, Routine
 from ...simd.value import Value
 from ...subgroup.tile import Tile, Window
 from .epilogue import Epilogue, Site
+from .prefetch import next_matrices
 
 ROW_HEADER = 64  # bytes before each packed row; they also keep the rows from all falling in one cache set
 ROW_SUM, ROW_ZERO, ROW_SCALE = -4, -8, -12
@@ -55,6 +56,7 @@ class Microkernel(Routine):
     """Computes tiles of `rows` by `vectors` of `lanes`. If `masked`, a row's last vector runs past the result's edge.
 
     Each depth block is summed from zero and then added to the total, which keeps the rounding error small.
+    A `known_depth` is short, and lets the loop along it be unrolled whole.
     """
 
     features: CpuFeatures
@@ -67,6 +69,8 @@ class Microkernel(Routine):
     masked: bool
     accumulates: bool
     upper_only: bool
+    known_depth: int | None
+    prefetches_stack: bool
 
     @property
     def target(self) -> CpuFeatures:
@@ -80,16 +84,25 @@ class Microkernel(Routine):
     def columns(self) -> int:
         return self.vectors * self.lanes
 
+    def depth(self, block: Any) -> Index:
+        return block.depth if self.known_depth is None else self.known_depth
+
+    def live_lanes(self, code: Code, block: Any) -> Value | None:
+        """How many lanes of a row's last vector exist, unless all do."""
+        return block.column_end - block.column_begin - (self.columns - self.lanes) if self.masked else None
+
     def product(self, block: Any, site: Site, left: Value, right: Value) -> Tile:
         """One tile's sums over the block's depth. `left` is the address of its first row."""
         raise NotImplementedError
 
     def emit(self, code: Code, *words: Value) -> None:
         block = Fields.at(Block, words[0])
-        live = block.column_end - block.column_begin - (self.columns - self.lanes) if self.masked else None
+        live = self.live_lanes(code, block)
         with code.loop(0, block.matrices) as matrix, code.loop(block.row_begin, block.row_end, self.rows) as row:
             left = code.address(block.left) + matrix * block.left_gap + row * block.left_stride
             right = code.address(block.right) + matrix * block.right_gap
+            if self.prefetches_stack:
+                next_matrices(block, matrix, row, self.rows)
             first = block.column_begin
             if self.upper_only:  # skip the tiles left of the diagonal
                 first += (row - first).at_least(0) // self.columns * self.columns
@@ -103,9 +116,10 @@ class Microkernel(Routine):
             return
         code, total = sums.code, sums.element
         start = code.address(block.partial) + site.row * block.partial_stride + site.column * total.size
+        partial = Window(start, total, block.partial_stride, live=site.live if self.columns % self.lanes else None)
 
         def add_earlier(index: Value, state: list[Value]) -> list[Value]:
-            window = Window(start + index * block.partial_gap, total, block.partial_stride)
+            window = replace(partial, address=start + index * block.partial_gap)
             return (
                 sums.holding(state).map(Value.__add__, window.load(self.rows, self.vectors, self.lanes, total)).values
             )
@@ -114,5 +128,5 @@ class Microkernel(Routine):
         code.branch(
             block.finish.differs(0),
             lambda: self.epilogue.finish(site, sums),
-            lambda: Window(start, total, block.partial_stride).store(sums),
+            lambda: partial.store(sums),
         )

@@ -10,7 +10,7 @@ from ...activation.functions import BUILTINS
 from ...activation.user_function import UserFunction
 from ...runtime import call as slots
 from ...runtime.call import ALPHA, BETA, BIAS, OUT, OUT_ZERO, PARAMETER, RESIDUAL, UPPER
-from ...runtime.elements import I32, I64, U64, Element
+from ...runtime.elements import F32, I32, I64, U64, Element
 from ...simd import memory
 from ...simd.convert import convert
 from ...simd.value import MASK, Value, ir_type
@@ -126,13 +126,14 @@ class Epilogue:
         return tile.map(BUILTINS[self.activation].apply, *parameters)
 
     def _requantized(self, site: Site, tile: Tile, result: Element) -> Tile:
-        def whole(x: Value) -> Value:
-            return convert(x.code.isa.round(x.equals(x).select(x.at_least(-512).at_most(512), 0)), I32)
+        def to_byte(x: Value, zero: Value) -> Value:
+            low, high = (convert(limit - zero, F32) for limit in result.limits)
+            within = (x > low).select(x, low)  # NaN has no level of its own, and takes the lowest
+            # The addition rounds to nearest-even, and leaves the whole number in the low bits.
+            return ((within < high).select(within, high) + 1.5 * 2**23).view(I32) + zero
 
-        tile = tile.map(whole)
-        if zero := self.access(OUT_ZERO):
-            tile = tile.map(Value.__add__, site.load(zero, I32))
-        return tile.map(lambda x: x.at_least(result.limits[0]).at_most(result.limits[1]))
+        zero = self.access(OUT_ZERO)
+        return tile.map(to_byte, site.load(zero, I32) if zero else tile.map(lambda x: x.view(I32).like(0)))
 
 
 class _Faults:

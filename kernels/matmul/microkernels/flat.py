@@ -33,15 +33,22 @@ class FlatKernel(Microkernel):
     """An item is a matrix of the stack, or if `by_rows` one row of a tall matrix. Results are contiguous."""
 
     right: Element
-    depth: int
     left_order: Dense
     right_order: Dense
     by_rows: bool
 
+    @property
+    def _depth(self) -> int:
+        assert self.known_depth
+        return self.known_depth
+
     def emit(self, code: Code, *words: Value) -> None:
         block = Fields.at(Block, words[0])
         largest = max(self.rows * self.lanes, self.left_order.item, self.right_order.item)
-        together = max(1, code.lanes(self.arithmetic.accumulator) // largest)
+        width = code.lanes(self.arithmetic.accumulator)
+        together = max(1, width // largest)
+        if self.right_order.item == 0 and largest <= width:  # with one shuffle to a product, full vectors pay
+            together = max(range(1, width + 1), key=lambda items: items / -(-items * largest // width) - items / 100)
         with code.loop(0, block.matrices if self.by_rows else 1) as matrix:
             left = code.address(block.left) + matrix * block.left_gap
             right = code.address(block.right) + matrix * block.right_gap
@@ -53,7 +60,7 @@ class FlatKernel(Microkernel):
 
     def _load(self, start: Value, stored: Element, order: Dense, lines: int, item: Value, items: int) -> Value:
         code, width = start.code, start.code.lanes(self.arithmetic.accumulator)
-        size = lines * self.depth + (items - 1) * order.item
+        size = lines * self._depth + (items - 1) * order.item
         start += item * (order.item * stored.size)
         lanes = min(width, power_of_two(size))
         parts = [
@@ -73,7 +80,7 @@ class FlatKernel(Microkernel):
         for start in range(0, len(cells), lanes):
             part = (cells + cells[-1:] * missing)[start : start + lanes]
             total = code.constant(self.arithmetic.accumulator, 0, lanes)
-            for k in range(self.depth):
+            for k in range(self._depth):
                 one = lefts.shuffle([at * a.item + row * a.line + k * a.depth for at, row, _ in part])
                 other = rights.shuffle([at * b.item + column * b.line + k * b.depth for at, _, column in part])
                 total = code.isa.dot(total, one, other)

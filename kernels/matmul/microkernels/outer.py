@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...runtime.elements import F32, I32, Element, integer
+from ...runtime.elements import F32, I32, I64, Element, integer
 from ...simd import memory
 from ...simd.code import Index
 from ...simd.convert import convert
@@ -14,8 +14,7 @@ from ...subgroup.tile import Tile, Window
 from .contract import ROW_SCALE, ROW_SUM, ROW_ZERO, Microkernel
 from .epilogue import Site
 from .packing import sign_shift
-
-CACHE_LINE = 64
+from .prefetch import NO_PREFETCH, Prefetch
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,7 @@ class Shift:
 class OuterKernel(Microkernel):
     """`right` is a packed layout, or the type of a row-major operand that is read in place.
 
-    `lookahead` is how many steps ahead to prefetch the right operand, when it has to come from far. A tile that
-    is not always `within_panel` finds each vector's panel separately.
+    A tile that is not always `within_panel` finds each vector's panel separately.
     """
 
     right: PanelLayout | Element
@@ -42,19 +40,21 @@ class OuterKernel(Microkernel):
     left_is_strided: bool = False
     left_shift: Shift = Shift()
     right_shift: Shift = Shift()
-    lookahead: int = 0
+    prefetch: Prefetch = NO_PREFETCH
     unroll: int = 1
 
     def product(self, block: Any, site: Site, left: Value, right: Value) -> Tile:
         layout = self.right
         if not isinstance(layout, PanelLayout):
             places = [right + (site.column + at * self.lanes) * layout.size for at in range(self.vectors)]
-            return self._steps(block, site, left, places, block.depth)
+            return self._steps(block, site, left, places, self.depth(block))
         headers = self._columns(block, site, right, SUM_BYTES)
         places = [place + layout.header_bytes for place in self._columns(block, site, right, layout.column_bytes)]
         if layout.scale_depth:
             return self._scaled_steps(block, site, left, places, headers)
-        sums = self._steps(block, site, left, places, (block.depth + (layout.step_depth - 1)) // layout.step_depth)
+        sums = self._steps(
+            block, site, left, places, (self.depth(block) + (layout.step_depth - 1)) // layout.step_depth
+        )
         if not (self.left_shift or self.right_shift):
             return sums
         # The pass that adds slices together has no depth, and no packed operands to read.
@@ -94,7 +94,10 @@ class OuterKernel(Microkernel):
         left_step = block.left_step if self.left_is_strided else arithmetic.group * self.left.size
         rows = [left + block.left_stride * row for row in range(self.rows)]
         vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
-        zeros = Tile.filled(self.rows, self.vectors, code.constant(arithmetic.accumulator, 0, self.lanes))
+        fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
+        fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
+        zero = code.constant(arithmetic.accumulator, 0, self.lanes)
+        zeros = Tile.filled(self.rows, self.vectors << arithmetic.splits_right, zero)
 
         def group_at(offset: Value) -> Callable[[int], Value]:
             word = integer(arithmetic.group * self.left.size) if arithmetic.group > 1 else arithmetic.left
@@ -103,20 +106,29 @@ class OuterKernel(Microkernel):
         def steps(many: int) -> Callable[[Value, list[Value]], list[Value]]:
             def body(first: Value, state: list[Value]) -> list[Value]:
                 tile = zeros.holding(state)
+                fetch_left(first, many)
                 for index in (first + ahead for ahead in range(many)):
                     here = [place + index * right_step for place in places]
                     loaded = [self._load_right(site, place, place is here[-1]) for place in here]
-                    for place in here[:: max(1, CACHE_LINE // vector_bytes)] if self.lookahead else ():
-                        memory.prefetch(place + right_step * self.lookahead)
+                    fetch_right(index)
                     for part, vectors in enumerate(zip(*loaded, strict=True)):
+                        if arithmetic.splits_right:
+                            vectors = tuple(half for vector in vectors for half in (vector >> 8, vector & 255))
                         tile = tile.multiply_accumulate(group_at((index * len(loaded[0]) + part) * left_step), vectors)
                 return tile.values
 
             return body
 
-        whole = count - count % self.unroll
-        state = code.fold(0, whole, self.unroll, zeros.values, steps(self.unroll))
-        return zeros.holding(code.fold(whole, count, 1, state, steps(1)) if self.unroll > 1 else state)
+        unroll = count if isinstance(count, int) and 0 < count * self.rows * self.vectors <= 128 else self.unroll
+        whole = count - count % unroll
+        state = code.fold(0, whole, unroll, zeros.values, steps(unroll))
+        if unroll > 1 and not (isinstance(count, int) and whole == count):
+            state = code.fold(whole, count, 1, state, steps(1))
+        sums = zeros.holding(state)
+        if not arithmetic.splits_right:
+            return sums
+        wide = sums.converted(I64).rows
+        return Tile.build(self.rows, self.vectors, lambda row, at: (wide[row][2 * at] << 8) + wide[row][2 * at + 1])
 
     def _row_headers(self, block: Any, left: Value, offset: int, element: Element) -> Tile:
         window = Window(left + offset, element, block.left_stride, is_column=True)

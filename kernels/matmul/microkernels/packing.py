@@ -5,6 +5,7 @@ A line is a row of the left operand or a column of the right. A word is one line
 
 from dataclasses import dataclass
 from enum import Enum
+from itertools import product
 from typing import NamedTuple
 
 from ....hwinfo import CpuFeatures
@@ -17,6 +18,9 @@ from ...simd.routine import Routine
 from ...simd.value import Value
 from ...subgroup.panels import SUM_BYTES, PanelLayout
 from .contract import ROW_SUM
+from .prefetch import CACHE_LINE
+
+_DEPTHS_AHEAD = 8
 
 
 class Order(Enum):
@@ -48,7 +52,8 @@ def sign_shift(values: Element, wanted: Element) -> int:
 class Packer(Routine):
     """Writes `panels` if given, and otherwise rows, which are zero-filled to a whole vector unless `exact`.
 
-    If `sums` is given, each line's sum is stored too, by way of that dot product.
+    If `sums` is given, each line's sum is stored too, by way of that dot product. Fewer than 16 `most_lines` spare
+    part of each transposition.
     """
 
     arguments = len(Arguments._fields)
@@ -62,6 +67,8 @@ class Packer(Routine):
     flips: bool = False
     sums: Arithmetic | None = None
     exact: bool = False
+    most_lines: int = 16
+    prefetches: bool = False
 
     @property
     def target(self) -> CpuFeatures:
@@ -72,7 +79,7 @@ class Packer(Routine):
         return integer(self.group * self.element.size)
 
     def _lanes(self, code: Code) -> int:
-        return min(16, code.lanes(self._word), self.panels.width & -self.panels.width if self.panels else 16)
+        return min(16, code.lanes(self._word))
 
     def emit(self, code: Code, *words: Value) -> None:
         block = Arguments(*words)._replace(source=code.address(words[0]), target=code.address(words[5]))
@@ -95,7 +102,7 @@ class Packer(Routine):
     def _along(self, block: Arguments, line: Value, k: Value, lanes: int, is_edge: bool) -> Value:
         """`lanes` words of one line."""
         step = block.depth_stride if self.order == Order.NEITHER else self.source.size
-        count = (line < block.lines).select(block.depth - k, 0) if is_edge else None
+        count = block.depth - k if is_edge else None
         place = block.source + line * block.line_stride + k * step
         return self._load(place, lanes * self.group, count, block.depth_stride).view(self._word)
 
@@ -104,8 +111,10 @@ class Packer(Routine):
         start = block.source + line * (block.line_stride if self.order == Order.NEITHER else self.source.size)
         parts = []
         for depth in (k + at for at in range(self.group)):
-            count = (depth < block.depth).select(block.lines - line, 0) if is_edge else None
-            parts.append(self._load(start + depth * block.depth_stride, lanes, count, block.line_stride))
+            count = block.lines - line if is_edge else None
+            place = start + (depth.at_most(block.depth - 1) if is_edge else depth) * block.depth_stride
+            part = self._load(place, lanes, count, block.line_stride)
+            parts.append((depth < block.depth).select(part, part.like(0)) if is_edge else part)
         return shuffles.interleave(parts).view(self._word)
 
     def _place(self, block: Arguments, line: Value, k: Index) -> Value:
@@ -125,48 +134,51 @@ class Packer(Routine):
                     memory.store(self._place(block, line, k), self._along(block, line, k, lanes, is_edge))
 
     def _straight_to_panels(self, code: Code, block: Arguments, panels: PanelLayout) -> None:
+        lanes, size = self._lanes(code), self.source.size
         whole = block.lines - block.lines % panels.width
         with code.loop(0, block.depth, self.group) as k:
             plain = (k + self.group <= block.depth).select(whole, 0)
-            for begin, end, is_edge in ((0, plain, False), (plain, block.lines, True)):
-                with code.loop(begin, end, panels.width) as line:
-                    memory.store(self._place(block, line, k), self._across(block, line, k, panels.width, is_edge))
+            with code.loop(0, plain, panels.width) as line:
+                start, ahead = self._place(block, line, k), block.source + line * size
+                for depth, offset in product(range(self.group), range(0, panels.width * size, CACHE_LINE)):
+                    if self.prefetches:
+                        memory.prefetch(ahead + (k + (depth + _DEPTHS_AHEAD)) * block.depth_stride + offset)
+                for at in range(0, panels.width, lanes):
+                    memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False))
+            with code.loop(plain, block.lines, lanes) as line:
+                memory.store(self._place(block, line, k), self._across(block, line, k, lanes, True))
 
     def _transposing(self, code: Code, block: Arguments) -> None:
+        """In squares. An edge square is stored whole, so the target needs room for it, unless `exact`."""
         lanes = self._lanes(code)
-        step, size = lanes * self.group, lanes * self._word.size
-        staged = code.stack(lanes * size)
+        step, lines = lanes * self.group, min(lanes, self.most_lines)
         padded = block.depth if self.panels or self.exact else block.depth + (-block.depth & 3)
 
-        def load(line: Value, k: Value, at: Index, is_edge: bool) -> Value:
-            if self.panels:
-                return self._along(block, line + at, k, lanes, is_edge)
-            return self._across(block, line, k + at * self.group, lanes, is_edge)
-
-        def place(line: Value, k: Value, at: Index) -> Value:
-            return self._place(block, line, k + at * self.group) if self.panels else self._place(block, line + at, k)
-
-        def interior(line: Value, k: Value) -> None:
-            for at, words in enumerate(shuffles.transpose([load(line, k, at, False) for at in range(lanes)])):
-                memory.store(place(line, k, at), words)
-
-        def edge(line: Value, k: Value) -> None:
-            with code.loop(0, lanes) as at:
-                memory.store(staged + at * size, load(line, k, at, True))
-            square = [memory.load(staged + index * size, self._word, lanes) for index in range(lanes)]
-            for index, words in enumerate(shuffles.transpose(square)):
-                memory.store(staged + index * size, words)
-            count = (block.depth - k + (self.group - 1)) // self.group if self.panels else block.lines - line
-            with code.loop(0, count.at_most(lanes)) as at:
-                words = memory.load(staged + at * size, self._word, lanes)
-                memory.store(place(line, k, at), words, block.depth - k if self.exact else None)
+        def square(line: Value, k: Value, is_edge: bool) -> None:
+            if self.panels:  # lines past the edge repeat the last; their sums are never used
+                indices = [(line + at).at_most(block.lines - 1) if is_edge else line + at for at in range(lines)]
+                loaded = [self._along(block, index, k, lanes, is_edge) for index in indices]
+                loaded += loaded[-1:] * (lanes - lines)
+            else:
+                loaded = [self._across(block, line, k + at * self.group, lanes, is_edge) for at in range(lanes)]
+            for at, words in enumerate(shuffles.transpose(loaded)):
+                if self.panels:
+                    memory.store(self._place(block, line, k + at * self.group), words)
+                elif at < lines:
+                    count = (line + at < block.lines).select(block.depth - k, 0) if self.exact and is_edge else None
+                    memory.store(self._place(block, line + at, k), words, count)
 
         # The inner loop follows the source, which is what comes from far.
         ranges = [(0, block.lines, lanes), (0, padded, step)]
         with code.loop(*ranges[not self.panels]) as outer, code.loop(*ranges[bool(self.panels)]) as inner:
             line, k = (outer, inner) if self.panels else (inner, outer)
+            for at in range(lanes) if self.prefetches and self.panels else ():
+                memory.prefetch(block.source + (line + lanes + at) * block.line_stride + k * self.source.size)
             is_whole = (line + lanes <= block.lines) & (k + step <= block.depth)
-            code.branch(is_whole, lambda: interior(line, k), lambda: edge(line, k))
+            if lines < lanes:
+                square(line, k, True)
+            else:
+                code.branch(is_whole, lambda: square(line, k, False), lambda: square(line, k, True))
 
     def _sum_panels(self, code: Code, block: Arguments, arithmetic: Arithmetic) -> None:
         assert self.panels

@@ -51,7 +51,7 @@ class Choice(Record):
     row_limit: int
     chunk_rows: int
     slices: int
-    keeps_left: int
+    may_keep_left: int
     pack_left: int
     pack_right: int
     mirror: int
@@ -93,7 +93,10 @@ def assembly_for(recipe: Recipe, facts: Facts) -> Assembly:
     preference = tuned.preference_for(strategy)
     if preference:
         strategy = replace(strategy, variant=preference.variant)
-    return Assembly(strategy, blocking_for(strategy, hwinfo.core_caches(), preference.columns if preference else 0))
+    return Assembly(
+        strategy,
+        blocking_for(strategy, hwinfo.core_caches(), hwinfo.cache_params(), preference.columns if preference else 0),
+    )
 
 
 @question
@@ -115,7 +118,7 @@ def choice_for(types: int, sizes: int, layouts: int) -> int:
         row_limit=blocking.rows,
         chunk_rows=blocking.chunk_rows,
         slices=blocking.slices,
-        keeps_left=blocking.keeps_left,
+        may_keep_left=blocking.may_keep_left,
         pack_left=pack_left,
         pack_right=pack_right,
         mirror=mirror,

@@ -12,10 +12,11 @@ from ..microkernels.flat import Dense, FlatKernel, power_of_two
 from ..microkernels.inner import InnerKernel
 from ..microkernels.outer import OuterKernel, Shift
 from ..microkernels.packing import Order, Packer
+from ..microkernels.prefetch import Prefetch
 from ..microkernels.row_quantizer import RowQuantizer
 from .blocking import Blocking
 from .facts import SHARED_LEFT, SHARED_RIGHT, TINY
-from .strategy import Form, Side, Strategy
+from .strategy import FITS_L2, Form, Side, Strategy
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Assembly:
             arithmetic.left if side is strategy.left else arithmetic.right,
             arithmetic.group,
             self.panels if straight == Order.LINES else None,
+            most_lines=min(16, power_of_two(side.lines)),
+            prefetches=side.bytes(strategy.facts.depth) > 2 * FITS_L2,
             flips=bool(shift.constant),
             sums=arithmetic if other_shift else None,
         )
@@ -94,7 +97,7 @@ class Assembly:
         """Copies a symmetric result's upper part to its lower."""
         bits = integer(self.strategy.recipe.result.size)
         packer = Packer(self.strategy.variant.features, bits, Order.LINES, bits, 1, exact=True)
-        return packer if self.blocking.upper_only else None
+        return packer if self.strategy.upper_only else None
 
     def _dense(self, side: Side, lines: int, is_shared: bool) -> Dense:
         depth = self.strategy.facts.depth
@@ -108,23 +111,36 @@ class Assembly:
         right = arithmetic.right if strategy.packs_right else strategy.right.element
         lanes = {Form.OUTER: strategy.lanes, Form.INNER: power_of_two(columns), Form.FLAT: columns}[strategy.form]
         accumulates = facts.depth > self.blocking.depth
+        is_repeated = facts.matrices * facts.rows * facts.columns >= 4096  # enough to pay for a kernel of its own
+        known_depth = facts.depth if facts.depth <= 16 and (is_repeated or strategy.form == Form.FLAT) else None
         common = (
             *(strategy.variant.features, arithmetic, self.epilogue, left),
-            *(rows, -(-columns // lanes), lanes, columns % lanes != 0, accumulates, self.blocking.upper_only),
+            *(
+                rows,
+                -(-columns // lanes),
+                lanes,
+                columns % lanes != 0,
+                accumulates,
+                strategy.upper_only,
+                known_depth,
+                self.blocking.prefetches_stack,
+            ),
         )
         if strategy.form == Form.INNER:
-            return InnerKernel(*common, right, strategy.lanes, facts.depth >= 16 * strategy.lanes)
+            return InnerKernel(*common, right, strategy.lanes, columns, facts.depth >= 16 * strategy.lanes)
         if strategy.form == Form.FLAT:
             by_rows = facts.rows > TINY
             left_order = self._dense(strategy.left, rows, not by_rows and bool(facts.layouts & SHARED_LEFT))
             right_order = self._dense(strategy.right, columns, by_rows or bool(facts.layouts & SHARED_RIGHT))
-            return FlatKernel(*common, right, facts.depth, left_order, right_order, by_rows)
-        kernel = OuterKernel(
+            return FlatKernel(*common, right, left_order, right_order, by_rows)
+        stripes = -(-strategy.left.lines // strategy.tile[0]) if self.blocking.prefetches_right else 0
+        return OuterKernel(
             *common,
             self.panels or right,
             within_panel=not self.panels or self.panels.width % strategy.tile[1] == 0,
             left_is_strided=not strategy.packs_left and strategy.left.order(Order.DEPTHS, facts.depth) != Order.DEPTHS,
             left_shift=self.left_shift,
             right_shift=self.right_shift,
+            prefetch=Prefetch(self.blocking.prefetches_left, stripes, strategy.tile[0] if stripes else 0),
+            unroll=2 if facts.depth >= 128 and rows * -(-columns // lanes) >= 12 else 1,
         )
-        return kernel

@@ -6,12 +6,11 @@ sums wait in scratch memory between blocks of the depth.
 
 from typing import NamedTuple
 
-from ....hwinfo import CoreCaches
-from ...runtime.call import OUT, SLOTS
+from ....hwinfo import CoreCaches, CpuCacheParams
 from ..microkernels.contract import ROW_HEADER
 from ..microkernels.epilogue import Step
-from .facts import SYMMETRIC
-from .strategy import Form, Strategy, packed_depth_limit
+from ..microkernels.inner import CHAINS
+from .strategy import FEW_ROWS, FITS_L2, Form, Strategy, packed_depth_limit
 
 # The arena's parts, in bytes.
 RIGHT_SPACE, LEFT_SPACE, PARTIAL_SPACE = 3 << 20, 8 << 20, 10 << 20
@@ -24,7 +23,7 @@ _SLICES_SPACE = 4 << 20
 
 
 class Blocking(NamedTuple):
-    """Upper limits. The left operand is packed `chunk_rows` at a time, and kept for later columns if `keeps_left`.
+    """Upper limits. The left operand is packed `chunk_rows` at a time, and kept for later columns if `may_keep_left`.
 
     With several `slices`, parts of the depth are summed apart and then added. That gives threads work when the
     result is small, and keeps long sums accurate.
@@ -34,17 +33,18 @@ class Blocking(NamedTuple):
     columns: int
     rows: int
     chunk_rows: int
-    keeps_left: bool
+    may_keep_left: bool
     slices: int
-    upper_only: bool
+    prefetches_left: bool
+    prefetches_right: bool
+    prefetches_stack: bool
 
 
 def streams_right(strategy: Strategy) -> bool:
     """Whether a large row-major right operand is read in place, a few rows at a time."""
     right = strategy.right
     is_in_place = strategy.form == Form.OUTER and not (strategy.packs_right or strategy.recipe.layout)
-    is_wide = right.lines * right.element.size > 512
-    return is_in_place and is_wide and right.lines * strategy.facts.depth * right.element.size > 64 << 10
+    return is_in_place and not right.is_narrow and right.bytes(strategy.facts.depth) > FITS_L2
 
 
 def _depth(strategy: Strategy) -> int:
@@ -52,11 +52,17 @@ def _depth(strategy: Strategy) -> int:
     if strategy.recipe.layout:
         return max(packed_depth_limit(strategy.recipe.layout.element), strategy.recipe.layout.scale_depth)
     if strategy.form == Form.INNER:
-        is_thin = min(strategy.left.lines, strategy.right.lines) == 1
-        return min(limit, (_INNER_STEPS if is_thin else _INNER_STEPS // 4) * strategy.lanes * strategy.arithmetic.group)
-    if streams_right(strategy):
-        return min(limit, _STREAMED_DEPTH)
-    if strategy.left.depth_step != Step.UNIT and not strategy.packs_left and strategy.left.lines > 64:
+        sums = strategy.left.lines * strategy.right.lines
+        steps = _INNER_STEPS * max(1, CHAINS // sums) if min(strategy.left.lines, strategy.right.lines) == 1 else 96
+        return min(limit, steps * strategy.lanes * strategy.arithmetic.group)
+    rows = strategy.left.lines
+    if streams_right(strategy):  # more rows have more partial sums to move for each block
+        deeper = 1 if rows <= 6 else 2 if rows <= 2 * FEW_ROWS else 4
+        is_crowded = strategy.right.depth_step == Step.ALIASING and 6 < rows <= FEW_ROWS
+        return min(limit, _STREAMED_DEPTH // 2 if is_crowded else _STREAMED_DEPTH * deeper)
+    if rows <= 2 and not (strategy.packs_right or strategy.recipe.exact):  # as accurate as a BLAS's vector routine
+        return min(limit, 4 * _STREAMED_DEPTH)
+    if strategy.left.depth_step != Step.UNIT and not strategy.packs_left and rows > 32:
         return min(limit, 4 * _STREAMED_DEPTH)
     return min(limit, max(_DEPTH_BLOCK_BYTES // strategy.arithmetic.left.size, 384))
 
@@ -77,19 +83,34 @@ def _multiple(count: int, unit: int) -> int:
     return max(unit, count // unit * unit)
 
 
-def blocking_for(strategy: Strategy, caches: CoreCaches, columns: int = 0) -> Blocking:
+def blocking_for(strategy: Strategy, caches: CoreCaches, sizes: CpuCacheParams, columns: int = 0) -> Blocking:
     """`columns` overrides the width of a block, within what the arena holds."""
     facts, arithmetic, (height, width) = strategy.facts, strategy.arithmetic, strategy.tile
-    layout, request = strategy.recipe.layout, strategy.recipe.request
+    layout = strategy.recipe.layout
     limit = _depth(strategy)
     depth = max(1, min(limit, facts.depth))
     right_size = layout.element.size if layout else arithmetic.right.size
-    column_bytes = depth * right_size + (ROW_HEADER * 2 if strategy.form == Form.INNER else 16)
+    column_bytes = (depth + 63) // 64 * 64 * right_size + (ROW_HEADER * 2 if strategy.form == Form.INNER else 16)
+    lines, right_bytes = strategy.left.lines, facts.depth * strategy.right.lines * right_size
+    is_outer, last_level = strategy.form == Form.OUTER, sizes.last_level_cache_size
+    prefetches_right = is_outer and not strategy.packs_right and 1 < lines <= 8 * FEW_ROWS
+    prefetches_right &= right_bytes >> bool(layout and layout.nibbles) > last_level // (2 if lines <= height else 4)
+    prefetches_right &= bool(layout) or lines > height
+    prefetches_left = is_outer and not strategy.packs_left and strategy.left.depth_step == Step.UNIT
+    prefetches_left &= strategy.left.bytes(facts.depth) > last_level // 3 and depth * arithmetic.left.size >= 1024
+    prefetches_left &= strategy.right.lines >= 4 * width
+    inputs = strategy.left.bytes(facts.depth) + strategy.right.bytes(facts.depth)
+    prefetches_stack = 600 < inputs < 1 << 17 and inputs * facts.matrices > last_level * 3 // 4
+    prefetches_stack &= not (strategy.packs_left or strategy.packs_right or layout)
     if not columns:
-        columns = caches.l2_share // 2 // column_bytes
-        if streams_right(strategy):  # the sums of all rows stay in L1
-            columns = max(512, caches.l1_size // 2 // (strategy.left.lines * strategy.sums.total.size))
-    columns = _multiple(min(columns, 4096, RIGHT_SPACE // column_bytes - width), width)
+        columns = caches.l2_share * 9 // 16 // column_bytes
+        if streams_right(strategy):
+            columns = 4096 if lines <= height else min(1024, columns // 2)
+        elif layout and prefetches_right:  # one panel at a time makes the weights a single run of memory
+            columns = width
+        elif strategy.packs_right and lines <= 2 * height and strategy.right.depth_step == Step.UNIT:
+            columns = caches.l1_size * 3 // 5 // column_bytes  # used too few times to be worth a trip to L2
+    columns = _multiple(min(columns, 4096, RIGHT_SPACE // column_bytes - width - 16), width)
 
     row_bytes = depth * arithmetic.left.size + 3 * ROW_HEADER
     blocks = -(-facts.depth // limit)
@@ -97,10 +118,11 @@ def blocking_for(strategy: Strategy, caches: CoreCaches, columns: int = 0) -> Bl
     if blocks > 1:
         rows = PARTIAL_SPACE // ((min(columns, strategy.right.lines) + 128) * strategy.sums.total.size)
     slices = _slices(strategy, limit)
-    kept_rows = LEFT_SPACE // (row_bytes * max(blocks, 1))
-    keeps_left = strategy.packs_left and slices == 1 and strategy.right.lines > columns
-    keeps_left &= kept_rows >= min(strategy.left.lines, 256) + 2 * height
-    if keeps_left:
+    kept_rows = (LEFT_SPACE - 16 * row_bytes) // (row_bytes * max(blocks, 1))
+    may_keep_left = strategy.packs_left and slices == 1 and strategy.right.lines > width
+    may_keep_left &= kept_rows >= min(strategy.left.lines, 256) + 2 * height
+    may_keep_left &= strategy.right.lines > min(columns, lines)
+    if may_keep_left:
         rows = min(rows, kept_rows)
     chunk_rows = min(caches.l2_share // 8 // row_bytes, 1024)
     if strategy.packs_left and strategy.left.depth_step == Step.UNIT:
@@ -109,8 +131,15 @@ def blocking_for(strategy: Strategy, caches: CoreCaches, columns: int = 0) -> Bl
         height * 16 // (height & -height) if strategy.packs_left and strategy.left.depth_step != Step.UNIT else height
     )
 
-    is_plain = not any(request.has(slot) for slot in range(OUT + 1, SLOTS)) and strategy.form == Form.OUTER
-    is_large = facts.rows >= 2 * width and facts.depth >= 32 and facts.steps(OUT)[strategy.swapped] == Step.UNIT
-    upper_only = bool(facts.layouts & SYMMETRIC) and is_plain and is_large and not layout
     rows = _multiple(rows - height, height)
-    return Blocking(limit, columns, rows, _multiple(chunk_rows, unit), keeps_left, slices, upper_only)
+    return Blocking(
+        limit,
+        columns,
+        rows,
+        _multiple(chunk_rows, unit),
+        may_keep_left,
+        slices,
+        prefetches_left,
+        prefetches_right,
+        prefetches_stack,
+    )

@@ -88,6 +88,8 @@ def _integer_sums(recipe: Recipe, facts: Facts) -> Sums:
         limits[registry.FLOAT64] = 1 << max(53 - term_bits, 0)
     limits[registry.INT32] = _ANY_DEPTH if total == I32 else (1 << 31) - 1 >> term_bits
     if left.fits(I16) and right.fits(I16):
+        if total == I64 and right.bits > 8:
+            limits[registry.SPLIT_INT16_PAIRS] = (1 << 31) - 1 >> left.bits + 8
         limits[registry.INT16_PAIRS] = limits[registry.INT32]
     if left.byte(I8) and right.byte(I8):
         limits |= dict.fromkeys(BYTES, 1 << 14)

@@ -6,7 +6,7 @@ from ...runtime.broadcasting import count_from, swap_axes
 from ...runtime.call import DONE, LEFT, RAISED, RIGHT, Call, Packed
 from ...runtime.jobs import Job
 from ...runtime.native import native
-from ...runtime.pool import SHARE_WORTH_A_THREAD, threads_for
+from ...runtime.pool import SHARE_WORTH_A_CLAIM, threads_for
 from ...runtime.primitives import ceil_div, even_block, quotient, round_up, view
 from ...runtime.records import Record, Ref, record
 from ..microkernels.contract import ROW_HEADER
@@ -14,8 +14,7 @@ from .answers import Choice, Types, choice_for, kernel_for
 from .facts import layout_facts, size_facts
 from .ranges import scan_operands
 
-_ROWS_WORTH_PACKING_FOR = 96
-_WHOLE_MATRIX_NANOSECONDS = 20_000
+_PACKING_IN_ROWS = 12  # packing the right operand takes about as long as multiplying this many rows by it
 
 
 @record
@@ -47,6 +46,8 @@ class Plan(Record):
     is_adding_slices: int
     block_rows: int
     block_columns: int
+    column_tiles: int
+    keeps_left: int
     row_blocks: int
     column_blocks: int
     unit_rows: int
@@ -107,7 +108,29 @@ def _divide_depth(plan: Plan) -> None:
     plan.left_pitch = _row_pitch(plan.depth_block, choice.left_size)
     plan.right_pitch = _row_pitch(plan.depth_block, choice.right_size)
     if not choice.right_is_rows:
-        plan.right_pitch = choice.right_header + (plan.depth_block + 3 & -4) * choice.tile_columns * choice.right_size
+        plan.right_pitch = choice.right_header + (plan.depth_block + 63 & -64) * choice.tile_columns * choice.right_size
+
+
+@native
+def _divide_result(plan: Plan, sharers: int) -> None:
+    """Into blocks that fit the caches, and that `sharers` threads can split evenly."""
+    choice, rows = plan.choice, plan.rows
+    plan.column_tiles = ceil_div(plan.columns, choice.tile_columns)
+    row_blocks, column_blocks = ceil_div(rows, choice.row_limit), ceil_div(plan.columns, choice.column_limit)
+    if sharers > 1 and choice.pack_right:  # threads that share columns each pack them
+        by_columns = ceil_div(plan.column_tiles, sharers) * choice.tile_columns * (rows + _PACKING_IN_ROWS)
+        if by_columns < plan.columns * (ceil_div(rows, sharers) + choice.tile_rows + _PACKING_IN_ROWS):
+            column_blocks = round_up(column_blocks, sharers)
+        else:
+            row_blocks = round_up(row_blocks, sharers)
+    elif sharers > 1 and plan.columns > rows:  # each thread reads its own part of the larger operand
+        column_blocks = round_up(column_blocks, sharers)
+    plan.block_rows = round_up(ceil_div(rows, row_blocks), choice.tile_rows)
+    plan.row_blocks, plan.column_blocks = ceil_div(rows, plan.block_rows), min(column_blocks, plan.column_tiles)
+    plan.block_columns = ceil_div(plan.column_tiles, plan.column_blocks) * choice.tile_columns
+    plan.keeps_left = choice.may_keep_left and plan.column_blocks > 1
+    width = plan.columns if plan.slices > 1 else min(plan.columns, plan.block_columns)
+    plan.partial_pitch = (width + 15 & -16) * choice.total_size | 64
 
 
 @native
@@ -119,23 +142,15 @@ def divide(plan: Plan) -> int:
         job.duration = choice.picoseconds >> 10
     job.threads = threads_for(plan.call, job.duration)
     layers = plan.slices if plan.slices > 1 else plan.matrices
-    plan.block_rows = even_block(plan.rows, choice.row_limit, choice.tile_rows)
-    plan.row_blocks = ceil_div(plan.rows, plan.block_rows)
-    blocks = ceil_div(plan.columns, choice.column_limit)
-    if layers < job.threads and plan.columns > plan.rows:  # each thread then reads its own part of the larger operand
-        blocks = round_up(blocks, job.threads)
-    plan.block_columns = round_up(ceil_div(plan.columns, blocks), choice.tile_columns)
-    plan.column_blocks = ceil_div(plan.columns, plan.block_columns)
-    plan.partial_pitch = (plan.columns if plan.slices > 1 else min(plan.columns, plan.block_columns)) + 15 & -16
-    plan.partial_pitch = plan.partial_pitch * choice.total_size | 64
-    is_whole = layers >= 4 * job.threads and quotient(job.duration, layers) < _WHOLE_MATRIX_NANOSECONDS
-    plan.unit_rows = plan.block_rows if is_whole or job.threads == 1 else choice.tile_rows
+    is_shared = layers < 4 * job.threads and job.threads > 1
+    _divide_result(plan, job.threads if is_shared else 1)
+    plan.unit_rows = choice.tile_rows if is_shared else plan.block_rows
     plan.units_per_block = ceil_div(plan.block_rows, plan.unit_rows)
     job.units = plan.units_per_block * plan.column_blocks * plan.row_blocks * layers
-    job.grain, job.stretch = ceil_div(job.units, 1 + quotient(job.duration, SHARE_WORTH_A_THREAD)), 1
+    job.grain, job.stretch = ceil_div(job.units, 1 + quotient(job.duration, SHARE_WORTH_A_CLAIM)), 1
     if choice.pack_right or plan.columns > plan.rows:
         job.stretch = plan.units_per_block
-        job.grain = max(job.grain, min(plan.units_per_block, ceil_div(_ROWS_WORTH_PACKING_FOR, plan.unit_rows)))
-        job.grain = min(job.grain, ceil_div(job.units, max(job.threads, 1)))
+    if choice.pack_right:
+        job.grain = max(job.grain, min(plan.units_per_block, ceil_div(25 * _PACKING_IN_ROWS, plan.unit_rows)))
     plan.only_matrix = plan.is_adding_slices = 0
     return DONE if job.threads else RAISED

@@ -77,6 +77,8 @@ def _magnitude(call: Call, slot: int) -> int:
     lines, line_stride = (call.depth, operand.depth_step) if slot == RIGHT else (call.extents[1], operand.steps[1])
     if stride == 0 or 0 < abs(line_stride) < abs(stride):
         length, stride, lines, line_stride = lines, line_stride, length, stride
+    if line_stride == length * stride and length * lines < _ELEMENTS_AT_ONCE >> 4:
+        length, lines = length * lines, 1
     scan.found, scan.call, scan.slot = 0, call, slot
     scan.length, scan.stride = length if stride else 1, stride
     scan.lines, scan.line_stride = lines if line_stride else 1, line_stride
@@ -95,7 +97,7 @@ def scan_operands(call: Call, magnitudes: list[int]) -> int:
     """Sets `magnitudes[0]` to those of a, b and the bias, a byte each. Returns a status."""
     types = view(Types, call.recipe)
     columns, rows = call.extents[0], call.extents[1]
-    pays = columns >= 12 and (rows >= 12 or call.packed != 0) and call.depth * min(rows * columns, 1 << 15) >= 1 << 15
+    pays = columns >= 12 and (rows >= 12 or call.packed != 0) and call.depth * min(rows * columns, 1 << 14) >= 1 << 14
     for slot in range(SLOTS):
         if not types.scanned >> slot & 1 or (slot <= RIGHT and not (call.depth > 0 and (pays or types.always_scans))):
             continue

@@ -13,17 +13,18 @@ from ....hwinfo import CpuFeatures
 from ... import registry
 from ...activation.functions import BUILTINS
 from ...registry import Arithmetic, Variant
-from ...runtime.call import LEFT, LEFT_ZERO, OUT, RIGHT, RIGHT_ZERO
-from ...runtime.elements import Element
+from ...runtime.call import LEFT, LEFT_ZERO, OUT, RIGHT, RIGHT_ZERO, SLOTS
+from ...runtime.elements import I8, U8, Element
 from ..microkernels.epilogue import Step
 from ..microkernels.flat import power_of_two
 from ..microkernels.packing import Order, sign_shift
 from .exactness import BYTES, Range, Sums, sums_for
-from .facts import DENSE, TINY, Facts
+from .facts import DENSE, SYMMETRIC, TINY, Facts
 from .recipe import Recipe
 
-FEW_ROWS = 24  # up to here, packing the right operand costs more than it saves
-_SMALL_OPERAND = 40 << 10  # bytes that stay in L1 however they lie. Fixed, since it decides the order of the sums
+FEW_ROWS = 32  # up to here, packing the right operand costs more than it saves
+# Bytes. Not taken from the caches, since the strategy decides the order of the sums.
+_FITS_L1, FITS_L2 = 40 << 10, 640 << 10
 _CALL_CYCLES = 60
 _USER_FUNCTION_CYCLES = 100
 
@@ -43,6 +44,14 @@ class Side(NamedTuple):
     line_step: Step
     depth_step: Step
     values: Range
+
+    def bytes(self, depth: int) -> int:
+        return self.lines * depth * self.element.size
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether a block of its depth is small, however many lines it has."""
+        return self.bytes(1) <= 1024
 
     def order(self, preferred: Order, depth: int) -> Order:
         fits = {
@@ -86,9 +95,18 @@ class Strategy:
             return self.left.lines if self.left.lines <= TINY else 1, self.right.lines
         if self.form == Form.OUTER:
             return self.variant.row_tile, self.variant.vectors * self.lanes
-        sums = registry.vector_registers(self.variant.features) // 2
-        columns = min(power_of_two(self.right.lines), 8 if self.left.lines <= sums // 8 else 4)
-        return min(sums // columns, 8), columns
+        sums = registry.vector_registers(self.variant.features) * 5 // 8
+        widest = 8 if self.left.lines <= sums // 8 else 5 if sums >= 20 and self.right.lines % 5 == 0 else 4
+        columns = self.right.lines if self.right.lines <= min(widest + 2, 8) else widest
+        return max(1, min(sums // columns, 8 if columns <= 2 else 5 if self.left.lines == 5 else 4)), columns
+
+    @property
+    def upper_only(self) -> bool:
+        """Whether the result is symmetric, and large enough to compute half of and mirror."""
+        facts, request = self.facts, self.recipe.request
+        is_plain = not any(map(request.has, range(OUT + 1, SLOTS))) and self.form == Form.OUTER
+        is_large = facts.rows > self.tile[1] and facts.depth >= 32 and facts.steps(OUT)[self.swapped] == Step.UNIT
+        return bool(facts.layouts & SYMMETRIC) and is_plain and is_large and not self.recipe.layout
 
     def shift(self, side: Side) -> int:
         """What a side's bytes gain to get the signedness that the dot product wants."""
@@ -115,16 +133,18 @@ class Strategy:
         arithmetic, (height, width) = self.arithmetic, self.tile
         tiles = -(-rows // height) * -(-columns // width)
         vectors = rows * -(-columns // self.lanes)
-        slowness = {registry.INT32: 1.5, registry.INT64: 2.0}.get(arithmetic, 1.0)
+        slowness = {registry.INT32: 1.5, registry.INT64: 2.0, registry.SPLIT_INT16_PAIRS: 2.1}.get(arithmetic, 1.0)
         if self.form == Form.FLAT:
-            cycles = rows * columns * depth / self.variant.lanes
+            cycles = rows * columns * depth / self.variant.lanes * (0.6 if rows > TINY else 1)
         elif self.form == Form.OUTER:
             steps = -(-depth // arithmetic.group)
             cycles = slowness * steps * registry.tile_cycles(self.variant, rows, columns) + 12 * tiles + vectors
+            cycles *= (1 + width / columns) / 2 if self.upper_only else 1
         else:
             steps, height = -(-depth // (self.lanes * arithmetic.group)), min(height, rows)
-            one_step = max(slowness * height * width / 2, (height + width) * 0.8)
-            cycles = tiles * (steps * one_step + 20 + height * (2 * width + 4))
+            one_step = max(slowness * height * width / 2, (height + width) * 0.9)
+            one_step *= 1.4 if min(rows, columns) > 16 else 1  # both operands then come from L2
+            cycles = tiles * (steps * one_step + 12 + height * (1.5 * width + 1))
         if columns > 1 and self.facts.steps(OUT)[self.swapped] != Step.UNIT and self.form != Form.FLAT:
             cycles += 2.5 * rows * columns
         if activation := self.recipe.activation:
@@ -157,13 +177,20 @@ def _outer(recipe: Recipe, facts: Facts, sums: Sums, variant: Variant, left: Sid
     needs_row_work = plain.shift(left) or plain.shift(right) or recipe.request.has(RIGHT_ZERO) or recipe.is_quantized
     is_readable = _has_same_bits(left.element, arithmetic.left) and not facts.depth_remainder % step_depth
     if left.order(Order.DEPTHS, depth) != Order.DEPTHS:
-        is_small = left.lines * depth * left.element.size <= _SMALL_OPERAND and left.depth_step != Step.ALIASING
-        is_readable &= step_depth == 1 and (is_small or left.lines <= 16 or right.lines <= variant.channel_tile)
-    is_small = right.lines * depth * right.element.size <= _SMALL_OPERAND and right.depth_step != Step.ALIASING
+        is_close = left.bytes(depth) <= _FITS_L1 or (left.is_narrow and left.line_step == Step.UNIT)
+        is_readable &= step_depth == 1 and (
+            (is_close and left.depth_step != Step.ALIASING) or left.lines <= 16 or right.lines <= variant.channel_tile
+        )
     stays_in_place = arithmetic.group == 1 and right.order(Order.LINES, depth) == Order.LINES
     if right.element != arithmetic.right:  # it would be converted again for each row of tiles
         stays_in_place &= left.lines <= 2 * variant.row_tile
-    stays_in_place &= is_small or left.lines <= FEW_ROWS
+    if variant.features.avx512f:  # whole cache lines for each step, so L2 is close enough
+        is_close = right.bytes(depth) <= FITS_L2 or right.is_narrow
+        stays_in_place &= left.lines <= 4 * FEW_ROWS or (is_close and right.depth_step != Step.ALIASING)
+    else:
+        stays_in_place &= left.lines <= FEW_ROWS or (
+            right.bytes(depth) <= _FITS_L1 and right.depth_step != Step.ALIASING
+        )
     packs = bool(needs_row_work or not is_readable), not (layout or stays_in_place)
     return Strategy(recipe, facts, sums, Form.OUTER, plain.swapped, variant, left, right, *packs)
 
@@ -176,7 +203,8 @@ def _is_flat(facts: Facts, variant: Variant) -> bool:
         rows > TINY and depth > 1 and facts.steps(LEFT)[0] != Step.UNIT
     ):
         return False
-    rows = rows if rows <= TINY else 1
+    if rows > TINY:
+        return 2 * max(depth, columns) <= variant.lanes + 2
     return max(rows * depth, depth * columns, rows * columns) <= 2 * variant.lanes
 
 
@@ -200,8 +228,11 @@ def valid_ways(recipe: Recipe, facts: Facts, features: CpuFeatures) -> Iterator[
             continue
         for left, right in ((a, b),) if has_zero_points else ((a, b), (b, a)):
             yield _outer(recipe, facts, sums, registry.best_tile(rows, left.lines, right.lines), left, right)
-            if not (forced or has_zero_points or arithmetic in BYTES):
-                packs = (side.order(Order.DEPTHS, facts.depth) != Order.DEPTHS for side in (left, right))
+            if facts.layouts & SYMMETRIC:  # a narrower tile wastes less along the diagonal
+                yield from (_outer(recipe, facts, sums, row, left, right) for row in rows if row.vectors in (2, 3))
+            packs = [side.order(Order.DEPTHS, facts.depth) != Order.DEPTHS for side in (left, right)]
+            needs_other_bytes = arithmetic in BYTES and (any(packs) or not {a.element, b.element} <= {I8, U8})
+            if not (forced or has_zero_points or needs_other_bytes or arithmetic.splits_right):
                 yield Strategy(recipe, facts, sums, Form.INNER, left is b, rows[0], left, right, *packs)
         if not (forced or has_zero_points) and _is_flat(facts, rows[0]):
             yield Strategy(recipe, facts, sums, Form.FLAT, False, rows[0], a, b, False, False)
