@@ -125,8 +125,13 @@ def numba_type(holds: Any) -> Any:
 
 
 def word_pointer(builder: ir.IRBuilder, address: ir.Value, offset: ir.Value) -> ir.Value:
-    """A pointer to the word at `offset` bytes from an address."""
-    return builder.inttoptr(builder.add(address, offset), WORD.as_pointer())
+    """A pointer to the word at `offset` bytes from an address. Added as integers, any two fields might alias."""
+    start = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    return builder.bitcast(builder.gep(start, [offset]), WORD.as_pointer())
+
+
+def _moved(builder: ir.IRBuilder, address: ir.Value, offset: ir.Value) -> ir.Value:
+    return builder.ptrtoint(word_pointer(builder, address, offset), WORD)
 
 
 @numba_internals.infer_getattr
@@ -146,7 +151,7 @@ def _get_field(context: Any, builder: Any, owner: AddressType, address: Any, nam
         return address
     field = FIELDS[owner.target][name]
     if field.in_place:
-        return builder.add(address, WORD(field.offset))
+        return _moved(builder, address, WORD(field.offset))
     return builder.load(word_pointer(builder, address, WORD(field.offset)))
 
 
@@ -173,7 +178,7 @@ class _SetItem(AbstractTemplate):
 def _get_item(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     item = get_args(sig.args[0].target)[0]
     offset = builder.mul(args[1], WORD(size_of(item)))
-    return builder.load(word_pointer(builder, args[0], offset)) if item is int else builder.add(args[0], offset)
+    return builder.load(word_pointer(builder, args[0], offset)) if item is int else _moved(builder, args[0], offset)
 
 
 @lower_builtin(operator.setitem, AddressType, types.Integer, types.Integer)
