@@ -6,6 +6,7 @@ refusal's reason in a list of candidates.
 
 import inspect
 import operator
+import sys
 from functools import partial
 from typing import Any
 
@@ -21,12 +22,20 @@ from ..subgroup.operands import PackedType
 from .lowering import lower_call
 from .signatures import is_absent, result_type
 
+_LOST_KEYWORDS = (
+    ". On Python 3.11, Numba loses the keywords of a call inside `try`; move such a call into a function of its own"
+    if sys.version_info < (3, 12)
+    else ""
+)
+
 
 class OperationType(types.Function):
     """Its signatures have a type for every parameter, with none for those that were left out."""
 
     def get_call_type(self, context: Any, positional: Any, keywords: Any) -> Any:
         door = DOORS[self.templates[0].__name__]
+        if len(positional) > 2:
+            raise TypingError(f"{door.operation.name} takes its options by keyword{_LOST_KEYWORDS}")
         try:
             given = door.signature.bind(*positional, **keywords).arguments
             kinds = [given.get(name, types.none) for name in door.operation.roles]

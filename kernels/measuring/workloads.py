@@ -33,6 +33,8 @@ class Workload:
 def own_call(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Workload:
     """A checked call that may be run any number of times, since it has a copy of `out`."""
     rehearse(op, *operands, **options)
+    if len(operands) != 2:
+        raise TypeError(f'pass both operands by position, as in ("{op}", first, second)')
     if options.get("out") is not None:
         options = options | {"out": as_out(options["out"]).copy("K")}
     return Workload(op, operands, options)

@@ -1,7 +1,8 @@
 """Pictures. Each function returns a matplotlib figure, which a notebook shows and `.savefig(path)` stores."""
 
 from .rooflines import roofline
+from .sampler_reads import sampler
 from .speeds import speed
 from .tile_map import tiles
 
-__all__ = ["roofline", "speed", "tiles"]
+__all__ = ["roofline", "sampler", "speed", "tiles"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tilejit import kernels
+from tilejit import ckw, kernels
 from tilejit.kernels.measuring.comparison import compare_workload
 from tilejit.kernels.measuring.workloads import Workload, own_call, random_array
 from tilejit.kernels.tuning.results import Trial, TunedCall, Tuning
@@ -58,3 +58,9 @@ def test_the_roofline_places_a_call_by_its_work_and_traffic():
     found = compare_workload(Workload("gemm", (A, B), {}), 0)
     (ours,) = (line for line in kernels.plots.roofline(found).axes[0].lines if line.get_label() == "tilejit")
     assert ours.get_xydata().tolist() == [[1536 / (4 * (48 + 128 + 96)), 1536 / found.seconds / 1e9]]
+
+
+def test_the_sampler_picture_marks_unchecked_reads():
+    picture = kernels.plots.sampler(ckw.TensorSampler("Dim0_Dim1_Dim2", "None", "SkipLessThanZero"), (3, 2), (2, 2))
+    cells = [[text.get_text() for text in axes.texts] for axes in picture.axes]
+    assert cells == [["0", "1", "2", "3"], ["", "", "0", "1"], ["4", "5", "", ""], ["3", "!", "5", "!"]]

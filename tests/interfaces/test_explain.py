@@ -30,6 +30,11 @@ def test_a_large_product_is_blocked_packed_and_threaded_and_nothing_is_written()
     assert len(loop) < len(plan.assembly(whole=True)) / 2
 
 
+def test_the_assembly_is_of_the_sums_and_not_of_the_epilogue():
+    plan = kernels.explain("gemm", ones(48, 64), kernels.pack(ones(64, 192)), bias=ones(192), activation="gelu")
+    assert plan.assembly().count(":") == 1 and "div" not in plan.assembly() and "cmplt" not in plan.assembly()
+
+
 def test_a_small_product_runs_in_place_on_one_thread():
     plan = kernels.explain("gemm", ones(6, 8), ones(8, 16), threads=2)
     assert (plan.packs, plan.threads) == ((), 1)

@@ -212,12 +212,12 @@ def test_a_users_exception_arrives_and_a_caught_one_is_gone():
         try:
             layer(a, b)
         except Exception:
-            return gemm(a, b[:, :3], activation="tanh")[0, 0]  # a new kind of call, which has to ask Python
+            return gemm(a[:5], b[:, :3])[0, 0]  # a new kind of call, which has to ask Python
         return np.float32(99)
 
     with pytest.raises(ArithmeticError, match="too large"):
         layer(A, B)
-    assert attempt(A, B) == pytest.approx(np.tanh(A[0] @ B[:, 0]))
+    assert attempt(A, B) == A[0] @ B[:, 0]
 
 
 def test_many_threads_with_and_without_the_gil():
