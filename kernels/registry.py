@@ -17,7 +17,7 @@ MAX_TILE_ROWS, MAX_TILE_VECTORS = 16, 8
 class Arithmetic:
     """A multiply-add: each lane of `accumulator` gains the products of `group` neighbours along the depth.
 
-    If it `splits_right`, that side's high and low bytes get sums of their own, so that full-range int16 cannot overflow.
+    If it `splits_right`, that side's high and low bytes get sums of their own, so that any int16 values fit.
     """
 
     name: str

@@ -85,7 +85,7 @@ def _blocking(plan: Rehearsed, blocks: Blocks, is_tuned: bool) -> Iterator[Decis
     yield Decision("blocks", "{} x {} x {}".format(*blocks), "stored by tune" if is_tuned else reason)
     if plan.slices > 1:
         yield Decision("depth", f"{plan.slices} slices", "summed apart, so that threads can share a small result")
-    if plan.assembly.blocking.upper_only:
+    if plan.assembly.strategy.upper_only:
         yield Decision("symmetry", "upper half, mirrored", "b is the transpose of a")
 
 

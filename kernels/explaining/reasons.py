@@ -4,7 +4,7 @@ import os
 
 from ... import hwinfo
 from ..registry import Variant
-from ..runtime.pool import SHARE_WORTH_A_THREAD, get_num_threads
+from ..runtime.pool import WORTH_TWO_THREADS, get_num_threads
 from .explanation import Decision
 from .wording import duration
 
@@ -24,8 +24,8 @@ def threads_decision(threads: int, asked: int | None, nanoseconds: int) -> Decis
     work = f"about {duration(max(nanoseconds, 1) / 1e9)} of work"
     if threads >= (asked or get_num_threads()):
         reason = f"{work}; all that {'threads=' if asked else 'get_num_threads()'} allows"
-    elif nanoseconds < (threads + 1) * SHARE_WORTH_A_THREAD:
-        reason = f"{work}; a thread pays from a share of {duration(SHARE_WORTH_A_THREAD / 1e9)}"
+    elif nanoseconds < threads**2 * WORTH_TWO_THREADS:
+        reason = f"{work}; more threads pay from {duration(threads**2 * WORTH_TWO_THREADS / 1e9)}"
     else:
         reason = f"{work}, which cannot be shared out further"
     return Decision("threads", str(threads), reason)
