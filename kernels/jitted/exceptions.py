@@ -7,7 +7,6 @@ When Numba comes to make that exception for Python, the real one is raised inste
 import ctypes
 import sys
 import threading
-from typing import NoReturn
 
 from ..runtime import c_api
 from ..runtime.call import DONE, RAISED, Call
@@ -23,7 +22,7 @@ _waiting: dict[int, BaseException] = {}
 class SetAside(Exception):
     """Stands for the exception of this thread's last failed call."""
 
-    def __new__(cls) -> NoReturn:  # type: ignore[misc]
+    def __new__(cls) -> "SetAside":
         thread = threading.get_ident()
         if thread in foreign_exceptions:  # Numba is about to drop it
             error = foreign_exceptions[thread]

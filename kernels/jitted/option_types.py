@@ -25,7 +25,7 @@ from ..registry import Variant
 from ..runtime import elements
 from ..subgroup.operands import HalfArrayType
 
-_FIELDS = {PReLU: ("slope", "axis"), Clamp: ("low", "high")}
+_FIELDS: dict[type, tuple[str, str]] = {PReLU: ("slope", "axis"), Clamp: ("low", "high")}
 _REAL = (types.Integer, types.Float, types.Boolean)
 
 

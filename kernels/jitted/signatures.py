@@ -21,7 +21,7 @@ from .option_types import ActivationType, VariantType
 
 NUMBERS = (types.Integer, types.Float, types.Boolean)
 ROLES_OF_FIELDS = {"slope": PARAMETER, "axis": AXIS, "low": PARAMETER, "high": UPPER}
-_EXAMPLES = {PReLU: PReLU(0), Clamp: Clamp(0, 0)}
+_EXAMPLES: dict[type, Any] = {PReLU: PReLU(0), Clamp: Clamp(0, 0)}
 
 
 def is_absent(kind: Any) -> bool:

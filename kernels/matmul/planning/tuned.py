@@ -6,6 +6,7 @@ from .... import hwinfo
 from ....hwinfo.once import once
 from ... import registry
 from . import tuning_file
+from .facts import SYMMETRIC
 from .strategy import Form, Strategy
 from .tuning_file import Preference
 
@@ -25,11 +26,12 @@ def key_of(strategy: Strategy) -> str | None:
     """Names the kind of call, or is None if it has nothing to tune."""
     if strategy.form != Form.OUTER or strategy.recipe.variant:
         return None
-    left, right, layout = strategy.left, strategy.right, strategy.recipe.layout
+    left, right, facts, layout = strategy.left, strategy.right, strategy.facts, strategy.recipe.layout
     how = "prepacked" if layout else "packed" if strategy.packs_right else "in place"
     return (
-        f"{strategy.arithmetic.name} {strategy.variant.isa} {left.lines}x{strategy.facts.depth}x{right.lines} "
+        f"{strategy.arithmetic.name} {strategy.variant.isa} {left.lines}x{facts.depth}x{right.lines} "
         f"{left.element} {'packed' if strategy.packs_left else 'in place'} by {right.element} {how}"
+        f"{', stacked' * (facts.matrices > 1)}{', symmetric' * bool(facts.layouts & SYMMETRIC)}"
     )
 
 
