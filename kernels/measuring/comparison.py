@@ -1,6 +1,5 @@
 """`compare`: one call beside NumPy, for time and for error."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from ..explaining.wording import duration
 from ..runtime.arguments import as_array
 from ..runtime.door import DOORS
 from .in_numpy import InNumPy
-from .stopwatch import least_time
+from .stopwatch import least_time, wait_until_idle
 from .workloads import Workload, own_call
 
 _SAMPLES, _SAMPLED_PRODUCTS = 4096, 1 << 21
@@ -79,6 +78,7 @@ def _error(found: np.ndarray, exact: np.ndarray) -> float:
 
 def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
     explanation = explain(workload.op, *workload.operands, **workload.options)
+    wait_until_idle()
     fresh = own_call(workload.op, workload.operands, workload.options)  # `beta` must meet the old `out` in both
     result = as_array(fresh.run(), "the result")
     in_numpy = InNumPy(workload, result.shape, result.dtype)
@@ -87,8 +87,6 @@ def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
     places = np.random.default_rng(0).choice(result.size, count, replace=False)
     index = np.unravel_index(places, result.shape) if result.ndim else ()
 
-    # An idle BLAS pool spins for a while, and would take cores from us.
-    time.sleep(min(seconds, 0.1))
     ours = least_time(partial(DOORS[workload.op].builtin, *workload.operands, **workload.options), seconds)
     is_bare = workload.op == "gemm" and not in_numpy.terms and in_numpy.activation is None
     is_bare = is_bare and in_numpy.a.dtype == in_numpy.b.dtype == result.dtype

@@ -10,20 +10,24 @@ from threading import Barrier
 import numpy as np
 from llvmlite import ir
 
+from ... import hwinfo
 from ...hwinfo import CpuFeatures
 from ..registry import Variant, vector_registers
+from ..runtime.native import export, native
+from ..runtime.primitives import copy_bytes
 from ..simd import memory
 from ..simd.code import Code
 from ..simd.routine import Routine
 from ..simd.value import Value
-from .stopwatch import least_time
+from .stopwatch import least_time, wait_until_idle
 
 _SECONDS, _TURNS = 0.05, 50_000
 
 
 def _disguised(value: Value) -> Value:
     """The same register, but new to LLVM, which would otherwise multiply once for all the sums."""
-    register = "w" if value.code.features.neon else "v"
+    if not (register := {"x86_64": "v", "aarch64": "w"}.get(hwinfo.features().arch)):
+        return value
     function_type = ir.FunctionType(value.ir.type, [value.ir.type])
     return Value(
         value.code, value.code.builder.asm(function_type, "", f"={register},0", [value.ir], True), value.element
@@ -71,6 +75,7 @@ def _calls_per_second(calls: list[Callable[[], object]]) -> float:
         together.wait()
         return 1 / least_time(call, _SECONDS)
 
+    wait_until_idle()
     with ThreadPoolExecutor(len(calls)) as pool:
         return sum(pool.map(rate, calls))
 
@@ -85,12 +90,19 @@ def peak(variant: Variant, threads: int) -> float:
     return rate * _TURNS * routine.chains * 2 * variant.lanes * variant.arithmetic.group
 
 
+@native
+def _copy_repeatedly(target: int, source: int, size: int, repeats: int) -> None:
+    while repeats:
+        copy_bytes(target, source, size)
+        repeats -= 1
+
+
 @cache
 def copy_speed(footprint: int, threads: int) -> float:
     """Bytes read and written a second, when each thread's source and target together have this size."""
-    buffers = np.ones((threads, 2, footprint // 2), np.uint8)
-    repeats = max(1, (16 << 20) // footprint)  # in one call, so that the threads do not queue for the GIL
-    views = [
-        np.lib.stride_tricks.as_strided(pair, (2, repeats, pair.shape[1]), (pair.strides[0], 0, 1)) for pair in buffers
+    function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(export(_copy_repeatedly))
+    buffers, repeats = np.ones((threads, 2, footprint // 2), np.uint8), max(1, (64 << 20) // footprint)
+    calls = [
+        partial(function, target.ctypes.data, source.ctypes.data, source.size, repeats) for target, source in buffers
     ]
-    return _calls_per_second([partial(np.copyto, *view) for view in views]) * footprint * repeats
+    return _calls_per_second(calls) * footprint * repeats

@@ -34,7 +34,7 @@ def speed(
     axes.axhline(limit, color=LIMIT, linestyle="--", label=f"instruction peak, {limit:.0f}")
     axes.set_xscale("log", base=2)
     axes.set_xticks(sizes, map(str, sizes))
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.minorticks_off()
     picture.legend(loc="outside lower center", ncols=3, frameon=False)
     return picture

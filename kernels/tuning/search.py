@@ -5,7 +5,7 @@ from statistics import median
 
 from ..matmul.planning import tuned
 from ..matmul.planning.tuning_file import Preference
-from ..measuring.stopwatch import least_time
+from ..measuring.stopwatch import least_time, wait_until_idle
 from ..measuring.workloads import Workload
 from ..runtime.questions import forget_answers
 from .results import Trial, TunedCall
@@ -57,6 +57,7 @@ class Search:
     def run(self, on_stage: Callable[[], object]) -> tuple[TunedCall, Preference | None]:
         """Tiles first, then widths for the best tile. Also gives the winner, if it clearly beats the default."""
         prefer(self.key, None)
+        wait_until_idle()
         strategy = self.workload.rehearse().assembly.strategy
         default = Preference(strategy.variant, 0)
         trials = self._trials(self._times([Preference(tile, 0) for tile in tuned.tiles_for(strategy)], _ROUNDS))

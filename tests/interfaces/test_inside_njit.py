@@ -1,5 +1,6 @@
 """`gemm`, `qgemm` and `prelu` give inside @njit what they give from Python, bit for bit, and refuse the same things."""
 
+import _thread
 import ctypes
 import ctypes.util
 import os
@@ -230,6 +231,18 @@ def test_many_threads_with_and_without_the_gil():
     for thread in threads:
         thread.join()
     assert len(results) == 80 and all(np.array_equal(result, a @ b) for result in results)
+
+
+@pytest.mark.parametrize("nogil", [False, True])
+def test_ctrl_c_ends_a_long_product(nogil):
+    function = njit(lambda a, b: gemm(a, b), nogil=nogil)
+    endless = np.broadcast_to(np.float32(1), (96, 1 << 28))
+    assert function(endless[:, :4096], endless.T[:4096]).min() == 4096
+    kernels.explain("gemm", endless, endless.T)
+    threading.Timer(0.05, _thread.interrupt_main).start()  # which also needs the GIL to have been released
+    with pytest.raises(KeyboardInterrupt):
+        function(endless, endless.T)
+    assert function(endless[:, :4096], endless.T[:4096]).min() == 4096
 
 
 def test_inside_prange():

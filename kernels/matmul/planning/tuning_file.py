@@ -52,8 +52,8 @@ def decode(content: bytes) -> dict[str, Preference]:
     """Raises ValueError with the cause. A winner whose variant no longer exists is left out."""
     try:
         document = json.loads(content)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+    except (RecursionError, ValueError) as error:
+        raise ValueError(f"it is not readable JSON ({error})") from None
     if (version := _field(document, "version", int)) > VERSION:
         raise NewerVersionError(f"it has version {version}, and this tilejit reads up to version {VERSION}")
     variants = {variant.name: variant for variant in VARIANTS}
