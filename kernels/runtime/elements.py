@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 CODE_BITS = 5
@@ -42,7 +41,11 @@ class Element:
     @property
     def dtype(self) -> np.dtype[Any]:
         """NumPy's type, in the machine's byte order."""
-        return np.dtype(ml_dtypes.bfloat16 if self.name == "bfloat16" else self.name)
+        if self.name != "bfloat16":
+            return np.dtype(self.name)
+        import ml_dtypes  # takes longer to import than Numba and this package together
+
+        return np.dtype(ml_dtypes.bfloat16)
 
     @property
     def code(self) -> int:
@@ -85,7 +88,7 @@ def unsupported(dtype: np.dtype[Any], argument: str) -> TypeError:
 def from_dtype(dtype: Any, argument: str = "dtype") -> Element:
     """The type for anything that `np.dtype` accepts. The error for any other type names `argument`."""
     try:
-        resolved = np.dtype(dtype)
+        resolved = BF16.dtype if isinstance(dtype, str) and dtype == BF16.name else np.dtype(dtype)
     except TypeError:
         raise TypeError(f"{argument} is {dtype!r}, which is not a NumPy type; pass one such as np.float32") from None
     if resolved.name not in BY_NAME:

@@ -93,14 +93,19 @@ class Parameters(Record):
     roles: Annotated[list[int], _MAX_PARAMETERS]
 
 
+def _admit(found: Objects, element: elements.Element) -> None:
+    found.dtypes[element.code] = id(immortal(element.dtype))
+    found.dtypes[element.code + SWAPPED] = id(immortal(element.dtype.newbyteorder()))
+    found.codes[element.dtype.num] = element.code
+
+
 def _find_objects() -> Objects:
     named = None, np.ndarray, int, float, CarriesPacked, CarriesOperands, sys.intern("_compiled")
     found = Objects(*(id(immortal(value)) for value in named))
     found.known_options[:] = [id(immortal(known)) for known in _known_options.values()]
     for element in elements.ELEMENTS:
-        found.dtypes[element.code] = id(immortal(element.dtype))
-        found.dtypes[element.code + SWAPPED] = id(immortal(element.dtype.newbyteorder()))
-        found.codes[element.dtype.num] = element.code
+        if element != elements.BF16:
+            _admit(found, element)
     for letter in "ilqILQ":  # C's int, long and long long are three types of two sizes
         found.codes[np.dtype(letter).num] = elements.from_dtype(letter).code
     return found
@@ -109,7 +114,16 @@ def _find_objects() -> Objects:
 objects = shared("objects", immortal(_find_objects()))
 
 
+@in_python
+def _admit_bfloat16() -> int:
+    """Not until a program uses it, since its dtype is slow to import. Gives the dtype's address."""
+    _admit(objects(), elements.BF16)
+    return id(elements.BF16.dtype)
+
+
 def takes_type(dtype: np.dtype[Any]) -> bool:
+    if not objects().dtypes[elements.BF16.code] and dtype.type.__name__ == elements.BF16.name:
+        _admit_bfloat16()
     return 0 <= dtype.num < _TYPE_NUMBERS and bool(objects().codes[dtype.num])
 
 
@@ -200,7 +214,9 @@ def _take_all(call: Call, parameters: Parameters, arguments: list[int], count: i
 
 @native
 def _new_result(call: Call, first_argument: int) -> int:
-    dtype = objects().dtypes[call.result_code]
+    dtype = objects().dtypes[call.result_code] or _admit_bfloat16()
+    if dtype == 0:
+        return 0
     c_api.increase_references(dtype)
     if first_argument:
         return c_api.new_array_like(first_argument, c_api.KEEP_ORDER, dtype, 0)

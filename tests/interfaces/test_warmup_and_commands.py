@@ -27,7 +27,7 @@ def test_after_warmup_a_new_process_compiles_nothing_and_imports_no_tools(cache,
         "import sys, numpy as np; from tilejit import kernels\n"
         "kernels.runtime.linker._optimised = None\n"
         "a = np.ones((300, 300), np.float32); print(kernels.gemm(a, a.copy(), threads=2).min())\n"
-        "print(sorted({'matplotlib', 'tabulate', 'threadpoolctl', 'tqdm', 'tilejit.kernels.tuning'} & {*sys.modules}))"
+        "print(sorted({'matplotlib', 'ml_dtypes', 'tabulate', 'tqdm', 'tilejit.kernels.tuning'} & {*sys.modules}))"
     )
     assert python(program) == "300.0\n[]\n"
     (cache / "tuning").mkdir()
@@ -36,6 +36,16 @@ def test_after_warmup_a_new_process_compiles_nothing_and_imports_no_tools(cache,
     assert sorted(path.name for path in cache.iterdir()) == ["not ours", "tuning"]
     main(["clear"])
     assert [path.name for path in cache.iterdir()] == ["not ours"]
+
+
+@pytest.mark.parametrize(
+    "call", ['kernels.gemm(a, a, dtype="bfloat16")', 'kernels.prelu(a.astype(__import__("ml_dtypes").bfloat16), 2)']
+)
+def test_bfloat16_is_taken_up_when_first_met(call):
+    program = (
+        f"import numpy as np; from tilejit import kernels; a = np.eye(2); c = {call}; print(c.dtype, float(c[0, 0]))"
+    )
+    assert python(program) == "bfloat16 1.0\n"
 
 
 def test_warmup_says_when_the_cache_cannot_be_written(tmp_path, monkeypatch):
