@@ -34,6 +34,10 @@ class UserFunction:
             raise TypeError(f"{name} must take one real number and return one, but it returns {lowered.result}")
         return lowered
 
+    def cycles(self, element: Element) -> int:
+        """A rough cost for one vector. One that calls Python counts as long work, so that the caller frees the GIL."""
+        return 100_000 if self.lowered(element).takes_gil else 100
+
     def apply(self, tile: Tile, live: Value | None, failing_input: Value) -> tuple[Tile, Value]:
         """Run the function on the live elements, in loops that LLVM may vectorise.
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
+from numba import types
 from numba.core import compiler, compiler_lock, serialize, typed_passes, untyped_passes
 from numba.core import ir as numba_ir
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
@@ -18,6 +19,11 @@ __all__ = ["infer_getattr", "infer_global", "lower_getattr_generic", "lower_seta
 COMPILER_LOCK = compiler_lock.global_compiler_lock
 LLVM_LOCK = binding.ffi.lib._lock._lock  # llvmlite's, which any thread may hold while it frees an LLVM object
 
+# Code that names one of these cannot be copied: Numba fills in recursive calls and the Python environment of `print`
+# and `objmode` only in its own copy, and a kernel's instruction set may lack an intrinsic.
+_TAKES_GIL = "numba_gil_ensure"
+_TIED_TO_NUMBA = (".numba.unresolved", _TAKES_GIL, "llvm.x86.", "llvm.aarch64.")
+
 
 class Lowered(NamedTuple):
     """A function as Numba lowered it: its LLVM modules, and how to call it."""
@@ -26,6 +32,7 @@ class Lowered(NamedTuple):
     arguments: tuple[Any, ...]
     result: Any
     modules: list[binding.ModuleRef]
+    takes_gil: bool = False
 
     def call(self, builder: ir.IRBuilder, values: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
         """Emit a call. Returns whether the function raised, and its result."""
@@ -145,12 +152,18 @@ def pickled_function(dispatcher: Any) -> bytes:
 
 
 def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
-    """A user's `@njit` function of one number, ready to be linked into a kernel."""
+    """A user's `@njit` function of one number, to be linked into a kernel or else called where Numba put it."""
     with COMPILER_LOCK:
         typed = cpu_target.typing_context.resolve_function_type(dispatcher._numba_type_, (argument,), {})
         compiled = dispatcher.overloads[typed.args]
-        module = compiled.library._get_module_for_linking()
-    return Lowered(compiled.fndesc.llvm_func_name, typed.args, typed.return_type, [module])
+        name, modules = compiled.fndesc.llvm_func_name, [compiled.library._get_module_for_linking()]
+        symbols = [value.name for value in (*modules[0].functions, *modules[0].global_variables)]
+        if any(symbol.startswith(_TIED_TO_NUMBA) for symbol in symbols):
+            address = compiled.library.get_pointer_to_function(name)
+            name, modules = f"tilejit_user_{address:x}", []
+            binding.add_symbol(name, address)
+    given = tuple(kind for kind in typed.args if not isinstance(kind, types.Omitted))  # defaults are compiled in
+    return Lowered(name, given, types.unliteral(typed.return_type), modules, _TAKES_GIL in symbols)
 
 
 def global_names(compiled: Any) -> list[str]:

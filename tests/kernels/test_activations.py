@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from harness import reference
 from harness.arrays import ALL_TYPES, FLOATS, placed, random_values, take_result
+from harness.processes import run
 from numpy.testing import assert_array_equal
 
 from tilejit import kernels
@@ -35,7 +36,7 @@ def test_error_bounds(name, dtype):
     x = np.concatenate([magnitudes, -magnitudes]).astype(dtype)
     with np.errstate(all="ignore"):
         expected = reference.activated(x.astype(np.longdouble), name)
-    slack = relative_bound(name, x.astype(float)) * info.eps * abs(expected) + 1000 * info.smallest_normal
+    slack = relative_bound(name, x.astype(float)) * info.eps * abs(expected) + float(info.smallest_normal) ** 0.95
     reference.assert_within(applied(name, x), expected, slack)
 
 
@@ -78,6 +79,33 @@ def test_users_functions(dtype):
     assert_array_equal(applied(sum_of_copies, x), x + x + x)
     assert_array_equal(applied(doubled, x), 2 * x)
     assert_array_equal(applied(numba.njit(lambda x: x > 0), x), x > 0)
+
+
+@numba.njit
+def halved_until_small(x):
+    return x if x < 1 else halved_until_small(x / 2)
+
+
+@numba.njit
+def by_way_of_python(x):
+    with numba.objmode(y="float64"):
+        y = float(round(x, 1))
+    return y
+
+
+def call_unusual_functions():
+    x = np.array([0.25, 3, 40])
+    assert applied(halved_until_small, x).tolist() == [0.25, 0.75, 0.625]
+    assert applied(numba.njit(lambda x, factor=2: x * factor), x).tolist() == [0.5, 6, 80]
+    assert applied(numba.njit(lambda x: 1), x).tolist() == [1, 1, 1]
+    assert applied(by_way_of_python, x).tolist() == [0.2, 3, 40]
+    for size in [48, 64] * 5:  # work that would be short, were it not for Python
+        a = np.ones((size, size))
+        assert (kernels.gemm(a, a, activation=by_way_of_python, threads=3) == size).all()
+
+
+def test_users_functions_that_recurse_have_defaults_or_call_python():
+    run(call_unusual_functions)
 
 
 def test_two_functions_of_one_name_stay_apart():

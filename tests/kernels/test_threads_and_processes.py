@@ -53,6 +53,30 @@ def test_threads_that_race_for_the_first_call():
     run(race_for_the_first_call)
 
 
+def multiply_inside_prange(layer):
+    @numba.njit(parallel=True)
+    def products(a, b, out):
+        for index in numba.prange(len(a)):
+            kernels.gemm(a[index], b, out=out[index], threads=3)
+
+    a = SQUARE * np.arange(6, dtype=np.float32)[:, None, None]
+    out = np.zeros_like(a)
+    with ThreadPoolExecutor(2) as executor:
+        others = [executor.submit(threaded_product) for _ in range(200)]
+        for _ in range(5):
+            products(a, SQUARE, out)
+    assert all(future.result() for future in others)
+    assert (out == 300 * a).all() and numba.threading_layer() == layer
+    if hasattr(os, "fork"):
+        fork_and_multiply()
+
+
+@pytest.mark.parametrize("layer", ["workqueue", "omp", "tbb"])
+def test_inside_prange_beside_other_callers_and_then_after_a_fork(layer):
+    pytest.importorskip(f"numba.np.ufunc.{layer}{'' if layer == 'workqueue' else 'pool'}", exc_type=ImportError)
+    run(multiply_inside_prange, layer, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=3)
+
+
 def test_more_threads_than_the_pool_has_are_fine():
     assert kernels.gemm(SQUARE[0], SQUARE[0], threads=10**9) == 300
 

@@ -26,7 +26,6 @@ FEW_ROWS = 32  # up to here, packing the right operand costs more than it saves
 # Bytes. Not taken from the caches, since the strategy decides the order of the sums.
 _FITS_L1, FITS_L2 = 40 << 10, 640 << 10
 _CALL_CYCLES = 60
-_USER_FUNCTION_CYCLES = 100
 
 
 class Form(Enum):
@@ -148,7 +147,8 @@ class Strategy:
         if columns > 1 and self.facts.steps(OUT)[self.swapped] != Step.UNIT and self.form != Form.FLAT:
             cycles += 2.5 * rows * columns
         if activation := self.recipe.activation:
-            cycles += vectors * (BUILTINS[activation].cycles if isinstance(activation, str) else _USER_FUNCTION_CYCLES)
+            each = BUILTINS[activation].cycles if isinstance(activation, str) else activation.cycles(self.sums.working)
+            cycles += vectors * each
         if self.packs_left:
             cycles += self._packing_cycles(self.left, Order.DEPTHS)
         if self.packs_right:

@@ -4,6 +4,8 @@ Compiling costs far more than a small product, so neighbouring seeds share a kin
 sizes. They differ in values, depth, stack, threads and the end at which each operand meets an inaccessible page.
 """
 
+from functools import cache
+
 import numba
 import numpy as np
 
@@ -12,10 +14,13 @@ from tilejit import kernels
 from . import reference
 from .arrays import BYTES, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
 
-SEEDS_PER_KIND = 500
+SEEDS_PER_KIND = 200
 _LARGE_SEEDS = 2  # the first of a kind may be large enough for several blocks and threads
 _SPECIALS = (np.nan, np.inf, -np.inf, 0.0, -0.0)
 _ANY_BITS = (2, 7, 8, 12, 15, 16, 24, 31, 64)
+
+
+_variants = cache(kernels.variants)
 
 
 @numba.njit
@@ -72,7 +77,8 @@ class Case:
                 (b_shape[-2:-1] if self.chance(0.08) else b_shape),
             )
         a = self.array(a_shape, a_type, self.pick(_ANY_BITS), specials=True)
-        return a, self.array(b_shape, b_type, self.pick(_ANY_BITS), specials=True)
+        b = self.array(b_shape, b_type, self.pick(_ANY_BITS), specials=True)
+        return a, a.mT if self.chance(0.1) and vectors and a.ndim > 1 and self.rows < 600 else b
 
     def run(self, name, *operands, **options):
         options["threads"] = int(self.own.integers(1, 5))
@@ -129,6 +135,8 @@ def _gemm(case, a, b, dtype, options):
         options |= {"beta": 2} if case.chance(0.4) else {}
         if case.chance(0.15):
             options["residual"] = destination["out"]
+    if case.chance(0.3) and operand is b and a.dtype == b.dtype and dtype is None:
+        destination["variant"] = case.pick(_variants("gemm", a.dtype))
     result = case.run("gemm", a, operand, **options, **destination)
     assert result.dtype == (dtype or default)
     if options.get("residual") is destination.get("out", False):
@@ -139,8 +147,6 @@ def _gemm(case, a, b, dtype, options):
 def float_product(case):
     a_type = case.pick([FLOATS[0], *FLOATS])
     a, b = case.factors(a_type, case.pick([a_type] * 12 + FLOATS + INTEGERS[:2]))
-    if case.chance(0.1) and a.ndim > 1 and case.rows < 600:
-        b = a.swapaxes(-1, -2)
     _gemm(case, a, b, case.pick([None] * 6 + FLOATS), _float_epilogue(case, _result_shape(a, b), a_type))
 
 

@@ -22,8 +22,8 @@ def paths_of(operation, *operands, **options):
         "depth blocks": plan.depth > plan.depth_block,
         "column blocks": plan.columns > plan.block_columns,
         "slices": plan.slices > 1,
-        "kept left": assembly.blocking.keeps_left,
-        "symmetric": assembly.blocking.upper_only,
+        "kept left": assembly.blocking.may_keep_left,
+        "symmetric": assembly.strategy.upper_only,
         "threads": plan.threads > 1,
     }
     for side, packer in (("left", assembly.left_packer), ("right", assembly.right_packer)):
