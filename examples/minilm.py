@@ -1,0 +1,157 @@
+"""Sentence embeddings from all-MiniLM-L6-v2, in float32, bfloat16 or int8. The first run downloads 90 MB."""
+
+import argparse
+from functools import partial
+from timeit import repeat
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from ml_dtypes import bfloat16
+from numba import njit
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from tilejit import kernels
+from tilejit.kernels import subgroup
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+LAYERS, HEADS, WIDTH, EPSILON, MOST_TOKENS = 6, 12, 384, 1e-12, 256
+# How each precision stores weights, and the type of the rows that meet them.
+PRECISIONS = {
+    "float32": (kernels.pack, np.float32),
+    "bfloat16": (partial(kernels.pack, dtype=bfloat16), bfloat16),
+    "int8": (kernels.quantize, np.float32),
+}
+FEATURES, SCORES = subgroup.Result(np.float32, 1, 64), subgroup.Result(np.float32, 8, 16)
+SENTENCES = ["A man is playing a guitar.", "Someone strums an instrument on stage.", "The invoice is due on Friday."]
+
+
+@njit(cache=True)
+def add_and_norm(x, residual, gain, shift):
+    """x = layer_norm(x + residual), for rows of whole tiles."""
+    columns = range(0, WIDTH, FEATURES.columns)
+    for i in range(len(x)):
+        sums, squares = subgroup.fill(FEATURES, 0), subgroup.fill(FEATURES, 0)
+        for j in columns:
+            tile = subgroup.load(FEATURES, x, i, j) + subgroup.load(FEATURES, residual, i, j)
+            subgroup.store(tile, x, i, j)
+            sums += tile
+        mean = subgroup.row_sum(sums) / WIDTH
+        for j in columns:
+            squares += (subgroup.load(FEATURES, x, i, j) - mean) ** 2
+        scale = 1 / subgroup.sqrt(subgroup.row_sum(squares) / WIDTH + EPSILON)
+        for j in columns:
+            tile = (subgroup.load(FEATURES, x, i, j) - mean) * scale
+            subgroup.store(tile * subgroup.load_row(FEATURES, gain, j) + subgroup.load_row(FEATURES, shift, j), x, i, j)
+    return x
+
+
+@njit(cache=True)
+def softmax(x):
+    """Of each row, in place. Beyond the last column, loads give minus infinity, which weighs nothing."""
+    columns = range(0, x.shape[1], SCORES.columns)
+    for i in range(0, len(x), SCORES.rows):
+        tops, sums = subgroup.fill(SCORES, -np.inf), subgroup.fill(SCORES, 0)
+        for j in columns:
+            tops = subgroup.maximum(tops, subgroup.load(SCORES, x, i, j, fill=-np.inf))
+        top = subgroup.row_max(tops)
+        for j in columns:
+            weights = subgroup.exp(subgroup.load(SCORES, x, i, j, fill=-np.inf) - top)
+            subgroup.store(weights, x, i, j)
+            sums += weights
+        scale = 1 / subgroup.row_sum(sums)
+        for j in columns:
+            subgroup.store(subgroup.load(SCORES, x, i, j) * scale, x, i, j)
+
+
+@njit(cache=True)
+def attend(qkv, bounds):
+    """Self-attention within each sentence, whose tokens are the rows from one bound to the next."""
+    out = np.empty((len(qkv), WIDTH), np.float32)
+    for begin, end in zip(bounds[:-1], bounds[1:]):  # noqa: B905, RUF007 (Numba has neither strict nor pairwise)
+        parts = qkv[begin:end].reshape(end - begin, 3, HEADS, -1).transpose(1, 2, 0, 3)
+        scores = kernels.gemm(parts[0], parts[1].transpose(0, 2, 1), alpha=(WIDTH // HEADS) ** -0.5)
+        softmax(scores.reshape(-1, end - begin))
+        kernels.gemm(scores, parts[2], out=out[begin:end].reshape(end - begin, HEADS, -1).transpose(1, 0, 2))
+    return out
+
+
+@njit(cache=True)
+def unit_means(x, bounds):
+    out = np.zeros((len(bounds) - 1, WIDTH), np.float32)
+    for sentence, total in enumerate(out):
+        for token in range(bounds[sentence], bounds[sentence + 1]):
+            for j in range(WIDTH):
+                total[j] += x[token, j]
+        total /= np.sqrt(kernels.gemm(total, total))
+    return out
+
+
+def tokenize(sentences):
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MOST_TOKENS)
+    return [np.array(each.ids) for each in tokenizer.encode_batch(sentences)]
+
+
+def read_weights():
+    return load_file(hf_hub_download(MODEL, "model.safetensors"))
+
+
+class MiniLM:
+    """Maps one or more tokenized sentences to unit vectors. They run end to end as one matrix, with no padding."""
+
+    def __init__(self, weights, precision="float32"):
+        store, row_type = PRECISIONS[precision]
+
+        def linear(*names, **options):
+            packed = store(np.vstack([weights[f"{name}.weight"] for name in names]).T)
+            bias = np.hstack([weights[f"{name}.bias"] for name in names])
+            return lambda x: kernels.gemm(x.astype(row_type, copy=False), packed, bias=bias, **options)
+
+        def norm(name):
+            return partial(
+                add_and_norm, gain=weights[f"{name}.LayerNorm.weight"], shift=weights[f"{name}.LayerNorm.bias"]
+            )
+
+        self.words, self.first_norm = weights["embeddings.word_embeddings.weight"], norm("embeddings")
+        self.places = (
+            weights["embeddings.position_embeddings.weight"] + weights["embeddings.token_type_embeddings.weight"][0]
+        )
+        self.layers = [
+            (
+                linear(*(f"{layer}.attention.self.{part}" for part in ("query", "key", "value"))),
+                linear(f"{layer}.attention.output.dense"),
+                norm(f"{layer}.attention.output"),
+                linear(f"{layer}.intermediate.dense", activation="gelu", dtype=row_type),
+                linear(f"{layer}.output.dense"),
+                norm(f"{layer}.output"),
+            )
+            for layer in (f"encoder.layer.{number}" for number in range(LAYERS))
+        ]
+
+    def __call__(self, sentences):
+        bounds = np.cumsum([0, *map(len, sentences)])
+        places = np.concatenate([self.places[: len(tokens)] for tokens in sentences])
+        x = self.first_norm(self.words[np.concatenate(sentences)], places)
+        for qkv, mix, attention_norm, up, down, output_norm in self.layers:
+            x = attention_norm(mix(attend(qkv(x), bounds)), x)
+            x = output_norm(down(up(x)), x)
+        return unit_means(x, bounds)
+
+
+def main(command_line=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sentences", nargs="*", default=SENTENCES, help="each is compared with the first")
+    sentences = parser.parse_args(command_line).sentences
+    tokens, weights = tokenize(sentences), read_weights()
+    for precision in PRECISIONS:
+        embed = partial(MiniLM(weights, precision), tokens)
+        embeddings = embed()
+        print(f"{precision}: {min(repeat(embed, number=1, repeat=10)) * 1e3:.2f} ms")
+        for sentence, likeness in zip(sentences, kernels.gemm(embeddings, embeddings[0]), strict=True):
+            print(f"  {likeness:6.3f}  {sentence}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""The real models give the results of NumPy, and of PyTorch where that is installed."""
+
+import importlib.util
+import math
+import re
+import sys
+from pathlib import Path
+
+import find_faces
+import minilm
+import numpy as np
+import pnet
+import pytest
+from face_networks import POOLS, SHA256, FusedNetwork, Network, NumpyNetwork
+from numpy.testing import assert_allclose
+from PIL import Image
+from skimage.data import astronaut
+
+ROOT = Path(__file__).parents[1]
+FACE, LEFT_EYE = (182, 59, 268, 174), (203, 100)
+SENTENCES = [*minilm.SENTENCES, "", "Größe: 5 µm, 東京!", "The quick brown fox jumps over the lazy dog. " * 9]
+
+
+def needs(name):
+    return pytest.mark.skipif(not importlib.util.find_spec(name), reason=f"needs {name}")
+
+
+@pytest.fixture(scope="module")
+def networks():
+    return [FusedNetwork(name) for name in POOLS]
+
+
+def test_pnet_matches_numpy_and_finds_the_face(capsys):
+    pnet.main()
+    printed = capsys.readouterr().out
+    assert float(re.search(r"at most (\S+)\.", printed)[1]) < 1e-4
+    assert_allclose([int(side) for side in re.search(r"\[(.*)\]", printed)[1].split(",")], FACE, atol=15)
+    assert re.search(r"gemm and prelu: .* ms\n(.*\n)* +NumPy: .* ms", printed)
+
+
+@pytest.mark.parametrize("network", [Network, FusedNetwork])
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("pnet", [(1, 12, 12), (1, 170, 13), (1, 171, 31), (2, 333, 20)]),
+        ("rnet", [(0, 24, 24), (1, 24, 24), (5, 24, 24)]),
+        ("onet", [(0, 48, 48), (3, 48, 48)]),
+    ],
+    ids=POOLS,
+)
+def test_each_face_network_matches_numpy(network, name, shapes):
+    batches = [np.random.default_rng(0).uniform(-1, 1, (*shape, 3)).astype(np.float32) for shape in shapes]
+    for ours, expected in zip(network(name)(batches), NumpyNetwork(name)(batches), strict=True):
+        assert_allclose(ours, expected, atol=1e-4, strict=True)
+
+
+def test_other_weights_are_never_unpickled(monkeypatch):
+    monkeypatch.setitem(SHA256, "pnet", SHA256["rnet"])
+    with pytest.raises(ValueError, match="not the file"):
+        Network("pnet")
+
+
+def test_the_face_is_drawn(tmp_path, capsys):
+    find_faces.main(["--output", str(tmp_path / "faces.png")])
+    assert "Drew 1 " in capsys.readouterr().out
+    pixels = np.asarray(Image.open(tmp_path / "faces.png"))
+    rows, columns = np.nonzero((pixels == (0, 255, 0)).all(axis=2))
+    assert_allclose([columns.min(), rows.min(), columns.max(), rows.max()], FACE, atol=4)
+    assert pixels[LEFT_EYE[::-1]].tolist() == [255, 0, 0]
+
+
+@pytest.mark.parametrize("size", [(5, 5), (90, 60)])
+def test_a_blank_picture_has_no_faces(networks, size):
+    boxes, scores, landmarks = find_faces.find_faces(Image.new("RGB", size), *networks)
+    assert (boxes.shape, scores.shape, landmarks.shape) == ((0, 4), (0,), (0, 5, 2))
+
+
+@needs("torch")
+def test_pytorch_finds_the_same_faces(networks):
+    from torch_references import TorchNetwork
+
+    head = astronaut()[:250, 100:350]
+    photo = Image.fromarray(np.hstack([head, head[:, ::-1]]))
+    ours, theirs = find_faces.find_faces(photo, *networks), find_faces.find_faces(photo, *map(TorchNetwork, POOLS))
+    assert len(ours[0]) == 2
+    for found, expected in zip(ours, theirs, strict=True):
+        assert_allclose(found, expected, atol=1e-2)
+
+
+@pytest.fixture(scope="module")
+def downloaded():
+    try:
+        return minilm.read_weights(), minilm.tokenize(SENTENCES)
+    except OSError as error:
+        pytest.skip(f"cannot download {minilm.MODEL}: {error}")
+
+
+def embed_with_numpy(weights, tokens):
+    def linear(x, name):
+        return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+    def norm(x, name):
+        x = (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)
+        return x * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
+
+    words, places, types = (weights[f"embeddings.{of}_embeddings.weight"] for of in ("word", "position", "token_type"))
+    x = norm(words[tokens].astype(float) + places[: len(tokens)] + types[0], "embeddings")
+    for layer in (f"encoder.layer.{number}" for number in range(6)):
+        names = (f"{layer}.attention.self.{part}" for part in ("query", "key", "value"))
+        q, k, v = (linear(x, name).reshape(-1, 12, 32).swapaxes(0, 1) for name in names)
+        scores = np.exp(q @ k.mT / math.sqrt(32))
+        context = np.hstack(scores / scores.sum(axis=2, keepdims=True) @ v)
+        x = norm(x + linear(context, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
+        hidden = linear(x, f"{layer}.intermediate.dense")
+        hidden *= (1 + np.vectorize(math.erf)(hidden / math.sqrt(2))) / 2
+        x = norm(x + linear(hidden, f"{layer}.output.dense"), f"{layer}.output")
+    return x.sum(axis=0) / np.linalg.norm(x.sum(axis=0))
+
+
+def check_every_precision(weights, tokens, expected):
+    for precision, least in {"float32": 0.9999, "bfloat16": 0.999, "int8": 0.99}.items():
+        cosines = (minilm.MiniLM(weights, precision)(tokens) * expected).sum(axis=1)
+        assert_allclose(cosines, 1, atol=1 - least, rtol=0, err_msg=precision)
+
+
+def test_minilm_matches_numpy(downloaded):
+    weights, tokens = downloaded
+    check_every_precision(weights, tokens, [embed_with_numpy(weights, each) for each in tokens])
+
+
+def test_minilm_prints_which_sentences_are_alike(downloaded, capsys):
+    minilm.main([])
+    likenesses = np.array(re.findall(r"^ +(\S+)  ", capsys.readouterr().out, re.MULTILINE), float)
+    assert_allclose(likenesses.reshape(3, 3), [[1, 0.51, -0.02]] * 3, atol=0.03)
+
+
+@needs("torch")
+@needs("transformers")
+def test_transformers_works_in_the_same_process_and_agrees(downloaded, monkeypatch):
+    from torch_references import embed
+
+    # `python -m pytest` puts the checkout on the path, which no installation does.
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if Path(entry).resolve() != ROOT.resolve()])
+    check_every_precision(*downloaded, embed(SENTENCES))
