@@ -49,10 +49,11 @@ class Search:
         return {each: Trial(each.variant, self._width(each), min(found)) for each, found in times.items()}
 
     def _widths(self, tile: Preference) -> list[Preference]:
-        """Those that cut the columns differently."""
+        """The derived one, which wins a tie, and those that cut the columns differently."""
         derived = self._width(tile)
         others = (Preference(tile.variant, int(derived * factor) or 1) for factor in _WIDTHS)
-        return list(({self._width(other): other for other in others} | {derived: tile}).values())
+        by_width = {self._width(other): other for other in others}
+        return [tile, *(other for width, other in by_width.items() if width != derived)]
 
     def run(self, on_stage: Callable[[], object]) -> tuple[TunedCall, Preference | None]:
         """Tiles first, then widths for the best tile. Also gives the winner, if it clearly beats the default."""
