@@ -24,10 +24,13 @@ def _load_bits(address: Value, element: Element, lanes: int, count: Value | None
     code, loaded_type = address.code, ir_type(element, lanes)
     if count is None:
         return Value(code, code.builder.load(_pointer(address, loaded_type), align=1), element)
-    zeros = code.constant(element, 0, lanes)
-    mask = first_lanes(count, lanes)
-    loaded = code.intrinsic(f"llvm.masked.load.{zeros.suffix}.p0", loaded_type, address.ir, mask.ir, zeros.ir)
-    return Value(code, loaded, element)
+    return load_where(address, first_lanes(count, lanes), code.constant(element, 0, lanes))
+
+
+def load_where(address: Value, mask: Value, otherwise: Value) -> Value:
+    """Read only the lanes that the mask has set."""
+    code, name = address.code, f"llvm.masked.load.{otherwise.suffix}.p0"
+    return Value(code, code.intrinsic(name, otherwise.ir.type, address.ir, mask.ir, otherwise.ir), otherwise.element)
 
 
 def load(

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
 from numba.core.errors import TypingError
 
-from ..runtime.elements import I32, I64, U32, U64
+from ..runtime.elements import I8, I64, U8, U64
 from ..simd.code import Code
 from ..simd.value import Value
 from . import checks
@@ -38,6 +37,9 @@ for _role in (Left, Right, Result):
 def fill(kind: Any, value: Any = 0) -> Plan:
     """A tile with `value` everywhere. As in WGSL, the value is clamped for a tile of bytes.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill
     >>> njit(lambda: fill(Result(np.uint8, 2, 3), 300)[1, 2])()
     255
     """
@@ -73,6 +75,9 @@ def load(kind: Any, matrix: Any, row: Any, column: Any, fill: Any = None) -> Pla
 
     `matrix` is a 2-D array of the kind's type with any strides, or a `PackedMatrix`. Negative positions do not wrap.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, load
     >>> @njit
     ... def corner(matrix):
     ...     tile = load(Result(np.int64, 2, 2), matrix, 1, 2, fill=-1)
@@ -101,6 +106,9 @@ def load(kind: Any, matrix: Any, row: Any, column: Any, fill: Any = None) -> Pla
 def store(tile: Any, matrix: Any, row: Any, column: Any) -> Plan:
     """Write the tile with its corner at `matrix[row, column]`. What falls outside the matrix is dropped.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, store
     >>> matrix = np.zeros((2, 3), np.int64)
     >>> njit(lambda matrix: store(fill(Result(np.int64, 4, 4), 7), matrix, 1, 1))(matrix)
     >>> matrix.tolist()
@@ -147,6 +155,9 @@ def _store_vector(placed: Callable[..., Placement], axis: int, tile: Any, vector
 def load_row(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
     """A tile whose every row is the 1-D array from `start` on, such as a bias. Safe at both ends, like `load`.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, load_row
     >>> njit(lambda bias: load_row(Result(np.int64, 4, 2), bias, 1)[3, 1])(np.array([5, 6, 7]))
     7
     """
@@ -157,6 +168,9 @@ def load_row(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
 def load_column(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
     """A tile whose every column is the 1-D array from `start` on. Safe at both ends, like `load`.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, load_column
     >>> njit(lambda scale: load_column(Result(np.int64, 4, 2), scale, 1, -1)[2, 1])(np.array([5, 6, 7]))
     -1
     """
@@ -167,6 +181,9 @@ def load_column(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
 def store_row(tile: Any, vector: Any, start: Any) -> Plan:
     """Write a tile of one row into a 1-D array, from `start` on and as far as the array goes.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, store_row
     >>> vector = np.zeros(3, np.int64)
     >>> njit(lambda vector: store_row(fill(Result(np.int64, 1, 8), 7), vector, 1))(vector)
     >>> vector.tolist()
@@ -179,6 +196,9 @@ def store_row(tile: Any, vector: Any, start: Any) -> Plan:
 def store_column(tile: Any, vector: Any, start: Any) -> Plan:
     """Write a tile of one column, such as a `row_sum`, into a 1-D array, from `start` on and as far as the array goes.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, store_column
     >>> vector = np.zeros(3, np.int64)
     >>> njit(lambda vector: store_column(fill(Result(np.int64, 2, 1), 7), vector, 0))(vector)
     >>> vector.tolist()
@@ -190,13 +210,13 @@ def store_column(tile: Any, vector: Any, start: Any) -> Plan:
 def _flat(
     kind: Kind, array: Any, offset: Any, column_major: Any, stride: Any, *, writable: bool
 ) -> Callable[..., Placement]:
-    """Checks the arguments of a flat access. The function that it returns places the tile in a matrix of its own
-    shape, or in an empty one if any of it is out of bounds."""
-    held = getattr(array, "dtype", None)
-    in_words = kind.element.size == 1 and held in (types.int32, types.uint32)
-    checks.require_array(
-        array, kind.holding(I32 if held.signed else U32) if in_words else kind, _VECTOR, writable=writable
-    )
+    """Checks the arguments of a flat access.
+
+    The function that it returns places the tile in a matrix of its own shape, or in an empty one if out of bounds.
+    """
+    held = str(getattr(array, "dtype", None))
+    in_words = kind.element in (I8, U8) and held in ("int32", "uint32")
+    checks.require_array(array, kind.holding(held) if in_words else kind, _VECTOR, writable=writable)
     if in_words and array.layout == "A":
         raise TypingError(f"the bytes of {kind} can be packed only in a contiguous array, not in {array}")
     checks.require_integers(offset=offset, stride=stride)
@@ -211,8 +231,8 @@ def _flat(
             offset, stride, length, step = offset & -4, stride & -4, length * 4, 1
         fits = (offset >= 0) & (offset <= length - line_length - stride.at_most(length) * (lines - 1))
         shape = [fits.select(code.index(extent), 0) for extent in kind.shape]
-        strides = (step, stride * step) if is_column_major else (stride * step, step)
-        return Placement(kind, array.address + offset * step, shape, *strides, code.index(0), code.index(0))
+        down, across = (step, stride * step) if is_column_major else (stride * step, step)
+        return Placement(kind, array.address + offset * step, shape, down, across, code.index(0), code.index(0))
 
     return placed
 
@@ -225,6 +245,9 @@ def load_flat(kind: Any, array: Any, offset: Any, column_major: Any, stride: Any
     that. If any part is out of bounds, the whole tile is zero. Bytes may also sit four to a word in a 32-bit array;
     then offset and stride are rounded down to whole words.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, load_flat
     >>> njit(lambda array: load_flat(Result(np.int64, 2, 3), array, 1, True, 4)[1, 2])(np.arange(16))
     10
     """
@@ -237,6 +260,9 @@ def load_flat(kind: Any, array: Any, offset: Any, column_major: Any, stride: Any
 def store_flat(tile: Any, array: Any, offset: Any, column_major: Any, stride: Any) -> Plan:
     """WGSL's `subgroupMatrixStore`, laid out as for `load_flat`. If any part is out of bounds, nothing is written.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, store_flat
     >>> array = np.zeros(5, np.int64)
     >>> njit(lambda array: store_flat(fill(Result(np.int64, 2, 2), 7), array, 0, False, 3))(array)
     >>> array.tolist()

@@ -152,7 +152,10 @@ def _with_scalar(name: str, function: Lanewise, tile: Any, scalar: Any) -> Plan:
 def scalar_add(tile: Any, scalar: Any) -> Plan:
     """WGSL's `subgroupMatrixScalarAdd`. Unlike `+`, it first clamps the scalar for a tile of bytes. The sum wraps.
 
-    >>> njit(lambda: scalar_add(subgroup.fill(Result(np.uint8, 2, 3), 100), 300)[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, scalar_add
+    >>> njit(lambda: scalar_add(fill(Result(np.uint8, 2, 3), 100), 300)[0, 0])()
     99
     """
     return _with_scalar("scalar_add", operator.add, tile, scalar)
@@ -162,7 +165,10 @@ def scalar_add(tile: Any, scalar: Any) -> Plan:
 def scalar_subtract(tile: Any, scalar: Any) -> Plan:
     """WGSL's `subgroupMatrixScalarSubtract`; see `scalar_add`.
 
-    >>> njit(lambda: scalar_subtract(subgroup.fill(Left(np.int8, 2, 3), 100), 200)[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Left, fill, scalar_subtract
+    >>> njit(lambda: scalar_subtract(fill(Left(np.int8, 2, 3), 100), 200)[0, 0])()
     -27
     """
     return _with_scalar("scalar_subtract", operator.sub, tile, scalar)
@@ -172,7 +178,10 @@ def scalar_subtract(tile: Any, scalar: Any) -> Plan:
 def scalar_multiply(tile: Any, scalar: Any) -> Plan:
     """WGSL's `subgroupMatrixScalarMultiply`; see `scalar_add`.
 
-    >>> njit(lambda: scalar_multiply(subgroup.fill(Right(np.uint8, 2, 3), 100), 3)[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Right, fill, scalar_multiply
+    >>> njit(lambda: scalar_multiply(fill(Right(np.uint8, 2, 3), 100), 3)[0, 0])()
     44
     """
     return _with_scalar("scalar_multiply", operator.mul, tile, scalar)
@@ -196,7 +205,10 @@ def _nearest(number: Value, element: Element) -> Value:
 def maximum(first: Any, second: Any) -> Plan:
     """The greater of two tiles, or of a tile and a number, element by element. NaN wins, as in NumPy.
 
-    >>> njit(lambda: maximum(subgroup.fill(Result(np.float32, 2, 3), -4), 0)[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, maximum
+    >>> njit(lambda: maximum(fill(Result(np.float32, 2, 3), -4), 0)[0, 0])()
     0.0
     """
     return _lanewise("maximum", greater, _NUMBERS, first, second, scalar=_nearest)
@@ -206,7 +218,10 @@ def maximum(first: Any, second: Any) -> Plan:
 def minimum(first: Any, second: Any) -> Plan:
     """The lesser of two tiles, or of a tile and a number, element by element. NaN wins, as in NumPy.
 
-    >>> njit(lambda: minimum(subgroup.fill(Result(np.int8, 2, 3), 100), 1000)[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, minimum
+    >>> njit(lambda: minimum(fill(Result(np.int8, 2, 3), 100), 1000)[0, 0])()
     100
     """
     return _lanewise("minimum", lesser, _NUMBERS, first, second, scalar=_nearest)
@@ -216,9 +231,12 @@ def minimum(first: Any, second: Any) -> Plan:
 def where(mask: Any, chosen: Any, otherwise: Any) -> Plan:
     """`chosen` where the mask from a comparison is true, else `otherwise`. One of the two may be a number.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, where
     >>> @njit
     ... def leaky(x):
-    ...     tile = subgroup.fill(Result(np.float32, 2, 3), x)
+    ...     tile = fill(Result(np.float32, 2, 3), x)
     ...     return where(tile < 0, tile * 0.5, tile)[0, 0]
     >>> leaky(-3.0), leaky(3.0)
     (-1.5, 3.0)
@@ -235,9 +253,12 @@ def where(mask: Any, chosen: Any, otherwise: Any) -> Plan:
 
 @operation
 def exp(tile: Any) -> Plan:
-    """The exponential of each element, within two units in the last place.
+    """The exponential of each element, within a few units in the last place.
 
-    >>> round(njit(lambda: exp(subgroup.fill(Result(np.float32, 2, 3), 1))[0, 0])(), 5)
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, exp, fill
+    >>> round(njit(lambda: exp(fill(Result(np.float32, 2, 3), 1))[0, 0])(), 5)
     2.71828
     """
     return _function("exp", elementary.exp, tile)
@@ -247,7 +268,10 @@ def exp(tile: Any) -> Plan:
 def log(tile: Any) -> Plan:
     """The natural logarithm. It calls the C library for each element, so it suits a column of row sums.
 
-    >>> njit(lambda: log(subgroup.fill(Result(np.float32, 2, 1), 1))[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, log
+    >>> njit(lambda: log(fill(Result(np.float32, 2, 1), 1))[0, 0])()
     0.0
     """
     return _lanewise("log", lambda x: x.apply("log"), _FLOATS, tile)
@@ -257,7 +281,10 @@ def log(tile: Any) -> Plan:
 def sqrt(tile: Any) -> Plan:
     """The square root of each element.
 
-    >>> njit(lambda: sqrt(subgroup.fill(Result(np.float32, 2, 3), 9))[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, sqrt
+    >>> njit(lambda: sqrt(fill(Result(np.float32, 2, 3), 9))[0, 0])()
     3.0
     """
     return _function("sqrt", lambda x: x.apply("sqrt"), tile)
@@ -267,7 +294,10 @@ def sqrt(tile: Any) -> Plan:
 def rint(tile: Any) -> Plan:
     """Each element rounded to a whole number, with ties to even.
 
-    >>> njit(lambda: rint(subgroup.fill(Result(np.float32, 2, 3), 2.5))[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, rint
+    >>> njit(lambda: rint(fill(Result(np.float32, 2, 3), 2.5))[0, 0])()
     2.0
     """
     return _lanewise("rint", lambda x: x.apply("rint"), _FLOATS, tile)

@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
 
 from ... import hwinfo
 from ..registry import vector_bytes
@@ -144,25 +147,41 @@ class TileType(types.Type):
         super().__init__(repr(kind))
 
     @property
-    def vectors_type(self) -> ir.Type:
-        return ir.ArrayType(ir_type(self.kind.element, self.kind.lanes), self.kind.rows * self.kind.vectors)
+    def struct_type(self) -> ir.Type:
+        """Packed, since the memory of Numba's lists and generators is not aligned for the widest vectors."""
+        vector = ir_type(self.kind.element, self.kind.lanes)
+        return ir.LiteralStructType([ir.ArrayType(vector, self.kind.rows * self.kind.vectors)], packed=True)
 
 
 @register_model(TileType)
 class _TileModel(models.PrimitiveModel):
-    """In lists and generators a tile is a packed struct, since Numba's heap is not aligned for the widest vectors."""
-
     def __init__(self, manager: Any, tile: TileType) -> None:
-        super().__init__(manager, tile, tile.vectors_type)
+        super().__init__(manager, tile, tile.struct_type)
 
-    def get_data_type(self) -> ir.Type:
-        return ir.LiteralStructType([self.be_type], packed=True)
 
-    def as_data(self, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-        return builder.insert_value(self.get_data_type()(ir.Undefined), value, 0)
+def _as_array(kind: Kind, content: bytes) -> np.ndarray:
+    return np.frombuffer(content, kind.dtype).reshape(kind.rows, -1)[:, : kind.columns].copy()
 
-    def from_data(self, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-        return builder.extract_value(value, 0)
+
+@box(TileType)
+def _box_tile(tile: TileType, value: ir.Value, c: Any) -> ir.Value:
+    """A tile that is printed or returned to Python becomes an array."""
+    address = c.builder.bitcast(cgutils.alloca_once_value(c.builder, value), cgutils.voidptr_t)
+    content = c.pyapi.bytes_from_string_and_size(address, c.pyapi.py_ssize_t(tile.kind.rows * tile.kind.row_bytes))
+    function = c.pyapi.unserialize(c.pyapi.serialize_object(partial(_as_array, tile.kind)))
+    array = c.pyapi.call_function_objargs(function, [content])
+    c.pyapi.decref(function)
+    c.pyapi.decref(content)
+    return array
+
+
+@lower_constant(TileType)
+def _tile_constant(context: Any, builder: Any, tile: TileType, value: Any) -> Any:
+    """Numba asks for one only as the starting value of a reduction."""
+    raise TypingError(
+        f"a tile cannot be a reduction variable of prange, as this {tile} is; "
+        "accumulate within each iteration, and store the tile there"
+    )
 
 
 def _attribute(owner: StaticType | TileType, name: str) -> tuple[Any, Any] | None:

@@ -62,7 +62,7 @@ class Held:
         return Tile.build(
             kind.rows,
             kind.vectors,
-            lambda row, at: Value(self.code, extract(self.vectors, row * kind.vectors + at), kind.element),
+            lambda row, at: Value(self.code, extract(self.vectors, [0, row * kind.vectors + at]), kind.element),
         )
 
 
@@ -103,10 +103,17 @@ def _decoded(code: Code, context: Any, given: Any, value: ir.Value) -> Any:
 
 
 def _encoded(code: Code, tile_type: TileType, tile: Tile) -> ir.Value:
-    vectors = tile_type.vectors_type(ir.Undefined)
+    vectors = tile_type.struct_type(ir.Undefined)
     for index, value in enumerate(tile.values):
-        vectors = code.builder.insert_value(vectors, value.ir, index)
+        vectors = code.builder.insert_value(vectors, value.ir, [0, index])
     return vectors
+
+
+def _keep_exact(start: origins.Position) -> None:
+    """`fastmath=True` would break `exp` and the masking with infinities. It spares an instruction that has any flag."""
+    for instruction in start.instructions_since():
+        if instruction.opname in ("fadd", "fsub", "fmul", "fdiv", "fcmp"):
+            instruction.flags.append("")
 
 
 def _lowering(plan_for: Callable[..., Plan]) -> Callable[..., Any]:
@@ -116,7 +123,10 @@ def _lowering(plan_for: Callable[..., Plan]) -> Callable[..., Any]:
         for kind in (each.kind for each in (typed.return_type, *typed.args) if isinstance(each, TileType)):
             marks.leave_mark(builder.module, "tile", kind.role, kind.element, kind.rows, kind.columns)
         arguments = list(zip(typed.args, values, strict=True))
+        start = origins.Position.of(builder)
         result = plan_for(*typed.args).emit(code, *(_decoded(code, context, *each) for each in arguments))
+        if context.fastmath:
+            _keep_exact(start)
         if isinstance(result, Source):
             vectors = _encoded(code, typed.return_type, result.tile())
             origins.remember(builder, vectors, result, arguments)

@@ -7,7 +7,7 @@ from ..simd import memory, shuffles
 from ..simd.code import Index
 from ..simd.value import Value
 from .kinds import Kind, Left
-from .rows import Rows, fill_rows, is_adjacent, overlap, read_run, spans, write_run
+from .rows import Rows, fill_rows, has_masks, inside, is_adjacent, overlap, read_run, spans, write_run
 from .tile import Tile
 
 
@@ -53,6 +53,29 @@ class Placement:
             for at, vector in enumerate(shuffles.transpose(square)):
                 memory.store(staged.place(top + at, left), vector)
 
+    def _pad(self, staged: Rows, fill: Value) -> None:
+        code, kind, lanes = self.address.code, self.kind, self.kind.lanes
+        if not (isinstance(self.column_stride, int) and lanes > 1 and has_masks(code, kind.element)):
+            fill_rows(staged, fill)
+            self._copy(staged, read_run)
+            return
+        before, width = overlap(self.column, kind.columns, self.shape[1])
+        starts = range(0, kind.columns, lanes)
+        masks = [
+            memory.first_lanes(before + width - at, lanes) & ~memory.first_lanes(before - at, lanes) for at in starts
+        ]
+        with code.loop(0, kind.rows) as row:
+            first = self._corner + row * self.row_stride
+            places = [first + at * kind.element.size for at in starts]
+            vectors = code.branch(
+                inside(self.row + row, self.shape[0]),
+                lambda: [memory.load_where(*each, fill.splat(lanes)) for each in zip(places, masks, strict=True)],
+                lambda: [fill.splat(lanes)] * kind.vectors,
+                likely=True,
+            )
+            for at, vector in zip(starts, vectors, strict=True):
+                memory.store(staged.place(row, at), vector)
+
     def load(self, fill: Value | None) -> Rows:
         code, kind = self.address.code, self.kind
         staged = Rows.on_stack(code, kind)
@@ -61,8 +84,7 @@ class Placement:
         is_transposed = isinstance(self.row_stride, int) and not isinstance(self.column_stride, int)
 
         def pad() -> None:
-            fill_rows(staged, code.constant(kind.element, 0) if fill is None else fill)
-            self._copy(staged, read_run)
+            self._pad(staged, code.constant(kind.element, 0) if fill is None else fill)
 
         def stage() -> list[Value]:
             if (

@@ -19,10 +19,14 @@ from .tile import Tile
 
 
 class Source:
-    """A whole tile in memory, all of which may be read. Its rows are interleaved in runs of `group`."""
+    """A tile in memory, whose rows are interleaved in runs of `group`.
+
+    All of it may be read, unless `live_rows` says that the rows from there on are zeros which are not in memory.
+    """
 
     kind: Kind
     group = 1
+    live_rows: Value | None = None
 
     def tile(self) -> Tile:
         raise NotImplementedError
@@ -36,11 +40,28 @@ class Source:
         raise NotImplementedError
 
 
+class Position(NamedTuple):
+    """How far the emitting of a function had come."""
+
+    block: ir.Block
+    instructions: int
+    blocks: int
+
+    @classmethod
+    def of(cls, builder: ir.IRBuilder) -> "Position":
+        return cls(builder.block, len(builder.block.instructions), len(builder.function.blocks))
+
+    def instructions_since(self) -> Iterator[ir.Instruction]:
+        """Within one straight run of the user's code. A few from just before may be among them."""
+        yield from self.block.instructions[self.instructions :]
+        for block in self.block.function.blocks[self.blocks :]:
+            yield from block.instructions
+
+
 class _Origin(NamedTuple):
     source: Source
     arguments: Sequence[tuple[Any, ir.Value]]
-    block: ir.Block
-    blocks_before: int
+    position: Position
 
 
 def remember(builder: ir.IRBuilder, vectors: ir.Value, source: Source, arguments: Sequence[Any]) -> None:
@@ -48,13 +69,12 @@ def remember(builder: ir.IRBuilder, vectors: ir.Value, source: Source, arguments
 
     Numba hands the same object on only within one straight run of the user's code.
     """
-    vectors.tile_origin = _Origin(source, arguments, builder.block, len(builder.function.blocks))
+    vectors.tile_origin = _Origin(source, arguments, Position.of(builder))
 
 
-def _instructions_since(vectors: ir.Value, origin: _Origin) -> Iterator[ir.Instruction]:
-    yield from origin.block.instructions[origin.block.instructions.index(vectors) + 1 :]
-    for block in origin.block.function.blocks[origin.blocks_before :]:
-        yield from block.instructions
+def _callee(instruction: ir.Instruction) -> str:
+    is_named = isinstance(instruction, ir.CallInstr) and isinstance(instruction.callee, ir.Function)
+    return instruction.callee.name if is_named else ""
 
 
 def _spares_arrays(instruction: ir.Instruction) -> bool:
@@ -64,25 +84,25 @@ def _spares_arrays(instruction: ir.Instruction) -> bool:
             pointer = pointer.operands[0]
         return isinstance(pointer, ir.AllocaInstr) or pointer in instruction.function.args[:2]  # Numba's results
     if isinstance(instruction, ir.CallInstr):
-        name = instruction.callee.name
-        return _counts_references(instruction) or (name.startswith("llvm.") and instruction.type != ir.VoidType())
+        is_pure = _callee(instruction).startswith("llvm.") and instruction.type != ir.VoidType()
+        return is_pure or _counts_references(instruction)
     return instruction.opname not in ("atomicrmw", "cmpxchg", "store atomic")
 
 
 def _counts_references(instruction: ir.Instruction) -> bool:
-    return isinstance(instruction, ir.CallInstr) and instruction.callee.name in ("NRT_incref", "NRT_decref")
+    return _callee(instruction) in ("NRT_incref", "NRT_decref")
 
 
 @contextmanager
 def recalled(context: Any, builder: ir.IRBuilder, vectors: ir.Value) -> Iterator[Source | None]:
     """The memory that still holds this tile, if any is known to. It stays allocated inside the block."""
     origin = getattr(vectors, "tile_origin", None)
-    since = list(_instructions_since(vectors, origin)) if origin else []
+    since = list(origin.position.instructions_since()) if origin else []
     if not origin or not all(map(_spares_arrays, since)):
         yield None
         return
     at_risk = origin.arguments if any(map(_counts_references, since)) else ()
-    with builder.goto_block(origin.block):
+    with builder.goto_block(origin.position.block):
         builder.position_after(vectors)
         for argument in at_risk:
             context.nrt.incref(builder, *argument)

@@ -25,6 +25,7 @@ class Strips(Source):
     layout: PanelLayout
     addresses: Sequence[Value]
     step_stride: Value
+    live_rows: Value | None = None
 
     @property
     def group(self) -> int:  # type: ignore[override]
@@ -45,7 +46,14 @@ class Strips(Source):
         return [[vector(part, at) for at in range(kind.vectors)] for part in zip(*strips, strict=True)]
 
     def tile(self) -> Tile:
-        return Tile([step for row in range(0, self.kind.rows, self.group) for step in self.steps(row, 1)])
+        def rows_from(row: int) -> list[list[Value]]:
+            if self.live_rows is None:
+                return self.steps(row, 1)
+            exists = self.live_rows > row
+            steps = self.steps(exists.select(exists.code.index(row), 0), 1)
+            return [[exists.splat(vector.lanes).select(vector, 0) for vector in step] for step in steps]
+
+        return Tile([step for row in range(0, self.kind.rows, self.group) for step in rows_from(row)])
 
 
 class PackedPlacement:
@@ -109,12 +117,13 @@ class PackedPlacement:
             parts = [padded(self.row + top + part, self.column + at) for part in range(target.group)]
             memory.store(staged + (top * width + at * target.group) * target.element.size, shuffles.interleave(parts))
 
-    def _is_direct(self, depth: Value, is_zero_padded: bool) -> Value:
+    def _is_direct(self, depth: Value, height: Value, is_zero_padded: bool) -> Value:
         kind, layout = self.kind, self.layout
         columns = (self.columns + (layout.width - 1)) // layout.width * layout.width if is_zero_padded else self.columns
         is_aligned = (self.row % layout.group).equals(0) & (self.column % self.strip).equals(0)
-        is_direct = is_aligned & spans(self.row, kind.rows, self.rows) & spans(self.column, kind.columns, columns)
-        return is_direct & (depth + kind.rows <= self.depth_block) if layout.has_sums else is_direct
+        is_direct = is_aligned & inside(self.row, self.rows) & (height <= self.rows - self.row)
+        is_direct = is_direct & spans(self.column, kind.columns, columns)
+        return is_direct & (depth + height <= self.depth_block) if layout.has_sums else is_direct
 
     def load(self, fill: Value | None) -> Strips:
         code, kind, layout = self.code, self.kind, self.layout
@@ -131,18 +140,22 @@ class PackedPlacement:
                 lambda: self._stage(staged, target, padding, 1),
             )
             places = [staged + at * target.step_bytes for at in range(self.strips)]
-            return [code.index(self.strips * target.step_bytes), *places]
+            return [code.index(kind.rows), code.index(self.strips * target.step_bytes), *places]
 
         if not can_be_direct:
-            step_stride, *addresses = stage()
+            _, step_stride, *addresses = stage()
             return Strips(kind, target, addresses, step_stride)
         offset, depth = self._block_of(self.row)
+        # Rows of integer zeros add nothing to a product, so a deep tile may simply end with the matrix.
+        may_end_early = fill is None and not kind.element.is_float and layout.group < kind.rows
+        height = (self.rows - self.row).at_most(kind.rows) if may_end_early else code.index(kind.rows)
 
         def in_place() -> list[Value]:
             start = offset + depth * (layout.width * layout.element.size)
             columns = [self.column + at * self.strip for at in range(self.strips)]
             places = [self._in_panel(column, layout.column_bytes) + start for column in columns]
-            return [code.index(layout.step_bytes), *places]
+            return [height, code.index(layout.step_bytes), *places]
 
-        step_stride, *addresses = code.branch(self._is_direct(depth, fill is None), in_place, stage, likely=True)
-        return Strips(kind, target, addresses, step_stride)
+        is_direct = self._is_direct(depth, height, fill is None)
+        live_rows, step_stride, *addresses = code.branch(is_direct, in_place, stage, likely=True)
+        return Strips(kind, target, addresses, step_stride, live_rows if may_end_early else None)

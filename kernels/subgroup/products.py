@@ -21,7 +21,8 @@ from .origins import Source
 from .rows import Rows
 from .tile import Tile
 
-_MOST_UNROLLED = 64  # multiply-adds; a longer product becomes a loop along the depth
+# A product of more multiply-adds is a loop along the depth. Unrolled, LLVM starts all loads first and spills the sums.
+_MOST_UNROLLED = 16
 
 
 def can_multiply(left: Element, right: Element, result: Element) -> bool:
@@ -89,8 +90,8 @@ def _accumulate(left: Source, right: Source, sums: Tile) -> Tile:
         return tile.values
 
     state = sums.values
-    if depth > stride and depth // group * len(state) > _MOST_UNROLLED:
-        state = code.fold(0, depth, stride, state, advance)
+    if right.live_rows is not None or (depth > stride and depth // group * len(state) > _MOST_UNROLLED):
+        state = code.fold(0, depth if right.live_rows is None else right.live_rows, stride, state, advance)
     else:
         for first in range(0, depth, stride):
             state = advance(first, state)
@@ -138,10 +139,13 @@ def _require_result(left: Any, right: Any, kind: Any) -> None:
 def multiply_accumulate(left: Any, right: Any, result: Any) -> Plan:
     """`left @ right + result`, as a new tile of the result's kind. Integers wrap; 16-bit floats are rounded once.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Left, Result, Right, fill, load, multiply_accumulate
     >>> @njit
     ... def corner(a):
-    ...     left, right = subgroup.load(Left(np.int8, 2, 4), a, 0, 0), subgroup.load(Right(np.int8, 4, 2), a.T, 0, 0)
-    ...     return multiply_accumulate(left, right, subgroup.fill(Result(np.int32, 2, 2), 1))[0, 0]
+    ...     left, right = load(Left(np.int8, 2, 4), a, 0, 0), load(Right(np.int8, 4, 2), a.T, 0, 0)
+    ...     return multiply_accumulate(left, right, fill(Result(np.int32, 2, 2), 1))[0, 0]
     >>> corner(np.full((2, 4), 100, np.int8))
     40001
     """
@@ -165,9 +169,12 @@ def multiply(left: Any, right: Any, dtype: Any = None) -> Plan:
 
     The default is float32 for narrower floats, int32 for bytes, int64 for 16-bit integers, and else the operands' type.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Left, Right, fill, multiply
     >>> @njit
     ... def wrapped():
-    ...     left, right = subgroup.fill(Left(np.uint8, 1, 2), 200), subgroup.fill(Right(np.uint8, 2, 1), 2)
+    ...     left, right = fill(Left(np.uint8, 1, 2), 200), fill(Right(np.uint8, 2, 1), 2)
     ...     return (left @ right)[0, 0], multiply(left, right, np.uint8)[0, 0]
     >>> wrapped()
     (800, 32)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.extending import is_jitted
 
 from ... import hwinfo
 from .. import registry
+from ..registry import Variant
 from ..runtime import elements
 from . import marks
 from .kinds import MAX_ELEMENTS, Left, Result, Right
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from ...tint_types import SubgroupMatrixInfo
 
 _ANY_GROUP = 4
+_CLEARLY_BETTER = 1.025
 _DEPTH_WITH_FLIPS = 64  # spreads the cost of taking the flips out of every sum
 
 
@@ -33,10 +37,26 @@ class Kinds(NamedTuple):
     result: Result
 
 
-def fast_kinds(left: Any, right: Any = None, result: Any = None, *, depth: int | None = None) -> list[Kinds]:
-    """The tiles that the library's own kernels use here for these types, the best for large matrices first.
+def _with_room_for_flips(variant: Variant) -> Variant:
+    """Flips take a register for their constant, and one more row of sums."""
+    room = (registry.vector_registers(variant.features) - 2) // variant.vectors - 2
+    return replace(variant, row_tile=max(1, min(variant.row_tile, room)))
+
+
+def _cycles_per_row(variant: Variant, columns: int, preferred: Variant) -> float:
+    """Unlike the library's kernels, a tile costs as much at an edge as inside."""
+    tiles = -(-columns // variant.channel_tile)
+    cycles = tiles * registry.tile_cycles(variant, variant.row_tile, variant.channel_tile) / variant.row_tile
+    return cycles if variant is preferred else cycles * _CLEARLY_BETTER
+
+
+def fast_kinds(
+    left: Any, right: Any = None, result: Any = None, *, depth: int | None = None, columns: int | None = None
+) -> list[Kinds]:
+    """The tiles that the library's own kernels use here for these types, the fastest first.
 
     `right` defaults to `left`, and `result` as for `multiply`. `depth` defaults to the least that runs at full speed.
+    Give the number of `columns` in the whole result if it is small, so that narrower tiles can come first.
 
     >>> {kinds.result.dtype.name for kinds in fast_kinds("uint8", "int8")}
     {'int32'}
@@ -48,28 +68,38 @@ def fast_kinds(left: Any, right: Any = None, result: Any = None, *, depth: int |
         raise TypeError(f"{first} times {second} cannot be summed in {total}")
     features = hwinfo.target_features()
     arithmetic = arithmetic_for(first, second, total, _ANY_GROUP if depth is None else depth, features)
-    if depth is None:
-        depth = _DEPTH_WITH_FLIPS if flips_left(arithmetic, first, second) else arithmetic.group
-    shapes = [(row.row_tile, row.channel_tile) for row in registry.best_rows("gemm", arithmetic, features)]
-    shapes = [(m, n) for m, n in shapes if n * depth <= MAX_ELEMENTS] or shapes  # if none fits, Right says why
-    return [Kinds(Left(first, m, depth), Right(second, depth, n), Result(total, m, n)) for m, n in shapes]
+    flips = flips_left(arithmetic, first, second)
+    deep = (_DEPTH_WITH_FLIPS if flips else arithmetic.group) if depth is None else depth
+    variants = list(registry.best_rows("gemm", arithmetic, features))
+    if flips:
+        variants = sorted(map(_with_room_for_flips, variants), key=lambda row: -row.row_tile * row.vectors)
+    variants = [row for row in variants if row.channel_tile * deep <= MAX_ELEMENTS] or variants  # or Right refuses
+    if columns is not None:
+        variants.sort(key=partial(_cycles_per_row, columns=columns, preferred=variants[0]))
+    shapes = [(row.row_tile, row.channel_tile) for row in variants]
+    return [Kinds(Left(first, m, deep), Right(second, deep, n), Result(total, m, n)) for m, n in shapes]
 
 
-def fastest(left: Any, right: Any = None, result: Any = None, *, depth: int | None = None) -> Kinds:
+def fastest(
+    left: Any, right: Any = None, result: Any = None, *, depth: int | None = None, columns: int | None = None
+) -> Kinds:
     """The first of `fast_kinds`.
 
     >>> fastest("float32", depth=8).left.columns
     8
     """
-    return fast_kinds(left, right, result, depth=depth)[0]
+    return fast_kinds(left, right, result, depth=depth, columns=columns)[0]
 
 
 def info(function: Any) -> SubgroupMatrixInfo:
     """The tiles and products in every compiled signature of an `@njit` function, and in all that it calls.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Left, Right, fill, info
     >>> @njit
     ... def product():
-    ...     return (subgroup.fill(Left(np.int8, 8, 32), 1) @ subgroup.fill(Right(np.int8, 32, 16), 1))[0, 0]
+    ...     return (fill(Left(np.int8, 8, 32), 1) @ fill(Right(np.int8, 32, 16), 1))[0, 0]
     >>> product()
     32
     >>> print(*info(product).multiplies)

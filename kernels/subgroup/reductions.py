@@ -86,7 +86,10 @@ def _place_of_best(tile: Any, combine: Combine) -> Plan:
 def row_sum(tile: Any) -> Plan:
     """A column with the sum of each row, in the tile's type.
 
-    >>> njit(lambda: row_sum(subgroup.column_indices(Result(np.int32, 2, 5)))[1, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_indices, row_sum
+    >>> njit(lambda: row_sum(column_indices(Result(np.int32, 2, 5)))[1, 0])()
     10
     """
     return _of_rows(tile, operator.add)
@@ -96,7 +99,10 @@ def row_sum(tile: Any) -> Plan:
 def row_max(tile: Any) -> Plan:
     """A column with the greatest of each row; NaN if the row has one.
 
-    >>> njit(lambda: row_max(subgroup.column_indices(Result(np.int32, 2, 5)))[1, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_indices, row_max
+    >>> njit(lambda: row_max(column_indices(Result(np.int32, 2, 5)))[1, 0])()
     4
     """
     return _of_rows(tile, greater)
@@ -106,7 +112,10 @@ def row_max(tile: Any) -> Plan:
 def row_min(tile: Any) -> Plan:
     """A column with the least of each row; NaN if the row has one.
 
-    >>> njit(lambda: row_min(-subgroup.column_indices(Result(np.int32, 2, 5)))[1, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_indices, row_min
+    >>> njit(lambda: row_min(-column_indices(Result(np.int32, 2, 5)))[1, 0])()
     -4
     """
     return _of_rows(tile, lesser)
@@ -116,7 +125,10 @@ def row_min(tile: Any) -> Plan:
 def row_argmax(tile: Any) -> Plan:
     """An int32 column with the place of each row's first greatest element, or of its first NaN.
 
-    >>> njit(lambda: row_argmax(subgroup.column_indices(Result(np.int32, 2, 5)) & 2)[1, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_indices, row_argmax
+    >>> njit(lambda: row_argmax(column_indices(Result(np.int32, 2, 5)) & 2)[1, 0])()
     2
     """
     return _place_of_best(tile, greater)
@@ -126,7 +138,10 @@ def row_argmax(tile: Any) -> Plan:
 def row_argmin(tile: Any) -> Plan:
     """An int32 column with the place of each row's first least element, or of its first NaN.
 
-    >>> njit(lambda: row_argmin(abs(subgroup.column_indices(Result(np.int32, 2, 5)) - 3))[1, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_indices, row_argmin
+    >>> njit(lambda: row_argmin(abs(column_indices(Result(np.int32, 2, 5)) - 3))[1, 0])()
     3
     """
     return _place_of_best(tile, lesser)
@@ -136,7 +151,10 @@ def row_argmin(tile: Any) -> Plan:
 def column_sum(tile: Any) -> Plan:
     """A row with the sum of each column, in the tile's type.
 
-    >>> njit(lambda: column_sum(subgroup.row_indices(Result(np.int32, 4, 5)))[0, 2])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_sum, row_indices
+    >>> njit(lambda: column_sum(row_indices(Result(np.int32, 4, 5)))[0, 2])()
     6
     """
     return _of_columns(tile, operator.add)
@@ -146,7 +164,10 @@ def column_sum(tile: Any) -> Plan:
 def column_max(tile: Any) -> Plan:
     """A row with the greatest of each column; NaN if the column has one.
 
-    >>> njit(lambda: column_max(subgroup.row_indices(Result(np.int32, 4, 5)))[0, 2])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_max, row_indices
+    >>> njit(lambda: column_max(row_indices(Result(np.int32, 4, 5)))[0, 2])()
     3
     """
     return _of_columns(tile, greater)
@@ -156,7 +177,10 @@ def column_max(tile: Any) -> Plan:
 def column_min(tile: Any) -> Plan:
     """A row with the least of each column; NaN if the column has one.
 
-    >>> njit(lambda: column_min(-subgroup.row_indices(Result(np.int32, 4, 5)))[0, 2])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_min, row_indices
+    >>> njit(lambda: column_min(-row_indices(Result(np.int32, 4, 5)))[0, 2])()
     -3
     """
     return _of_columns(tile, lesser)
@@ -166,7 +190,10 @@ def column_min(tile: Any) -> Plan:
 def any_of(mask: Any) -> Plan:
     """Whether a comparison holds anywhere in the tile, as a plain boolean for `if`.
 
-    >>> njit(lambda: any_of(subgroup.column_indices(Result(np.int32, 2, 5)) > 4))()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, any_of, column_indices
+    >>> njit(lambda: any_of(column_indices(Result(np.int32, 2, 5)) > 4))()
     False
     """
     kind = checks.mask_argument(mask)

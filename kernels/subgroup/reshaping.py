@@ -39,7 +39,10 @@ def cast(tile: Any, dtype: Any) -> Plan:
     Floats are rounded to nearest-even and integers wrap. A float becomes an integer by truncation, and saturates; NaN
     gives 0.
 
-    >>> njit(lambda: cast(subgroup.fill(Result(np.float32, 2, 3), 1e6), np.int8)[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, cast, fill
+    >>> njit(lambda: cast(fill(Result(np.float32, 2, 3), 1e6), np.int8)[0, 0])()
     127
     """
     own = checks.tile_argument(tile)
@@ -58,10 +61,13 @@ def _in_role(role: type[Kind], tile: Any) -> Plan:
 def as_left(tile: Any) -> Plan:
     """The same elements as the left operand of a product.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, Right, as_left, fill
     >>> @njit
     ... def chained():
-    ...     result = subgroup.fill(Result(np.float32, 2, 3), 2)
-    ...     return (as_left(result) @ subgroup.fill(Right(np.float32, 3, 5), 1))[0, 0]
+    ...     result = fill(Result(np.float32, 2, 3), 2)
+    ...     return (as_left(result) @ fill(Right(np.float32, 3, 5), 1))[0, 0]
     >>> chained()
     6.0
     """
@@ -72,10 +78,13 @@ def as_left(tile: Any) -> Plan:
 def as_right(tile: Any) -> Plan:
     """The same elements as the right operand of a product.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Left, Result, as_right, fill
     >>> @njit
     ... def chained():
-    ...     result = subgroup.fill(Result(np.float32, 2, 3), 2)
-    ...     return (subgroup.fill(Left(np.float32, 5, 2), 1) @ as_right(result))[0, 0]
+    ...     result = fill(Result(np.float32, 2, 3), 2)
+    ...     return (fill(Left(np.float32, 5, 2), 1) @ as_right(result))[0, 0]
     >>> chained()
     4.0
     """
@@ -86,7 +95,10 @@ def as_right(tile: Any) -> Plan:
 def as_result(tile: Any) -> Plan:
     """The same elements as a result.
 
-    >>> njit(lambda: (as_result(subgroup.fill(Left(np.int32, 2, 3), 2)) + subgroup.fill(Result(np.int32, 2, 3), 1))[0, 0])()
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Left, Result, as_result, fill
+    >>> njit(lambda: (as_result(fill(Left(np.int32, 2, 3), 2)) + fill(Result(np.int32, 2, 3), 1))[0, 0])()
     3
     """
     return _in_role(Result, tile)
@@ -96,6 +108,9 @@ def as_result(tile: Any) -> Plan:
 def broadcast(kind: Any, tile: Any) -> Plan:
     """A tile of `kind`, from one row or one column of its type. Arithmetic does this by itself.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, broadcast, row_indices
     >>> njit(lambda: broadcast(Result(np.int32, 4, 8), row_indices(Result(np.int32, 4, 1)))[3, 7])()
     3
     """
@@ -113,6 +128,9 @@ def numbered_columns(code: Code, kind: Kind) -> list[Value]:
 def column_indices(kind: Any) -> Plan:
     """An int32 tile of the kind's role and shape, in which each element is its column's number.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, column_indices
     >>> njit(lambda: column_indices(Result(np.float32, 2, 8))[1, 5])()
     5
     """
@@ -125,6 +143,9 @@ def column_indices(kind: Any) -> Plan:
 def row_indices(kind: Any) -> Plan:
     """An int32 tile of the kind's role and shape, in which each element is its row's number.
 
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, row_indices
     >>> njit(lambda: row_indices(Result(np.float32, 2, 8))[1, 5])()
     1
     """

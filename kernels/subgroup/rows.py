@@ -91,6 +91,11 @@ def is_adjacent(code: Code, stride: Index, element: Element) -> Value:
     return code.constant(MASK, True) if isinstance(stride, int) else stride.equals(element.size)
 
 
+def has_masks(code: Code, element: Element) -> bool:
+    """Whether a masked move is one instruction. Elsewhere LLVM moves the lanes one by one."""
+    return code.features.avx512bw or (code.features.avx and element.size >= 4)
+
+
 def zeros(code: Code, size: int) -> Value:
     """The address of `size` constant zero bytes."""
     module, name = code.builder.module, f"tilejit.zeros.{size}"
@@ -109,7 +114,7 @@ def _run(kind: Kind, stride: Index, count: Value, move: Callable[[Value, int, Va
         # A loop of plain moves would become a call of memcpy, around which every live tile is spilled.
         with code.loop(0, count, lanes) as first:
             live = count - first
-            if code.features.avx:
+            if has_masks(code, kind.element):
                 move(first, lanes, live)
             else:
                 code.branch(live >= lanes, lambda: move(first, lanes, None), lambda: move(first, lanes, live))

@@ -47,7 +47,8 @@ class _Access:
         self.code, self.kind, self.sampler, self.x = x.code, kind, sampler, index(x)
         code, absent = self.code, 4 - len(tensor.shape)
         self.width, dim1, dim2, _ = [*reversed(tensor.shape), *[code.index(1)] * absent]
-        self.x_stride, y_stride, z_stride, batch_stride = [*reversed(tensor.strides), *[0] * absent]
+        strides: list[Index] = [*reversed(tensor.strides), *[0] * absent]
+        self.x_stride, y_stride, z_stride, batch_stride = strides
         origin = tensor.address + self.x * self.x_stride + index(batch) * batch_stride
         self.height = dim1 * dim2 if sampler.collapsed else dim1
         if not sampler.collapsed:
@@ -82,17 +83,17 @@ class _Access:
         return self.code.branch(is_whole, whole, partial, likely=True)
 
     def _copy(self, staged: Rows, run: Callable[..., None], starts: Sequence[Value], strides: Sequence[Index]) -> None:
-        """Rows whose start is null are left out."""
+        """Rows whose start is null are left out. A table of the rows lets one loop serve them all."""
         code, (first, count) = self.code, self._columns
         table = code.stack(2 * I64.size * len(starts))
         for row, (start, stride) in enumerate(zip(starts, strides, strict=True)):
             memory.store(table + 2 * I64.size * row, start)
             memory.store(table + (2 * row + 1) * I64.size, code.index(stride))
-        with code.loop(0, len(starts)) as row:
-            entry = table + row * (2 * I64.size)
+        with code.loop(0, len(starts)) as at:
+            entry = table + at * (2 * I64.size)
             start, stride = memory.load(entry, ADDRESS), memory.load(entry + I64.size, I64)
             with code.when(memory.load(entry, I64).differs(0)):
-                run(self.kind, staged.place(row, first), start + first * stride, stride, count)
+                run(self.kind, staged.place(at, first), start + first * stride, stride, count)
 
     def _live_starts(self, others: Sequence[Value]) -> list[Value]:
         return [is_live.select(*pair) for is_live, *pair in zip(self.is_live, self.starts, others, strict=True)]
@@ -162,7 +163,10 @@ def load_sampled(
 
     Elements that the sampler's modes leave out keep their values from the tile `into`, or are zero if that is a kind.
 
+    >>> import numpy as np
+    >>> from numba import njit
     >>> from tilejit import ckw
+    >>> from tilejit.kernels.subgroup import Result, load_sampled
     >>> bordered = ckw.TensorSampler("Dim0_Dim1_Dim2", address_mode_y="ClampToBorderMaxOnly")
     >>> @njit
     ... def last_rows(tensor):
@@ -185,11 +189,15 @@ def load_sampled(
 def load_indirect(into: Any, sampler: Any, tensor: Any, x: Any, indices: Any, z: Any = 0, batch: Any = 0) -> Plan:
     """Like `load_sampled`, but row i is the tensor's row `indices[i, 0]`, from an integer tile of one column.
 
+    >>> import numpy as np
+    >>> from numba import njit
     >>> from tilejit import ckw
+    >>> from tilejit.kernels.subgroup import Result, load_column, load_indirect
     >>> padded = ckw.TensorSampler("Dim0_Dim1xDim2_1", address_mode_y="SkipLessThanZero")
     >>> @njit
     ... def gathered(tensor, rows):
-    ...     tile = load_indirect(Result(np.int64, 2, 3), padded, tensor, 0, subgroup.load_column(Result(np.int64, 2, 1), rows, 0))
+    ...     indices = load_column(Result(np.int64, 2, 1), rows, 0)
+    ...     tile = load_indirect(Result(np.int64, 2, 3), padded, tensor, 0, indices)
     ...     return tile[0, 0], tile[1, 0]
     >>> gathered(np.arange(15).reshape(3, 5), np.array([2, -1]))
     (10, 0)
@@ -213,10 +221,13 @@ def store_sampled(
 ) -> Plan:
     """Write row i of the tile from `x` in the tensor's row `y + i * dilation`, less what the sampler's modes leave out.
 
+    >>> import numpy as np
+    >>> from numba import njit
     >>> from tilejit import ckw
+    >>> from tilejit.kernels.subgroup import Result, fill, store_sampled
     >>> short_first = ckw.TensorSampler("Dim0_Dim1_Dim2", "OverlappingMin", "ClampToBorderMaxOnly")
     >>> tensor = np.zeros((1, 5), np.int64)
-    >>> njit(lambda tensor: store_sampled(subgroup.fill(Result(np.int64, 2, 3), 7), short_first, tensor, 0, 0))(tensor)
+    >>> njit(lambda tensor: store_sampled(fill(Result(np.int64, 2, 3), 7), short_first, tensor, 0, 0))(tensor)
     >>> tensor.tolist()
     [[7, 7, 0, 0, 0]]
     """

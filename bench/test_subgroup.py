@@ -1,0 +1,133 @@
+"""Kernels written on `kernels.subgroup`, on one thread: a ten-line GEMM, and the three examples against their peers.
+
+Each `prepare` checks our result, and gives the case's name, our call, the peer's name and the peer's set-ups.
+"""
+
+from time import perf_counter
+
+import numpy as np
+import pytest
+from numba import njit
+
+from examples import attention, convolution, nearest_neighbours
+from tilejit import kernels
+from tilejit.kernels import subgroup
+
+from .tables import duration, table, times
+from .timing.stopwatch import best_time
+
+ROUNDS, TURN_SECONDS = 5, 0.02
+LEFT, RIGHT, SUMS = subgroup.fastest(np.float32)
+RANDOM = np.random.default_rng(0)
+
+
+@njit
+def ten_line_gemm(a, b, out):
+    for j in range(0, out.shape[1], SUMS.columns):
+        for i in range(0, out.shape[0], SUMS.rows):
+            sums = subgroup.fill(SUMS, 0)
+            for k in range(0, a.shape[1], LEFT.columns):
+                sums = subgroup.multiply_accumulate(subgroup.load(LEFT, a, i, k), subgroup.load(RIGHT, b, k, j), sums)
+            subgroup.store(sums, out, i, j)
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def product(size):
+    a, b, out = normal(3, size, size)
+    ten_line_gemm(a, b, out)
+    np.testing.assert_allclose(out, a @ b, atol=1e-3)
+    peer = [lambda: kernels.gemm(a, b, out=out, threads=1)]
+    return f"GEMM, {size} cubed", lambda: ten_line_gemm(a, b, out), "gemm", peer
+
+
+def convolution_layer(torch, side, channels, count):
+    x, filters, bias, slope = normal(1, side, side, channels), normal(3, 3, channels, count), *normal(2, count)
+    layer = convolution.layer((side, side), filters, bias, slope)
+
+    def with_torch(order):
+        images = torch.from_numpy(x).permute(0, 3, 1, 2).contiguous(memory_format=order)
+        weights = torch.from_numpy(filters).permute(3, 2, 0, 1).contiguous(memory_format=order)
+        offsets, slopes = torch.from_numpy(bias), torch.from_numpy(slope)
+        return lambda: torch.nn.functional.prelu(
+            torch.nn.functional.conv2d(images, weights, offsets, padding=1), slopes
+        )
+
+    peer = [with_torch(torch.channels_last), with_torch(torch.contiguous_format)]
+    np.testing.assert_allclose(layer(x), peer[0]().permute(0, 2, 3, 1).numpy(), atol=5e-3)
+    return f"3x3 convolution, {side}x{side}, {channels} to {count}", lambda: layer(x), "PyTorch", peer
+
+
+def attention_heads(torch, heads, length, depth):
+    operands = normal(3, heads, length, depth)
+    q, k, v = torch.from_numpy(operands)[:, None]
+    np.testing.assert_allclose(
+        attention.attention(*operands), torch.nn.functional.scaled_dot_product_attention(q, k, v)[0].numpy(), atol=1e-4
+    )
+    peer = [lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v)]
+    return f"attention, {heads} x {length} x {depth}", lambda: attention.attention(*operands), "PyTorch", peer
+
+
+def neighbours(asked, count, depth):
+    queries, embeddings = (RANDOM.integers(-128, 128, (rows, depth), np.int8) for rows in (asked, count))
+    index, a, b = kernels.pack(embeddings.T), queries.astype(np.float32), embeddings.astype(np.float32)
+    scores = a @ b.T
+    np.testing.assert_array_equal(nearest_neighbours.nearest(queries, index)[0], scores.argmax(axis=1))
+    peer = [lambda right=right: np.matmul(a, right, out=scores).argmax(axis=1) for right in (b.T, b.T.copy())]
+    name = f"neighbours, {asked} among {count} x {depth}"
+    return name, lambda: nearest_neighbours.nearest(queries, index), "NumPy", peer
+
+
+CONTESTS = [
+    *((product, (size,)) for size in (64, 100, 128, 192, 200, 256)),
+    *(
+        (convolution_layer, shape)
+        for shape in ((56, 64, 64), (28, 128, 128), (14, 256, 256), (112, 32, 32), (112, 3, 64))
+    ),
+    *((attention_heads, shape) for shape in ((12, 128, 64), (12, 197, 64), (8, 512, 64), (8, 512, 32), (4, 1024, 128))),
+    *(
+        (neighbours, shape)
+        for shape in ((256, 20_000, 128), (1000, 10_000, 384), (100, 20_000, 768), (256, 20_000, 100))
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def rows(pytestconfig):
+    found = []
+    with pytest.importorskip("threadpoolctl").threadpool_limits(1):
+        yield found
+    with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+        print(f"\n{table(found)}")
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    module.set_num_threads(1)
+    with module.inference_mode():
+        yield module
+
+
+def test_compile_time(rows):
+    fresh, (a, b, out) = njit(ten_line_gemm.py_func), normal(3, 8, 8)
+    start = perf_counter()
+    fresh(a, b, out)
+    rows.append({"case": "GEMM, compiling", "ours": duration(perf_counter() - start)})
+    np.testing.assert_allclose(out, a @ b, atol=1e-4)
+
+
+@pytest.mark.parametrize(("prepare", "shape"), CONTESTS, ids=lambda each: getattr(each, "__name__", str(each)))
+def test_speed(prepare, shape, rows, request):
+    needs_torch = prepare in (convolution_layer, attention_heads)
+    case, call, peer, setups = prepare(*[request.getfixturevalue("torch")] if needs_torch else [], *shape)
+    for each in setups:
+        each()
+    rounds = [[best_time(each, TURN_SECONDS) for each in (call, *setups)] for _ in range(ROUNDS)]
+    ours, *others = map(min, zip(*rounds, strict=True))
+    theirs = min(others)
+    rows.append(
+        {"case": case, "ours": duration(ours), "peer": peer, "theirs": duration(theirs), "ratio": times(theirs / ours)}
+    )

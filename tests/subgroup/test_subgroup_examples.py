@@ -1,0 +1,59 @@
+"""The three examples against NumPy, on shapes that no tile divides."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+from tilejit import kernels
+
+pytestmark = pytest.mark.kernel
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture
+def example(monkeypatch):
+    """Runs an example as a script, leaving no cache in the checkout, and gives its names."""
+    monkeypatch.setattr(Dispatcher, "enable_caching", lambda self: None)
+
+    def run(name):
+        path = EXAMPLES / f"{name}.py"
+        assert len(path.read_text().splitlines()) < 60
+        return runpy.run_path(str(path), run_name="__main__")
+
+    return run
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def test_convolution(example):
+    layer = example("convolution")["layer"]
+    for channels, count, padding, stride in [(3, 70, 2, 2), (40, 9, 1, 1)]:
+        x, filters, (bias, slope) = normal(2, 9, 7, channels), normal(3, 2, channels, count), normal(2, count)
+        padded = np.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 2), axis=(1, 2))[:, ::stride, ::stride]
+        sums = np.einsum("nyxcij,ijcf->nyxf", windows, filters) + bias
+        result = layer((9, 7), filters, bias, slope, padding, stride)(x)
+        np.testing.assert_allclose(result, np.where(sums < 0, sums * slope, sums), atol=1e-4)
+
+
+def test_attention(example):
+    q, k, v = normal(2, 13, 21) * 5, normal(2, 150, 21), normal(2, 150, 70)
+    weights = np.exp(q.astype(np.float64) @ k.mT / np.sqrt(21))
+    expected = weights / weights.sum(axis=-1, keepdims=True) @ v
+    np.testing.assert_allclose(example("attention")["attention"](q, k, v), expected, atol=1e-4)
+
+
+def test_nearest_neighbours(example):
+    nearest = example("nearest_neighbours")["nearest"]
+    queries, embeddings = RANDOM.integers(-128, 128, (21, 70), np.int8), RANDOM.integers(1, 128, (301, 70), np.int8)
+    queries[3], queries[4], embeddings[200:250] = -128, 0, embeddings[:50]  # only negative scores, and ties
+    scores = queries.astype(np.int64) @ embeddings.T
+    rows, best = nearest(queries, kernels.pack(embeddings.T))
+    assert (rows.tolist(), best.tolist()) == (scores.argmax(axis=1).tolist(), scores.max(axis=1).tolist())
