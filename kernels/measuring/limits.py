@@ -1,7 +1,7 @@
 """What the hardware allows: the rate of a variant's multiply-add on registers alone, and the speed of a copy."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
@@ -67,7 +67,7 @@ class _MultiplyAdds(Routine):
             memory.store(place, total)
 
 
-def _calls_per_second(calls: list[Callable[[], object]]) -> float:
+def _calls_per_second(calls: Sequence[Callable[[], object]]) -> float:
     """Of calls that release the GIL, each on a thread of its own."""
     together = Barrier(len(calls))
 
