@@ -6,6 +6,15 @@ The facts come from the Intel Graphics Compiler (MIT), `visa/IsaDescription.h` a
 >>> (mad,) = isa.parse_asm("mad (M1, 16) V1(0,0)<1> V2(0,0)<1;1,0> V3(0,0)<1;1,0> 0x0:f").instructions
 >>> mad.mnemonic, mad.info.type.name, mad.info.n_srcs
 ('mad', 'ARITH', 3)
+
+The tables, their limits, and the sets of types that an operand may have:
+
+>>> len(isa.ISA_INST_TABLE) == len(isa.CISA_INST_TABLE) == isa.ISA_NUM_OPCODE
+True
+>>> isa.LSC_OP_TABLE[0].mnemonic, isa.SIZEOF_CISA_OPCODE, isa.ISA_OPCODE_ENUM_SIZE, isa.MAX_OPNDS_PER_INST
+('lsc_load', 1, 255, 35)
+>>> isa.TYPE_FLOAT < isa.TYPE_FLOAT_HF < isa.TYPE_FLOAT_ALL, isa.TYPE_INTEGER < isa.TYPE_ANY
+(True, True)
 """
 
 from .datatypes import TYPE_ANY, TYPE_FLOAT, TYPE_FLOAT_ALL, TYPE_FLOAT_HF, TYPE_INTEGER, DataType, Precision

@@ -5,6 +5,9 @@
 >>> info.add_multiply(8, 16, 32, "int8", "int8", "int32")
 >>> len(info.multiplies), len(info.configs)
 (1, 3)
+>>> types = tint_types.SubgroupMatrixType
+>>> (types.F16, types.F32) in tint_types.LEGAL_TYPE_PAIRS
+True
 """
 
 from .enums import LEGAL_TYPE_PAIRS, SubgroupMatrixDirection, SubgroupMatrixType

@@ -20,7 +20,12 @@ PER_ROW, PER_CHANNEL, CYCLE, REPEATED_CYCLE = range(4)
 
 
 class PReLUConfig(NamedTuple):
-    """XNNPACK's `xnn_prelu_config`. `ukernel` is a variant, which `prelu` takes as `variant=`."""
+    """XNNPACK's `xnn_prelu_config`. `ukernel` is a variant, which `prelu` takes as `variant=`.
+
+    >>> config = prelu_config("float32", CpuFeatures.from_isa("neon"))
+    >>> config.ukernel.isa, config.row_tile, config.channel_tile
+    ('neon', 2, 8)
+    """
 
     ukernel: Variant
     row_tile: int

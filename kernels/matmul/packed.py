@@ -74,6 +74,7 @@ class PackedMatrix(CarriesPacked, Tabular):
 
     It pickles in a form that any CPU and any later version can load.
 
+    >>> import numpy as np
     >>> packed = pack(np.eye(3, dtype=np.float32), dtype=np.float16)
     >>> packed.shape, packed.dtype, (np.ones(3, np.float32) @ packed).tolist()
     ((3, 3), dtype('float16'), [1.0, 1.0, 1.0])

@@ -32,9 +32,9 @@ def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
     Each `block` rows of a column share a scale. The default is whole columns at 8 bits, and 32 rows at 4 bits.
 
     >>> from tilejit import kernels
-    >>> weights = quantize(np.array([[127.0], [-64.0]], np.float32))
+    >>> weights = quantize(np.array([[128.0], [-64.0]], np.float32))
     >>> kernels.gemm(np.array([[255.0, 1.0]], np.float32), weights).tolist()
-    [[32321.0]]
+    [[32576.0]]
     """
     matrix, bits = as_matrix(b), as_whole_number(bits, "bits")
     element = elements.from_dtype(matrix.dtype).native

@@ -1,4 +1,10 @@
-"""Pictures. Each function returns a matplotlib figure, which a notebook shows and `.savefig(path)` stores."""
+"""Pictures. Each function returns a matplotlib figure, which a notebook shows and `.savefig(path)` stores.
+
+>>> from tilejit import ckw, kernels
+>>> figure = kernels.plots.sampler(ckw.TensorSampler("Dim0_Dim1xDim2_1"))
+>>> bool(figure.axes)
+True
+"""
 
 from .rooflines import roofline
 from .sampler_reads import sampler

@@ -14,6 +14,11 @@
 >>> corner_of_product(np.ones((1, 3), np.float32), np.ones((3, 2), np.float32), out)
 >>> out.tolist()
 [[3.0, 3.0]]
+
+The limits on a tile's rows or columns, and on their product:
+
+>>> subgroup.MAX_SIDE, subgroup.MAX_ELEMENTS
+(256, 4096)
 """
 
 from .access import fill, load, load_column, load_flat, load_row, store, store_column, store_flat, store_row
