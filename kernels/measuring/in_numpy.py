@@ -101,4 +101,5 @@ class InNumPy:
         rows = a[..., :, None, :] if a.ndim > 1 and b.ndim > 1 else a
         columns = b if b.ndim == 1 else b.mT[..., None, :, :] if a.ndim > 1 else b.mT
         left, right = (np.broadcast_to(side, (*self.shape, a.shape[-1]))[index] for side in (rows, columns))
-        return self._finish((left.astype(np.longdouble) * right.astype(np.longdouble)).sum(axis=-1), pick)
+        sums = (left.astype(np.longdouble) * right.astype(np.longdouble)).sum(axis=-1)
+        return self._finish(np.sign(sums) if self.dtype == bool else sums, pick)

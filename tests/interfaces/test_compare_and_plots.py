@@ -21,6 +21,7 @@ CALLS = {
     "slopes by row": ("gemm", (A, B), {"activation": kernels.PReLU(A[:, 0], axis=0)}),
     "clamp": ("gemm", (A, B), {"activation": kernels.Clamp(0, 0.1)}),
     "integers": ("gemm", (A8, B8), {}),
+    "booleans": ("gemm", (A > 0, B > 0), {}),
     "qgemm": ("qgemm", (A8, B8), {"a_zero_point": A8[:, 0], "b_zero_point": 3, "scale": ROW}),
     "prelu": ("prelu", (B, ROW), {}),
 }
