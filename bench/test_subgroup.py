@@ -8,6 +8,7 @@ from time import perf_counter
 import numpy as np
 import pytest
 from numba import njit
+from threadpoolctl import threadpool_limits
 
 from examples import attention, convolution, nearest_neighbours
 from tilejit import kernels
@@ -97,7 +98,7 @@ CONTESTS = [
 @pytest.fixture(scope="module")
 def rows(pytestconfig):
     found = []
-    with pytest.importorskip("threadpoolctl").threadpool_limits(1):
+    with threadpool_limits(1):
         yield found
     with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
         print(f"\n{table(found)}")

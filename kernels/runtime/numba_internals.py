@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
@@ -184,5 +186,14 @@ def cache_with_result(compiled: Any, hook: Callable[[], None]) -> None:
 
 
 def cache_with_current_function(context: Any, hook: Callable[[], None]) -> None:
-    """The same while lowering, which also reaches `@cfunc` and `@guvectorize`."""
+    """The same while lowering, which also reaches `@guvectorize`."""
     context.active_code_library._reload_init.add(hook)
+
+
+def forget_gufunc_wrapper(loading: FrameType) -> None:
+    """`loading` is the frame that unpickles a cache entry, which is about to be refused.
+
+    Numba caches a gufunc's wrapper apart from its kernel, and crashes if it finds the one without the other.
+    """
+    if index := getattr(loading.f_locals.get("self"), "_index_path", None):
+        Path(index).with_name(f"guf-{Path(index).name}").unlink(missing_ok=True)

@@ -5,6 +5,7 @@ cache. That cache watches only the user's own file. So the entry of a marked fun
 to be unpickled by another version of the library or under another `TILEJIT_ISA`; Numba counts that as a miss.
 """
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -39,6 +40,7 @@ def _current() -> str:
 def revive_stamp(written: str) -> "_Stamp":
     """Users' caches name this function and its module, so neither name may ever change."""
     if written != _current():
+        numba_internals.forget_gufunc_wrapper(sys._getframe(1))
         raise FileNotFoundError("this entry was compiled by another tilejit, or for another instruction set")
     return _STAMP
 

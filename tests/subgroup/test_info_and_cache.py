@@ -19,7 +19,7 @@ pytestmark = pytest.mark.kernel
 
 USERS_MODULE = """
 import numpy as np
-from numba import njit
+from numba import guvectorize, njit
 from tilejit.kernels import subgroup
 
 LEFT, RIGHT = subgroup.Left(np.int8, 8, 32), subgroup.Right(np.int8, 32, 16)
@@ -35,6 +35,12 @@ def caller():
 @njit(cache=True)
 def unrelated():
     return 1
+
+def columns(x, out):
+    out[0] = subgroup.fill(LEFT).columns
+
+def as_gufunc():
+    return guvectorize(["int64[:], int64[:]"], "(n)->()", cache=True)(columns)
 """
 EXPECTED = SubgroupMatrixInfo(
     {SubgroupMatrixMultiply(8, 16, 32, Type.I8, Type.I32)},
@@ -92,6 +98,12 @@ def test_a_changed_library_recompiles_only_what_uses_it(import_again, monkeypatc
     assert [was_cached(each) for each in (module.caller, module.unrelated)] == [False, True]
     assert not module.callee.stats.cache_hits
     assert was_cached(import_again().caller)
+
+
+def test_a_cached_gufunc_survives_a_changed_library(import_again, monkeypatch):
+    assert import_again().as_gufunc()([0]) == 32
+    monkeypatch.setattr(disk_cache, "source_stamp", lambda: "another version")
+    assert [import_again().as_gufunc()([0]) for _ in range(2)] == [32, 32]
 
 
 def test_info_lists_apart_what_tint_lacks():
