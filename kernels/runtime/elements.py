@@ -89,7 +89,7 @@ def from_dtype(dtype: Any, argument: str = "dtype") -> Element:
     """The type for anything that `np.dtype` accepts. The error for any other type names `argument`."""
     try:
         resolved = BF16.dtype if isinstance(dtype, str) and dtype == BF16.name else np.dtype(dtype)
-    except TypeError:
+    except (SyntaxError, TypeError, ValueError):
         raise TypeError(f"{argument} is {dtype!r}, which is not a NumPy type; pass one such as np.float32") from None
     if resolved.name not in BY_NAME:
         raise unsupported(resolved, argument)

@@ -4,7 +4,9 @@ from typing import Annotated
 
 from . import c_api
 from .call import DONE, LEFT, MAX_AXES, NO_MEMORY, OUT, RIGHT, Call, Operand, failure, has
+from .jobs import Job, Worker, join, keep_going
 from .native import native
+from .pool import let_python_run
 from .primitives import copy_bytes, on_stack, quotient, view, words_at
 from .questions import on_demand
 from .records import Record, record
@@ -25,6 +27,7 @@ class Span(Record):
 
 
 _HEADER = 8 * (MAX_AXES + 4)
+_BYTES_AT_ONCE = 1 << 18
 
 
 @native
@@ -56,6 +59,20 @@ def _is_interleaved(operand: Operand, out: Operand) -> bool:
     return False
 
 
+@native
+def _copy_part(operand: Operand, copy: Copy, run: int, begin: int, end: int) -> None:
+    """A range of the copy's bytes. The source has them in unbroken runs of `run`."""
+    while begin < end:
+        source, rest = operand.data, begin
+        for axis in range(operand.ndim):
+            if copy.strides[axis]:
+                index = quotient(rest, copy.strides[axis])
+                source, rest = source + index * operand.strides[axis], rest - index * copy.strides[axis]
+        count = min((quotient(begin, run) + 1) * run, end) - begin
+        copy_bytes(copy.address + _HEADER + begin, source + rest, count)
+        begin += count
+
+
 @on_demand
 def _copy_if_shared(call: Call, slot: int) -> int:
     operand = call.operands[slot]
@@ -78,14 +95,19 @@ def _copy_if_shared(call: Call, slot: int) -> int:
             if run == stride == operand.strides[axis]:
                 run *= operand.shape[axis]
             stride *= operand.shape[axis]
-    for target in range(0, size, run):
-        source = operand.data
-        for axis in range(operand.ndim):
-            if copy.strides[axis]:
-                source += target // copy.strides[axis] % operand.shape[axis] * operand.strides[axis]
-        copy_bytes(address + _HEADER + target, source, run)
+    job, watcher = on_stack(Job), on_stack(Worker)
+    job.status = DONE
+    join(watcher, job, 0)
+    released = let_python_run(watcher, (size >> 4) + 4 * quotient(size, run))
+    done = 0
+    while done < size and keep_going(watcher):
+        end = min(done + _BYTES_AT_ONCE, size)
+        _copy_part(operand, copy, run, done, end)
+        done = end
+    if released:
+        c_api.retake_gil(released)
     operand.data, operand.strides = address + _HEADER, copy.strides
-    return DONE
+    return job.status
 
 
 @native

@@ -13,6 +13,10 @@ from tilejit import hwinfo, kernels
 pytestmark = pytest.mark.kernel
 
 
+def sum_type(arithmetic):
+    return np.dtype(np.int64) if arithmetic.splits_right else arithmetic.accumulator.dtype
+
+
 def rows_of(operation, keep=lambda variant: True):
     cannot_run = pytest.mark.skip(reason="the variant needs another CPU")
     return [
@@ -25,7 +29,7 @@ def rows_of(operation, keep=lambda variant: True):
 @pytest.mark.parametrize("variant", rows_of("gemm"))
 def test_gemm_on_whole_tiles_and_every_edge(variant):
     rng, arithmetic = np.random.default_rng(0), variant.arithmetic
-    result_type = arithmetic.accumulator.dtype
+    result_type = sum_type(arithmetic)
     for depth, at_end, tiles, extra in ((37, True, 2, variant.lanes - 1), (37, False, 1, 1), (38, True, 3, 1)):
         rows, columns = tiles * variant.row_tile + 1, tiles * variant.channel_tile + extra
         a = placed(random_values(rng, (rows, depth), arithmetic.left.dtype), at_end=at_end)
@@ -50,7 +54,7 @@ def test_integers_are_exact_at_their_extremes(variant):
     pairs = list(itertools.product(BYTES, BYTES)) if own.itemsize == 1 else [(own, own), tuple(BYTES[::-1])]
     for a_type, b_type in pairs:
         a, b = extremes(a_type, 4 * variant.row_tile, 64), extremes(b_type, 4 * variant.channel_tile, 64).T.copy()
-        options = {"variant": variant, "dtype": None if a_type.itemsize == 1 else variant.arithmetic.accumulator.dtype}
+        options = {"variant": variant, "dtype": None if a_type.itemsize == 1 else sum_type(variant.arithmetic)}
         assert variant_of("gemm", a, b, **options) == variant
         reference.check_gemm(kernels.gemm(a, b, **options), a, b)
 
@@ -89,3 +93,6 @@ def test_the_variants_listed_for_a_type_are_right_for_it(dtype):
         a = random_values(rng, (variant.row_tile, 70), dtype)
         b = random_values(rng, (70, variant.channel_tile), dtype)
         reference.check_gemm(kernels.gemm(a, b, variant=variant), a, b)
+        if not is_float(dtype):
+            a, b = np.ones_like(a), np.ones_like(b)  # a scan then finds that narrower sums would do
+            reference.check_gemm(kernels.gemm(a, b, variant=variant), a, b)

@@ -69,6 +69,15 @@ def test_wide_integers_at_the_limit_of_each_narrower_arithmetic(bits):
         assert_array_equal(kernels.gemm(a, b), a @ b, strict=True)
 
 
+@pytest.mark.parametrize("bits", [(10, 15), (15, 10), (15, 15), (7, 15), (15, 7)], ids=str)
+def test_operands_of_unlike_ranges_in_either_orientation(bits):
+    a, b = filled(64, 1024, 64, np.int16(2 ** bits[0] - 1), np.int16(2 ** bits[1] - 1))
+    for order in "CF":
+        out = np.zeros((64, 64), np.int64, order)
+        kernels.gemm(np.asarray(a, order=order), np.asarray(b, order=order), out=out)
+        assert (out == 1024 * int(a[0, 0]) * int(b[0, 0])).all()
+
+
 def test_one_large_value_anywhere_is_noticed():
     small = random_values(np.random.default_rng(0), (2, 2, 49, 49), np.int64, 3)
     for side in (0, 1):
@@ -112,6 +121,12 @@ def test_requantizing_rounds_ties_to_even_before_the_zero_point():
 def test_the_bias_joins_the_sum_before_any_rounding():
     a, b = filled(1, 1025, 1, np.uint8(255), np.uint8(255))
     assert kernels.qgemm(a, b, bias=1 - 1025 * 65025, scale=1.0).item() == 1
+
+
+@pytest.mark.parametrize("bias", [2**63 - 1, 2**64 - 1, -(2**63)])
+def test_a_huge_bias_does_not_wrap_before_the_scale(bias):
+    a, b = filled(1, 2, 1, np.int8(1), np.int8(1 if bias > 0 else -1))
+    assert kernels.qgemm(a, b, bias=bias, scale=1.0).item() == float(bias)
 
 
 def test_zero_points_of_a_stack_and_of_vectors():

@@ -83,10 +83,10 @@ VIEWS = {
 }
 
 
-@pytest.mark.parametrize("size", [2, 130])
+@pytest.mark.parametrize("size", [2, 301])
 @pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 def test_out_overlaps_every_input(size, view):
-    values = random_values(np.random.default_rng(0), (size + 1, size + 1), np.int8, 4).astype(np.float32)
+    values = random_values(np.random.default_rng(0), (size + 1, size + 1), np.int8, 3).astype(np.float32)
     values[:2, :2] = [[1, 2], [3, 4]]
     old = values[:-1, :-1].copy()
 

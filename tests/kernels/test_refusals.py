@@ -60,6 +60,7 @@ REFUSED = [
     (gemm, (F, F), {"out": np.lib.stride_tricks.as_strided(F.copy(), strides=(0, 4))}, ValueError, "out has a stride"),
     (gemm, (F, F), {"dtype": np.float64}, TypeError, "dtype is float64 but out holds float32"),
     (gemm, (F, F), {"dtype": "nonsense"}, TypeError, "dtype is 'nonsense'"),
+    (gemm, (F, F), {"dtype": "f4,,"}, TypeError, "dtype is"),
     (gemm, (F, F), {"dtype": [1]}, TypeError, "dtype"),
     (gemm, (F, F), {"dtype": complex}, TypeError, "dtype has .* complex"),
     (gemm, (F, I8), {"dtype": int, "out": None}, TypeError, "a is float32.*truncate"),

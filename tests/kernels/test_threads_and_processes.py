@@ -91,10 +91,11 @@ def test_the_default_number_of_threads():
     assert run(default_threads, 64, TILEJIT_NUM_THREADS=1).split() == ["1", "False"]
 
 
-# Work that would take minutes, by each of the driver's loops.
+# Work that would take seconds or more, by each of the driver's loops.
 ENDLESS = {
     "one large product": lambda: (ones(3000, 3_000_000), ones(3_000_000, 3000), np.zeros((3000, 3000), np.float32)),
     "one deep product": lambda: (ones(8, 1 << 34), ones(1 << 34, 8), np.zeros((8, 8), np.float32)),
+    "the copy of what overlaps out": lambda: windows_over_out(20_000),
     "a stack": lambda: stack_of(10**7, 1, 30_000),
     "a stack of deep products": lambda: stack_of(10**7, 1, 70_000),
 }
@@ -108,11 +109,19 @@ def stack_of(count, size, depth):
     return factor, shifted.swapaxes(1, 2), np.zeros((count, size, size), np.float32)
 
 
+def windows_over_out(size):
+    line = np.ones(4 * size, np.float32)
+    return np.lib.stride_tricks.sliding_window_view(line[::2], size)[:size], ones(size), line[:size]
+
+
 def interrupt_endless_products():
+    a, b, out = windows_over_out(300)
+    kernels.gemm(a, b, out=out)  # compiles the copying
+    threaded_product()
     for name, operands in ENDLESS.items():
         for threads in (1, 3):
             a, b, out = operands()
-            paths_of("gemm", a, b, out=out)  # compiles, so that the signal meets the product
+            paths_of("gemm", a, b, out=np.empty_like(out))  # compiles, so that the signal meets the product
             # The timer's thread can only send the signal if the product lets go of the GIL.
             timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
             start = time.thread_time()

@@ -77,6 +77,8 @@ def _integer_sums(recipe: Recipe, facts: Facts) -> Sums:
     if not recipe.real and (may_grow or any(map(request.has, (ALPHA, BETA, RESIDUAL)))):
         bound = 1 << 64
     total = I32 if bound < 1 << 31 or (wraps and working.size <= 4) else I64
+    if recipe.real and bound >= 1 << 63:  # only a bias gets this large, and the result is rounded anyway
+        total = F64
     checked = recipe.never_wraps and bound >= 1 << result.bits - 1
     if checked or result == BOOL:
         working = total
@@ -88,8 +90,9 @@ def _integer_sums(recipe: Recipe, facts: Facts) -> Sums:
         limits[registry.FLOAT64] = 1 << max(53 - term_bits, 0)
     limits[registry.INT32] = _ANY_DEPTH if total == I32 else (1 << 31) - 1 >> term_bits
     if left.fits(I16) and right.fits(I16):
-        if total == I64 and right.bits > 8:
-            limits[registry.SPLIT_INT16_PAIRS] = (1 << 31) - 1 >> left.bits + 8
+        if (total == I64 and right.bits > 8) or (recipe.variant and request.operation == "gemm"):
+            whole = max(left.bits, right.bits)  # in a swapped product, the side that is split is the left
+            limits[registry.SPLIT_INT16_PAIRS] = (1 << 31) - 1 >> whole + 8
         limits[registry.INT16_PAIRS] = limits[registry.INT32]
     if left.byte(I8) and right.byte(I8):
         limits |= dict.fromkeys(BYTES, 1 << 14)
