@@ -42,31 +42,29 @@ def read_weights(name):
     return layers, (np.hstack([head.reshape(head.shape[-2:]) for head in arrays[::2]]), np.hstack(arrays[1::2]))
 
 
-def column_of_pixels(size, channels):
-    """The kind of tile that holds one column of a window. The kernels below take their window's size from it."""
-    return subgroup.Result(np.float32, size, channels)
-
-
 @njit(cache=True, nogil=True)
-def patches(x, kind):
-    """Each square window of (image, row, column, channel), flattened as (column, row, channel).
+def patches(x, window_rows):
+    """Each square window of (image, row, column, channel), flattened as (column, channel, row).
 
-    Each column is copied once. Neighbouring windows overlap in memory, which `gemm` reads in place.
+    Only a window's rows are interleaved. Its neighbours overlap it in memory, which `gemm` reads in place.
+    `window_rows` is a tuple, such as (0, 1, 2), so that its length is compiled in.
     """
-    (images, height, width, channels), size = x.shape, kind.rows
-    columns = np.empty((images, height - size + 1, width * size, channels), np.float32)
+    (images, height, width, channels), size = x.shape, len(window_rows)
+    woven = np.empty((images, height - size + 1, width * channels * size), np.float32)
     for image in range(images):
-        source = x[image].reshape(height, -1)
-        for i, target in enumerate(columns[image]):
-            for j in range(width):
-                subgroup.store(subgroup.load(kind, source, i, j * channels), target, j * size, 0)
-    image_step, row_step, pixel_step, channel_step = columns.strides
-    shape = images, height - size + 1, width - size + 1, size * size * channels
-    return as_strided(columns, shape, (image_step, row_step, size * pixel_step, channel_step))
+        for i, target in enumerate(woven[image]):
+            source = x[image, i : i + size].reshape(size, width * channels)
+            for j in range(width * channels):
+                for row in range(size):
+                    target[j * size + row] = source[row, j]
+    image_step, row_step, step = woven.strides
+    shape = images, height - size + 1, width - size + 1, size * channels * size
+    return as_strided(woven, shape, (image_step, row_step, channels * size * step, step))
 
 
 @njit(cache=True, nogil=True)
 def max_pool(x, kind, padded):
+    """A tile of `kind` holds one column of a window: its rows by all channels."""
     (images, height, width, channels), reach = x.shape, 1 if padded else kind.rows
     out = np.empty((images, (height - reach) // 2 + 1, (width - reach) // 2 + 1, channels), np.float32)
     for image in range(images):
@@ -92,17 +90,17 @@ class Network:
         layers, (weights, self.head_bias) = read_weights(name)
         self.name, self.heads, self.layers = name, kernels.pack(weights), []
         for (filters, bias, slope), pool in zip(layers, POOLS[name], strict=True):
-            weights = kernels.pack(filters.swapaxes(0, 1).reshape(-1, len(bias)))
-            pooling = pool and (column_of_pixels(pool[0], len(bias)), pool[1])
-            self.layers.append((column_of_pixels(*filters.shape[1:3]), weights, bias, kernels.PReLU(slope), pooling))
+            weights = kernels.pack(np.moveaxis(filters, 0, 2).reshape(-1, len(bias)))
+            pooling = pool and (subgroup.Result(np.float32, pool[0], len(bias)), pool[1])
+            self.layers.append((tuple(range(len(filters))), weights, bias, kernels.PReLU(slope), pooling))
 
     def __call__(self, batches):
         return [self.forward(x) for x in batches]
 
     def forward(self, x, threads=None):
         x = np.ascontiguousarray(x)
-        for kind, weights, bias, activation, pooling in self.layers:
-            x = self.layer(patches(x, kind), weights, bias, activation)
+        for window_rows, weights, bias, activation, pooling in self.layers:
+            x = self.layer(patches(x, window_rows), weights, bias, activation)
             if pooling:
                 x = max_pool(x, *pooling)
         return kernels.gemm(x, self.heads, bias=self.head_bias, threads=threads)
