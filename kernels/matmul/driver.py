@@ -1,7 +1,7 @@
 """The one driver: the loops over blocks, for every type and instruction set. It steps in bytes."""
 
 from ..runtime import c_api
-from ..runtime.broadcasting import count_from, offset_of
+from ..runtime.broadcasting import count_from
 from ..runtime.call import DONE, OUT, RAISED, Call, Packed
 from ..runtime.door import report_plan
 from ..runtime.jobs import Worker, join, keep_going
@@ -9,20 +9,21 @@ from ..runtime.native import native
 from ..runtime.overlap import free_copies, separate_from_out
 from ..runtime.pool import WORTH_TWO_THREADS, let_python_run, run_job
 from ..runtime.primitives import (
-    DEFAULT_FLOAT_MODE,
     call_pointer,
     ceil_div,
     on_stack,
     pointer_to,
     quotient,
-    swap_float_mode,
     view,
 )
+from ..runtime.questions import on_demand
 from ..runtime.scratch import borrow_arena, return_arena
 from .microkernels.contract import ROW_HEADER, Block
 from .planning.blocking import LEFT_SPACE, RIGHT_SPACE
 from .planning.plan import Plan, choose, divide
 from .shapes import find_steps, simplify_stack
+from .shortcuts import NO_SHORTCUT, remember, take_shortcut
+from .sweeps import start_block, sweep, sweep_all
 
 _LEFT_START = RIGHT_SPACE + 5 * ROW_HEADER
 _PARTIAL_START = RIGHT_SPACE + LEFT_SPACE + 4096 + 2048
@@ -30,40 +31,6 @@ _STACK_CHUNK_PICOSECONDS = 1_000_000
 
 # What a worker's notes say that its arena holds: each packed block's source, and its place in the result.
 _RIGHT_SOURCE, _RIGHT_FIRST, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(5)
-
-
-@native
-def _start_block(block: Block, plan: Plan, matrix: int) -> None:
-    """Point a block at the operands of one matrix as they lie, with the whole depth to do."""
-    call = plan.call
-    block.call, block.status, block.matrices, block.depth = call, plan.job.address, 1, call.depth
-    block.partial_count, block.finish = 0, 1
-    index = 0
-    while index < call.count:
-        slot = call.slots[index]
-        block.bases[slot] = call.operands[slot].data + offset_of(call, slot, 2, matrix)
-        index += 1
-    left, right = call.operands[plan.left], call.operands[plan.right]
-    block.left, block.left_stride, block.left_step = block.bases[plan.left], left.steps[1], left.depth_step
-    block.right, block.left_gap, block.right_gap = block.bases[plan.right], left.steps[2], right.steps[2]
-    if call.packed:
-        block.right_stride = view(Packed, call.packed).panel_stride
-    else:
-        block.right_stride = right.steps[0] if plan.choice.right_is_rows else right.depth_step
-
-
-@native
-def _sweep(plan: Plan, block: Block, top: int, bottom: int, first: int, last: int) -> None:
-    """Run the kernels for whole tiles and for each edge."""
-    part = 0
-    while part < 4:
-        block.row_begin = max(top, plan.whole_rows) if part & 2 else top
-        block.row_end = bottom if part & 2 else min(bottom, plan.whole_rows)
-        block.column_begin = max(first, plan.whole_columns) if part & 1 else first
-        block.column_end = last if part & 1 else min(last, plan.whole_columns)
-        if block.row_begin < block.row_end and block.column_begin < block.column_end:
-            call_pointer(plan.kernels[part], block.address)
-        part += 1
 
 
 @native
@@ -98,7 +65,7 @@ def _multiply_block(
         block.partial = plan.job.arena + _PARTIAL_START + layer * block.partial_gap
     if plan.is_adding_slices:
         block.depth, block.partial_count = 0, plan.slices
-        _sweep(plan, block, top, bottom, first, last)
+        sweep(plan, block, top, bottom, first, last)
         return
     notes = worker.notes
     is_kept = notes[_LEFT_SOURCE] == source and notes[_LEFT_BEGIN] <= top and bottom <= notes[_LEFT_END]
@@ -122,7 +89,7 @@ def _multiply_block(
                         choice.pack_left, rows, left.steps[1], left.depth_step, stop - row, block.depth, target, pitch
                     )
                 block.left, block.left_stride = target - row * pitch, pitch
-            _sweep(plan, block, row, stop, first, last)
+            sweep(plan, block, row, stop, first, last)
             if not keep_going(worker):
                 return
             row = stop
@@ -147,7 +114,7 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
         bottom = min(block_top + min((unit + count) * plan.unit_rows, plan.block_rows), plan.rows)
         if choice.mirror:
             bottom = min(bottom, ceil_div(last, choice.tile_rows) * choice.tile_rows)
-        _start_block(block, plan, plan.only_matrix if plan.slices > 1 else layer)
+        start_block(block, plan, plan.only_matrix if plan.slices > 1 else layer)
         if is_one_per_matrix:  # the kernels walk a run of the stack, short enough to stay in cache for the edges
             in_line = call.extents[2] - (layer - quotient(layer, call.extents[2]) * call.extents[2])
             count = block.matrices = min(end - begin, in_line, ceil_div(_STACK_CHUNK_PICOSECONDS, choice.picoseconds))
@@ -159,7 +126,7 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
 _compute_task = pointer_to(_compute_units)
 
 
-@native
+@on_demand
 def _run_sliced(plan: Plan) -> int:
     """Two jobs for each matrix. They may be short, so the whole stack is watched for Ctrl-C here."""
     job, watcher = plan.job, on_stack(Worker)
@@ -178,8 +145,8 @@ def _run_sliced(plan: Plan) -> int:
     return job.status
 
 
-@native
-def _mirror(plan: Plan) -> None:
+@on_demand
+def _mirror(plan: Plan) -> int:
     """Fill in the tiles below the diagonal, which were skipped."""
     out, width = plan.call.operands[OUT], plan.choice.tile_columns
     top = width
@@ -188,6 +155,7 @@ def _mirror(plan: Plan) -> None:
         lines = min(width, plan.rows - top)
         call_pointer(plan.choice.mirror, source, out.size, out.steps[1], lines, top, target, out.steps[1])
         top += width
+    return DONE
 
 
 @native
@@ -196,13 +164,8 @@ def _run_plan(plan: Plan) -> int:
     is_short = job.duration < WORTH_TWO_THREADS and plan.call.ndim == 3
     if is_short and not (plan.needs_arena or plan.choice.mirror or plan.call.rehearsal):
         block = on_stack(Block)
-        _start_block(block, plan, 0)
-        block.matrices, job.status = plan.matrices, DONE
-        mode = swap_float_mode(DEFAULT_FLOAT_MODE)
-        _sweep(plan, block, 0, plan.rows, 0, plan.columns)
-        if mode != DEFAULT_FLOAT_MODE:
-            swap_float_mode(mode)
-        return job.status
+        start_block(block, plan, 0)
+        return sweep_all(plan, block) if remember(plan, block) == DONE else RAISED
     if divide(plan) != DONE:
         return RAISED
     if plan.call.rehearsal:
@@ -212,23 +175,28 @@ def _run_plan(plan: Plan) -> int:
         return RAISED
     status = _run_sliced(plan) if plan.slices > 1 else run_job(plan.call, job)
     return_arena(job.arena)
-    if status == DONE and plan.choice.mirror:
-        _mirror(plan)
+    return _mirror(plan) if status == DONE and plan.choice.mirror else status
+
+
+@native
+def _plan_and_run(call: Call) -> int:
+    is_empty = count_from(call.extents, 0, call.ndim) == 0
+    status = DONE if is_empty or call.fresh_out else separate_from_out(call)
+    if status == DONE:
+        status = find_steps(call)
+    if status == DONE and not is_empty:
+        plan = on_stack(Plan)
+        status = simplify_stack(call)
+        if status == DONE:
+            status = choose(plan, call)
+        if status == DONE:
+            status = _run_plan(plan)
+    free_copies(call)
     return status
 
 
 @native
 def multiply(call: Call) -> int:
     """Compute a call that has passed `find_result` and has an `out`. Returns a status."""
-    is_empty = count_from(call.extents, 0, call.ndim) == 0
-    status = DONE if is_empty or call.fresh_out else separate_from_out(call)
-    if status == DONE:
-        status = find_steps(call)
-    if status == DONE and not is_empty:
-        simplify_stack(call)
-        plan = on_stack(Plan)
-        status = choose(plan, call)
-        if status == DONE:
-            status = _run_plan(plan)
-    free_copies(call)
-    return status
+    status = take_shortcut(call)
+    return _plan_and_run(call) if status == NO_SHORTCUT else status

@@ -26,6 +26,7 @@ from ..runtime.call import (
 )
 from ..runtime.native import native
 from ..runtime.primitives import on_stack, view
+from ..runtime.questions import on_demand
 from ..runtime.records import Record, record
 from .planning.answers import Types, types_for
 
@@ -128,11 +129,17 @@ def _restore_axes(call: Call, steps: list[int]) -> None:
         steps[axis] = steps[source] if is_present else 0
 
 
+@on_demand
+def _merge_stack(call: Call) -> int:
+    merge_axes(call, 2)
+    if call.operands[RIGHT].steps[2] == 0:
+        merge_axes(call, 1)
+    return DONE
+
+
 @native
-def simplify_stack(call: Call) -> None:
+def simplify_stack(call: Call) -> int:
     """Join the stack's axes where strides allow. A stack that shares one right operand becomes more rows."""
-    if call.ndim > 2:
-        merge_axes(call, 2)
-        if call.operands[RIGHT].steps[2] == 0:
-            merge_axes(call, 1)
+    status = _merge_stack(call) if call.ndim > 2 else DONE
     pad_axes(call, 3)
+    return status

@@ -53,7 +53,8 @@ def _optimised(modules: Modules, entry: str, features: CpuFeatures, vectorise: b
         if not value.is_declaration and value.name != entry and not value.name.startswith("llvm."):
             value.linkage = "internal"
     whole.verify()
-    options = binding.create_pipeline_tuning_options(speed_level=2)
+    # Control code gains nothing from the second level, and a first call has to wait for it.
+    options = binding.create_pipeline_tuning_options(speed_level=1 if features is BASELINE else 2)
     options.loop_unrolling = options.slp_vectorization = options.loop_interleaving = False
     options.loop_vectorization = vectorise
     passes = binding.create_pass_builder(machine, options)

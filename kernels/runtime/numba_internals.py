@@ -100,6 +100,25 @@ def _collecting_library() -> type:
     return Collector
 
 
+class _RememberingContext:
+    """Numba's typing context, but it resolves an operator once and not at each use, which is a fifth of the work."""
+
+    def __init__(self) -> None:
+        self._signatures: dict[Any, Any] = {}
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        key = function, tuple(arguments), *dict(keywords).items()
+        if key not in self._signatures:
+            self._signatures[key] = cpu_target.typing_context.resolve_function_type(function, arguments, keywords)
+        return self._signatures[key]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cpu_target.typing_context, name)
+
+
+_typing_context = _RememberingContext()
+
+
 def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any) -> Lowered:
     """Type and lower a function of integers and records, which never raises or allocates."""
     flags = compiler.Flags()
@@ -109,7 +128,7 @@ def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...],
     library.modules = []
     with COMPILER_LOCK:
         compiled = compiler.compile_extra(
-            cpu_target.typing_context,
+            _typing_context,
             cpu_target.target_context,
             function,
             arguments,

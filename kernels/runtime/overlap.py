@@ -31,7 +31,7 @@ _BYTES_AT_ONCE = 1 << 18
 
 
 @native
-def _measure(span: Span, operand: Operand, pitch: int) -> None:
+def measure(span: Span, operand: Operand, pitch: int) -> None:
     """The bytes that an operand reaches; with a `pitch`, along only the axes that do not step by multiples of it."""
     span.low, span.high = operand.data, operand.data + operand.size
     axis = 0
@@ -51,8 +51,8 @@ def _is_interleaved(operand: Operand, out: Operand) -> bool:
     for axis in range(out.ndim):
         pitch = abs(out.strides[axis])
         if pitch:
-            _measure(theirs, operand, pitch)
-            _measure(ours, out, pitch)
+            measure(theirs, operand, pitch)
+            measure(ours, out, pitch)
             start = (theirs.low - ours.low) % pitch
             if ours.high - ours.low <= start <= pitch - (theirs.high - theirs.low):
                 return True
@@ -120,7 +120,7 @@ def _is_same_view(operand: Operand, out: Operand) -> bool:
     return axis == out.ndim
 
 
-@native
+@on_demand
 def separate_from_out(call: Call) -> int:
     """Copy what overlaps `out`, which must not be empty. Returns a status.
 
@@ -128,7 +128,7 @@ def separate_from_out(call: Call) -> int:
     """
     out = call.operands[OUT]
     written, read = on_stack(Span), on_stack(Span)
-    _measure(written, out, 0)
+    measure(written, out, 0)
     index = 0
     while index < call.count:
         slot = call.slots[index]
@@ -137,7 +137,7 @@ def separate_from_out(call: Call) -> int:
         is_factor = slot <= RIGHT and has(call, RIGHT)
         if slot == OUT or (is_factor and (call.depth == 0 or (slot != LEFT and call.packed != 0))):
             continue
-        _measure(read, operand, 0)
+        measure(read, operand, 0)
         if read.low < written.high and written.low < read.high and (is_factor or not _is_same_view(operand, out)):
             status = _copy_if_shared(call, slot)
             if status != DONE:

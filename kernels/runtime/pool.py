@@ -28,7 +28,7 @@ from .primitives import (
     swap_float_mode,
     view,
 )
-from .questions import in_python, on_demand
+from .questions import ON_DEMAND, in_python, on_demand
 from .records import FIELDS, Record, immortal, record
 from .scratch import new_arena
 
@@ -216,9 +216,9 @@ def _work_together(worker: Worker) -> int:
 
 
 def compile_pool() -> None:
-    """What the first threaded call would compile."""
-    export(_serve)
-    export(_work_together)
+    """What the first threaded call would compile, and all other control code that waits until it is needed."""
+    for function in (_serve, *ON_DEMAND):
+        export(function)
 
 
 @native

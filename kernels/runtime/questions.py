@@ -38,6 +38,7 @@ class Memory(Record):
 
 
 memory = shared("answers", immortal(Memory()))
+ON_DEMAND: list[Callable[..., int]] = []
 _functions: dict[int, tuple[Callable[[int, int, int], int], bool]] = {}
 
 # By thread. One that Python did not start has nowhere to keep a pending exception, so its exception waits here.
@@ -130,6 +131,7 @@ def on_demand(function: Function) -> Function:
 
     It must return a status, since it gives 0 like a question if compiling is interrupted.
     """
+    ON_DEMAND.append(function)
     find = _asker(_name(function), lambda: export(function), remember=True)
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:

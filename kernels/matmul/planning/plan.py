@@ -19,7 +19,7 @@ _PACKING_IN_ROWS = 12  # packing the right operand takes about as long as multip
 
 @record
 class Plan(Record):
-    """`kernels` are for whole tiles, the right edge, the bottom edge and the corner.
+    """`kernels` are for whole tiles, the right edge, the bottom edge and the corner, or 0 where there is none.
 
     The job's units run over rows fastest (`unit_rows` each), then blocks of columns, blocks of rows, and lastly the
     matrices of the stack, or the slices of the one matrix `only_matrix`.
@@ -79,6 +79,7 @@ def choose(plan: Plan, call: Call) -> int:
     while part < 4:
         rows = plan.rows - plan.whole_rows if part & 2 else min(plan.whole_rows, choice.tile_rows)
         columns = plan.columns - plan.whole_columns if part & 1 else min(plan.whole_columns, choice.tile_columns)
+        plan.kernels[part] = 0
         if rows and columns:
             plan.kernels[part] = kernel_for(address, rows, columns)
             if plan.kernels[part] == 0:
