@@ -201,8 +201,8 @@ def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     """Cycles for one step along the depth of a whole result, on a core with two multipliers and two load ports."""
 
     def one_tile(height: int, vectors: int) -> float:
-        # Ties go to the tile that loads less. Four cycles is a multiply-add's latency.
-        return max(height * vectors / 2, (height + vectors) / 2, 4) + (height + 2 * vectors) / 50
+        # Bound by the multipliers, by loads that may straddle lines, or by latency. Ties go to fewer loads and tiles.
+        return max(height * vectors / 2, height / 2 + vectors, 4.5) + (height + 2 * vectors) / 50 + 0.15
 
     def pieces(total: int, size: int) -> list[tuple[int, int]]:
         return [(total // size, size), (int(total % size > 0), total % size)]

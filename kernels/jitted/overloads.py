@@ -62,7 +62,7 @@ _type_of_other_builtin = typeof_impl.dispatch(type(gemm))
 
 @typeof_impl.register(type(gemm))
 def _type_of_builtin(function: Any, context: Any) -> Any:
-    """Numba's table of globals would not do: a builtin's hash changes when its door opens."""
+    """Numba's own rule for builtins would hide its table of globals."""
     return (
         _TYPES[function.__name__] if isinstance(function.__self__, Door) else _type_of_other_builtin(function, context)
     )

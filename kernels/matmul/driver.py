@@ -1,13 +1,13 @@
 """The one driver: the loops over blocks, for every type and instruction set. It steps in bytes."""
 
 from ..runtime import c_api
-from ..runtime.broadcasting import count_from
+from ..runtime.broadcasting import count_from, swap_axes
 from ..runtime.call import DONE, OUT, RAISED, Call, Packed
 from ..runtime.door import report_plan
 from ..runtime.jobs import Worker, join, keep_going
 from ..runtime.native import native
 from ..runtime.overlap import free_copies, separate_from_out
-from ..runtime.pool import WORTH_TWO_THREADS, let_python_run, run_job
+from ..runtime.pool import let_python_run, run_job
 from ..runtime.primitives import (
     call_pointer,
     ceil_div,
@@ -18,15 +18,13 @@ from ..runtime.primitives import (
 )
 from ..runtime.questions import on_demand
 from ..runtime.scratch import borrow_arena, return_arena
-from .microkernels.contract import ROW_HEADER, Block
-from .planning.blocking import LEFT_SPACE, RIGHT_SPACE
+from .microkernels.contract import Block
+from .planning.blocking import LEFT_START, PARTIAL_START
 from .planning.plan import Plan, choose, divide
 from .shapes import find_steps, simplify_stack
 from .shortcuts import NO_SHORTCUT, remember, take_shortcut
-from .sweeps import start_block, sweep, sweep_all
+from .sweeps import pack_left, pack_right, start_block, sweep, sweep_all
 
-_LEFT_START = RIGHT_SPACE + 5 * ROW_HEADER
-_PARTIAL_START = RIGHT_SPACE + LEFT_SPACE + 4096 + 2048
 _STACK_CHUNK_PICOSECONDS = 1_000_000
 
 # What a worker's notes say that its arena holds: each packed block's source, and its place in the result.
@@ -35,19 +33,14 @@ _RIGHT_SOURCE, _RIGHT_FIRST, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(5)
 
 @native
 def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: int, last: int) -> None:
-    call, choice = plan.call, plan.choice
+    call, choice, notes = plan.call, plan.choice, worker.notes
     right = call.operands[plan.right]
     step = view(Packed, call.packed).block_stride if call.packed else plan.depth_block * right.depth_step
     block.right = block.bases[plan.right] + index * step
     if choice.pack_right:
-        source = block.right + first * right.steps[0]
-        target = worker.arena + ROW_HEADER
-        if worker.notes[_RIGHT_SOURCE] != source or worker.notes[_RIGHT_FIRST] != first or plan.depth_blocks > 1:
-            lines, pitch = last - first, plan.right_pitch
-            call_pointer(choice.pack_right, source, right.steps[0], right.depth_step, lines, block.depth, target, pitch)
-            worker.notes[_RIGHT_SOURCE], worker.notes[_RIGHT_FIRST] = source, first
-        before = first if choice.right_is_rows else quotient(first, choice.tile_columns)
-        block.right, block.right_stride = target - before * plan.right_pitch, plan.right_pitch
+        is_there = notes[_RIGHT_SOURCE] == block.right and notes[_RIGHT_FIRST] == first and plan.depth_blocks == 1
+        notes[_RIGHT_SOURCE], notes[_RIGHT_FIRST] = block.right, first
+        pack_right(plan, block, worker.arena, first, last, is_there)
 
 
 @native
@@ -60,9 +53,9 @@ def _multiply_block(
     begin = layer * plan.slice_blocks if plan.slices > 1 else 0
     end = min(begin + plan.slice_blocks, plan.depth_blocks)
     block.partial_stride, block.partial_gap = plan.partial_pitch, plan.rows * plan.partial_pitch
-    block.partial = worker.arena + _PARTIAL_START - top * plan.partial_pitch - first * choice.total_size
+    block.partial = worker.arena + PARTIAL_START - top * plan.partial_pitch - first * choice.total_size
     if plan.slices > 1:
-        block.partial = plan.job.arena + _PARTIAL_START + layer * block.partial_gap
+        block.partial = plan.job.arena + PARTIAL_START + layer * block.partial_gap
     if plan.is_adding_slices:
         block.depth, block.partial_count = 0, plan.slices
         sweep(plan, block, top, bottom, first, last)
@@ -76,19 +69,13 @@ def _multiply_block(
         block.depth = min(plan.depth_block, call.depth - index * plan.depth_block)
         block.partial_count, block.finish = index > begin, index == end - 1 and plan.slices == 1
         _ready_right(worker, plan, block, index, first, last)
-        block.left = start = source + index * plan.depth_block * left.depth_step
         row = top
         while row < bottom:
             stop = min(row + choice.chunk_rows, bottom)
+            block.left = source + index * plan.depth_block * left.depth_step
             if choice.pack_left:
                 place = index * plan.block_rows + row - notes[_LEFT_BEGIN] if plan.keeps_left else 0
-                target, pitch = worker.arena + _LEFT_START + place * plan.left_pitch, plan.left_pitch
-                if not is_kept:
-                    rows = start + row * left.steps[1]
-                    call_pointer(
-                        choice.pack_left, rows, left.steps[1], left.depth_step, stop - row, block.depth, target, pitch
-                    )
-                block.left, block.left_stride = target - row * pitch, pitch
+                pack_left(plan, block, worker.arena + LEFT_START + place * plan.left_pitch, row, stop, is_kept)
             sweep(plan, block, row, stop, first, last)
             if not keep_going(worker):
                 return
@@ -161,8 +148,7 @@ def _mirror(plan: Plan) -> int:
 @native
 def _run_plan(plan: Plan) -> int:
     job = plan.job
-    is_short = job.duration < WORTH_TWO_THREADS and plan.call.ndim == 3
-    if is_short and not (plan.needs_arena or plan.choice.mirror or plan.call.rehearsal):
+    if plan.is_one_block and not plan.call.rehearsal:
         block = on_stack(Block)
         start_block(block, plan, 0)
         return sweep_all(plan, block) if remember(plan, block) == DONE else RAISED
@@ -178,6 +164,26 @@ def _run_plan(plan: Plan) -> int:
     return _mirror(plan) if status == DONE and plan.choice.mirror else status
 
 
+@on_demand
+def _run_in_two_parts(call: Call, excess: int) -> int:
+    """A few last columns would cost a whole vector each. As a product of their own, they get a form that suits them."""
+    plan, columns, status = on_stack(Plan), call.extents[0] - excess, DONE
+    call.is_part = 1
+    for part in range(2):
+        call.extents[0] = columns if part else excess
+        for index in range(call.count):
+            operand = call.operands[call.slots[index]]
+            operand.data += operand.steps[0] * (-columns if part else columns)
+        status = choose(plan, call)
+        if status == DONE:
+            status = _run_plan(plan)
+        if status != DONE:
+            break
+        if plan.choice.swapped:
+            swap_axes(call, 0, 1)
+    return status
+
+
 @native
 def _plan_and_run(call: Call) -> int:
     is_empty = count_from(call.extents, 0, call.ndim) == 0
@@ -190,7 +196,8 @@ def _plan_and_run(call: Call) -> int:
         if status == DONE:
             status = choose(plan, call)
         if status == DONE:
-            status = _run_plan(plan)
+            excess = plan.columns & plan.choice.lanes - 1
+            status = _run_in_two_parts(call, excess) if 0 < excess <= plan.choice.most_split_off else _run_plan(plan)
     free_copies(call)
     return status
 

@@ -140,7 +140,7 @@ def remember(plan: Plan, block: Block) -> int:
     """Keep a shortcut, unless the plan rests on the operands' values or addresses. Returns a status."""
     call = plan.call
     is_full = atomic_load(_first_place(call) + 8 * (_TRIES - 1))
-    if is_full or call.copies or plan.magnitudes[0] or view(Types, call.recipe).scanned >> LEFT_ZERO:
+    if is_full or call.is_part or call.copies or plan.magnitudes[0] or view(Types, call.recipe).scanned >> LEFT_ZERO:
         return DONE
     # A user's activation reports a failure in the call itself, which a shortcut shares among threads.
     return DONE if call.options >> ACTIVATION_SHIFT > _LAST_BUILTIN else _store(plan, block)

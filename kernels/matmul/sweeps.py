@@ -1,11 +1,13 @@
-"""Hands a rectangle of the result to the microkernels."""
+"""Hands a rectangle of the result to the packers and the microkernels."""
 
 from ..runtime.broadcasting import offset_of
-from ..runtime.call import DONE, Packed
+from ..runtime.call import DONE, RAISED, Packed
 from ..runtime.native import native
-from ..runtime.primitives import DEFAULT_FLOAT_MODE, call_pointer, on_stack, swap_float_mode, view
+from ..runtime.primitives import DEFAULT_FLOAT_MODE, call_pointer, on_stack, quotient, swap_float_mode, view
 from ..runtime.records import Record, record
-from .microkernels.contract import Block
+from ..runtime.scratch import borrow_arena, return_arena
+from .microkernels.contract import ROW_HEADER, Block
+from .planning.blocking import LEFT_START
 from .planning.plan import Plan
 
 
@@ -52,12 +54,45 @@ def sweep(plan: Plan, block: Block, top: int, bottom: int, first: int, last: int
 
 
 @native
+def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_there: bool) -> None:
+    """Copy some of the block's columns to the arena, unless they are there, and point the block at the copy."""
+    choice, right, target = plan.choice, plan.call.operands[plan.right], arena + ROW_HEADER
+    if not is_there:
+        source, pitch = block.right + first * right.steps[0], plan.right_pitch
+        call_pointer(
+            choice.pack_right, source, right.steps[0], right.depth_step, last - first, block.depth, target, pitch
+        )
+    before = first if choice.right_is_rows else quotient(first, choice.tile_columns)
+    block.right, block.right_stride = target - before * plan.right_pitch, plan.right_pitch
+
+
+@native
+def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_there: bool) -> None:
+    """The same for some of its rows."""
+    left, pitch = plan.call.operands[plan.left], plan.left_pitch
+    if not is_there:
+        source = block.left + top * left.steps[1]
+        call_pointer(
+            plan.choice.pack_left, source, left.steps[1], left.depth_step, bottom - top, block.depth, target, pitch
+        )
+    block.left, block.left_stride = target - top * pitch, pitch
+
+
+@native
 def sweep_all(plan: Plan, block: Block) -> int:
-    """The whole of a short product that needs no packing, on this thread. Returns a status."""
+    """The whole of a product that `is_one_block`, on this thread. Returns a status."""
     outcome = on_stack(_Outcome)
     outcome.status, block.status, block.matrices = DONE, outcome.address, plan.matrices
+    arena = borrow_arena() if plan.needs_arena else 0
+    if plan.needs_arena and arena == 0:
+        return RAISED
     mode = swap_float_mode(DEFAULT_FLOAT_MODE)
+    if plan.choice.pack_right:
+        pack_right(plan, block, arena, 0, plan.columns, False)
+    if plan.choice.pack_left:
+        pack_left(plan, block, arena + LEFT_START, 0, plan.rows, False)
     sweep(plan, block, 0, plan.rows, 0, plan.columns)
     if mode != DEFAULT_FLOAT_MODE:
         swap_float_mode(mode)
+    return_arena(arena)
     return outcome.status

@@ -99,6 +99,19 @@ class Object(Record):
 
 
 @record
+class Builtin(Record):
+    """A `PyCFunctionObject`."""
+
+    references: int
+    type: int
+    method: int
+    owner: int
+    module: int
+    weak_references: int
+    vectorcall: int
+
+
+@record
 class Descriptor(Record):
     """The start of a dtype. `traits` holds the byte order in its third byte and the type's number in its upper half."""
 

@@ -67,7 +67,8 @@ class Packed(Record):
 class Call(Record):
     """`types` has each slot's element code. `extents` is the space to loop over, innermost axis first.
 
-    A `rehearsal` plans and compiles, reports its plan to Python, and computes nothing.
+    A `rehearsal` plans and compiles, reports its plan to Python, and computes nothing. `is_part` marks a call
+    that has been cut down to a part of its result.
     """
 
     types: int
@@ -78,6 +79,7 @@ class Call(Record):
     holds_gil: int
     fresh_out: int
     rehearsal: int
+    is_part: int
     recipe: int
     result_code: int
     result_ndim: int
@@ -97,7 +99,7 @@ def begin(call: Call, options: int) -> None:
     """Start describing a call."""
     call.options, call.axis = options, NO_AXIS
     call.types = call.packed = call.threads = call.holds_gil = call.fresh_out = call.rehearsal = 0
-    call.copies = call.count = 0
+    call.copies = call.count = call.is_part = 0
 
 
 @native

@@ -21,7 +21,7 @@ from .primitives import view
 from .questions import in_python
 from .records import immortal
 
-_FASTCALL_WITH_KEYWORDS = 0x82
+_TAKES_TUPLE_AND_DICT = 0x3  # METH_VARARGS | METH_KEYWORDS
 _PACKAGE = __name__.rsplit(".", 2)[0]
 _rehearsals = threading.local()
 
@@ -87,7 +87,7 @@ class Door(int):
         parameters = view(Parameters, self)
         if not self.is_open:
             parameters.shape, parameters.run = export(self.operation.shape), export(self.operation.run)
-            self.method.code = export(entry.enter)
+            view(c_api.Builtin, id(self.builtin)).vectorcall = export(entry.enter)
             self.is_open = True
         return parameters
 
@@ -119,10 +119,11 @@ def _new_door(operation: Operation, signature: inspect.Signature, doc: str, *, r
         parameters.names[index], parameters.roles[index] = id(immortal(sys.intern(name))), role
     door = immortal(Door(parameters.address))
     door.operation, door.signature = operation, signature
-    # Until the first call the method is CPython's own "call this object", so importing compiles nothing.
-    forward = c_api.address_in_python("PyObject_Vectorcall")
+    # The method is CPython's own "call this object", so importing compiles nothing. Such a builtin has an empty
+    # vectorcall slot, which takes precedence once `open` has filled it.
+    forward = c_api.address_in_python("PyObject_Call")
     text = f"{operation.name}{signature}\n--\n\n{doc}"
-    door.method = _Method(operation.name.encode(), forward, _FASTCALL_WITH_KEYWORDS, text.encode())
+    door.method = _Method(operation.name.encode(), forward, _TAKES_TUPLE_AND_DICT, text.encode())
     new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2, ctypes.c_void_p)
     door.builtin = new_method(("PyCMethod_New", ctypes.pythonapi))(ctypes.addressof(door.method), door, _PACKAGE, None)
     return door

@@ -45,6 +45,7 @@ from .records import Record, immortal, record
 # Parameters that are not operands are numbered on from the slots.
 THREADS, AXIS, DTYPE, VARIANT, ACTIVATION = range(SLOTS, SLOTS + 5)
 _MAX_PARAMETERS, _TYPE_NUMBERS = 16, 1024
+_ARGUMENT_COUNT = (1 << 63) - 1  # the top bit is a flag
 _TUPLE_ITEMS = tuple.__basicsize__
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
@@ -236,8 +237,9 @@ activation_failure_listeners: list[Callable[[Call], None]] = []
 
 
 @native
-def enter(door: int, arguments: list[int], count: int, keywords: int) -> int:
-    """A CPython method of the fastcall kind, bound to a `Door`."""
+def enter(builtin: c_api.Builtin, arguments: list[int], count: int, keywords: int) -> int:
+    """The vectorcall function of a builtin that is bound to a `Door`."""
+    door, count = builtin.owner, count & _ARGUMENT_COUNT
     parameters, call = view(Parameters, c_api.as_integer(door)), on_stack(Call)
     if not _take_all(call, parameters, arguments, count, keywords):
         c_api.clear_error()

@@ -60,6 +60,11 @@ class Code:
         function_type = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(module.globals.get(name) or ir.Function(module, function_type, name), arguments)
 
+    def unrelated(self, address: Value) -> Value:
+        """The same address, but LLVM cannot tell. It then loads again, and does not hold a register meanwhile."""
+        function_type = ir.FunctionType(address.ir.type, [address.ir.type])
+        return Value(self, self.builder.asm(function_type, "", "=r,0", [address.ir], side_effect=False), ADDRESS)
+
     def stack(self, size: int) -> Value:
         """The address of `size` bytes in the function's frame, aligned for any vector."""
         with self.builder.goto_entry_block():

@@ -99,6 +99,13 @@ class OuterKernel(Microkernel):
         zero = code.constant(arithmetic.accumulator, 0, self.lanes)
         zeros = Tile.filled(self.rows, self.vectors << arithmetic.splits_right, zero)
 
+        # A packed step may hold several of the arithmetic's. A full tile has no registers to keep them in.
+        parts = [places] * (layout.step_depth // arithmetic.group if isinstance(layout, PanelLayout) else 1)
+        if self.rows * self.vectors > 16 and self.within_panel:
+            gap = [at * vector_bytes for at in range(self.vectors)]
+            others = (code.unrelated(places[0] + part) - part for part in range(1, len(parts)))
+            parts[1:] = [[start + offset for offset in gap] for start in others]
+
         def group_at(offset: Value) -> Callable[[int], Value]:
             word = integer(arithmetic.group * self.left.size) if arithmetic.group > 1 else arithmetic.left
             return lambda row: memory.load(rows[row] + offset, word).as_vector().view(arithmetic.left)
@@ -108,18 +115,22 @@ class OuterKernel(Microkernel):
                 tile = zeros.holding(state)
                 fetch_left(first, many)
                 for index in (first + ahead for ahead in range(many)):
-                    here = [place + index * right_step for place in places]
-                    loaded = [self._load_right(site, place, place is here[-1]) for place in here]
                     fetch_right(index)
-                    for part, vectors in enumerate(zip(*loaded, strict=True)):
+                    for part, starts in enumerate(parts):
+                        here = [place + index * right_step for place in starts]
+                        vectors = [self._load_right(site, place, place is here[-1])[part] for place in here]
                         if arithmetic.splits_right:
-                            vectors = tuple(half for vector in vectors for half in (vector >> 8, vector & 255))
-                        tile = tile.multiply_accumulate(group_at((index * len(loaded[0]) + part) * left_step), vectors)
+                            vectors = [half for vector in vectors for half in (vector >> 8, vector & 255)]
+                        tile = tile.multiply_accumulate(group_at((index * len(parts) + part) * left_step), vectors)
                 return tile.values
 
             return body
 
-        unroll = count if isinstance(count, int) and 0 < count * self.rows * self.vectors <= 128 else self.unroll
+        unroll = (
+            count
+            if isinstance(count, int) and 0 < count * len(parts) * self.rows * self.vectors <= 160
+            else self.unroll
+        )
         whole = count - count % unroll
         state = code.fold(0, whole, unroll, zeros.values, steps(unroll))
         if unroll > 1 and not (isinstance(count, int) and whole == count):

@@ -154,19 +154,26 @@ class Packer(Routine):
         step, lines = lanes * self.group, min(lanes, self.most_lines)
         padded = block.depth if self.panels or self.exact else block.depth + (-block.depth & 3)
 
-        def square(line: Value, k: Value, is_edge: bool) -> None:
+        def square(line: Value, k: Value, is_edge: bool, words: int = lanes) -> None:
             if self.panels:  # lines past the edge repeat the last; their sums are never used
                 indices = [(line + at).at_most(block.lines - 1) if is_edge else line + at for at in range(lines)]
                 loaded = [self._along(block, index, k, lanes, is_edge) for index in indices]
                 loaded += loaded[-1:] * (lanes - lines)
             else:
                 loaded = [self._across(block, line, k + at * self.group, lanes, is_edge) for at in range(lanes)]
-            for at, words in enumerate(shuffles.transpose(loaded)):
+            for at, vector in enumerate(shuffles.transpose(loaded)[:words]):
                 if self.panels:
-                    memory.store(self._place(block, line, k + at * self.group), words)
+                    memory.store(self._place(block, line, k + at * self.group), vector)
                 elif at < lines:
                     count = (line + at < block.lines).select(block.depth - k, 0) if self.exact and is_edge else None
-                    memory.store(self._place(block, line + at, k), words, count)
+                    memory.store(self._place(block, line + at, k), vector, count)
+
+        def whole_or_edge(line: Value, k: Value) -> None:
+            if lines < lanes:
+                square(line, k, True)
+            else:
+                is_whole = (line + lanes <= block.lines) & (k + step <= block.depth)
+                code.branch(is_whole, lambda: square(line, k, False), lambda: square(line, k, True))
 
         # The inner loop follows the source, which is what comes from far.
         ranges = [(0, block.lines, lanes), (0, padded, step)]
@@ -174,11 +181,11 @@ class Packer(Routine):
             line, k = (outer, inner) if self.panels else (inner, outer)
             for at in range(lanes) if self.prefetches and self.panels else ():
                 memory.prefetch(block.source + (line + lanes + at) * block.line_stride + k * self.source.size)
-            is_whole = (line + lanes <= block.lines) & (k + step <= block.depth)
-            if lines < lanes:
-                square(line, k, True)
+            if self.panels and lanes == 16:  # a short last square needs fewer than half of the shuffles
+                is_short = block.depth - k <= 4 * self.group
+                code.branch(is_short, lambda: square(line, k, True, 4), lambda: whole_or_edge(line, k))
             else:
-                code.branch(is_whole, lambda: square(line, k, False), lambda: square(line, k, True))
+                whole_or_edge(line, k)
 
     def _sum_panels(self, code: Code, block: Arguments, arithmetic: Arithmetic) -> None:
         assert self.panels

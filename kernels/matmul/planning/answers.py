@@ -14,7 +14,7 @@ from ..microkernels.scan import Scan
 from . import strategy as strategies
 from . import tuned
 from .assembly import Assembly
-from .blocking import blocking_for
+from .blocking import blocking_for, most_split_off
 from .facts import Facts
 from .recipe import Recipe, recipe_for
 from .strategy import Form
@@ -46,6 +46,8 @@ class Choice(Record):
     swapped: int
     tile_rows: int
     tile_columns: int
+    lanes: int
+    most_split_off: int
     depth_limit: int
     column_limit: int
     row_limit: int
@@ -113,6 +115,8 @@ def choice_for(types: int, sizes: int, layouts: int) -> int:
         swapped=strategy.swapped,
         tile_rows=strategy.tile[0],
         tile_columns=strategy.tile[1],
+        lanes=strategy.lanes,
+        most_split_off=most_split_off(strategy),
         depth_limit=blocking.depth,
         column_limit=blocking.columns,
         row_limit=blocking.rows,

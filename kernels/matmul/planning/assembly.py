@@ -142,5 +142,9 @@ class Assembly:
             left_shift=self.left_shift,
             right_shift=self.right_shift,
             prefetch=Prefetch(self.blocking.prefetches_left, stripes, strategy.tile[0] if stripes else 0),
-            unroll=2 if facts.depth >= 128 and rows * -(-columns // lanes) >= 12 else 1,
+            unroll=1
+            if strategy.recipe.is_quantized
+            else 2
+            if facts.depth >= 128 and rows * -(-columns // lanes) >= 12
+            else 1,
         )

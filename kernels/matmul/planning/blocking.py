@@ -10,10 +10,12 @@ from ....hwinfo import CoreCaches, CpuCacheParams
 from ..microkernels.contract import ROW_HEADER
 from ..microkernels.epilogue import Step
 from ..microkernels.inner import CHAINS
+from .facts import SYMMETRIC
 from .strategy import FEW_ROWS, FITS_L2, Form, Strategy, packed_depth_limit
 
 # The arena's parts, in bytes.
 RIGHT_SPACE, LEFT_SPACE, PARTIAL_SPACE = 3 << 20, 8 << 20, 10 << 20
+LEFT_START, PARTIAL_START = RIGHT_SPACE + 5 * ROW_HEADER, RIGHT_SPACE + LEFT_SPACE + 6144  # in unlike cache sets
 
 _DEPTH_BLOCK_BYTES = 2048  # of one left row. Not taken from the caches, since the depth's blocks decide the rounding
 _STREAMED_DEPTH = 32  # rows of an unpacked right operand that are read side by side
@@ -77,6 +79,17 @@ def _slices(strategy: Strategy, depth: int) -> int:
     slices = min(_MAX_SLICES, _SLICES_SPACE // size, facts.depth // least_depth)
     is_thin = facts.depth >= 4 * max(facts.rows, facts.columns)
     return slices if slices >= 2 and (is_thin or streams_right(strategy)) else 1
+
+
+def most_split_off(strategy: Strategy) -> int:
+    """How many columns past the last whole vector are better done as a product of their own."""
+    facts, recipe = strategy.facts, strategy.recipe
+    if strategy.form != Form.OUTER or strategy.swapped or recipe.exact or recipe.layout or recipe.variant:
+        return 0
+    is_cheap = strategy.left.depth_step == Step.UNIT and strategy.left.bytes(facts.depth) <= FITS_L2
+    is_plain = facts.matrices == 1 and not facts.layouts & SYMMETRIC and not strategy.packs_left
+    pays = min(facts.rows, facts.depth) >= 64 and facts.rows * facts.depth > 5000 and 32 < facts.columns <= 320
+    return strategy.lanes // 4 if is_cheap and is_plain and pays else 0
 
 
 def _multiple(count: int, unit: int) -> int:

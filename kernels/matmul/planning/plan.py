@@ -6,7 +6,7 @@ from ...runtime.broadcasting import count_from, swap_axes
 from ...runtime.call import DONE, LEFT, RAISED, RIGHT, Call, Packed
 from ...runtime.jobs import Job
 from ...runtime.native import native
-from ...runtime.pool import SHARE_WORTH_A_CLAIM, threads_for
+from ...runtime.pool import SHARE_WORTH_A_CLAIM, WORTH_TWO_THREADS, threads_for
 from ...runtime.primitives import ceil_div, even_block, quotient, round_up, view
 from ...runtime.records import Record, Ref, record
 from ..microkernels.contract import ROW_HEADER
@@ -14,6 +14,7 @@ from .answers import Choice, Types, choice_for, kernel_for
 from .facts import layout_facts, size_facts
 from .ranges import scan_operands
 
+_MOST_ROWS_AT_ONCE = 512
 _PACKING_IN_ROWS = 12  # packing the right operand takes about as long as multiplying this many rows by it
 
 
@@ -38,6 +39,7 @@ class Plan(Record):
     whole_columns: int
     kernels: Annotated[list[int], 4]
     needs_arena: int
+    is_one_block: int
     depth_block: int
     depth_blocks: int
     slices: int
@@ -87,6 +89,18 @@ def choose(plan: Plan, call: Call) -> int:
         part += 1
     plan.needs_arena = choice.pack_left | choice.pack_right | (call.depth > choice.depth_limit)
     plan.job.duration = choice.picoseconds * min(plan.matrices, 1 << 22) >> 10
+    is_short = plan.job.duration < WORTH_TWO_THREADS and call.ndim == 3 and not choice.mirror
+    fits = plan.matrices == 1 and call.depth <= choice.depth_limit and plan.columns <= choice.column_limit
+    plan.is_one_block = is_short and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))
+    plan.depth_block = max(call.depth, 1)
+    if call.packed:
+        plan.depth_block = view(Packed, call.packed).depth_block
+    elif call.depth > choice.depth_limit:
+        plan.depth_block = even_block(call.depth, choice.depth_limit, min(choice.depth_limit, 32))
+    plan.left_pitch = _row_pitch(plan.depth_block, choice.left_size)
+    plan.right_pitch = _row_pitch(plan.depth_block, choice.right_size)
+    if not choice.right_is_rows:  # with room for a transposed square, which is at most 64 bytes deep
+        plan.right_pitch = choice.right_header + (plan.depth_block * choice.right_size + 63 & -64) * choice.tile_columns
     return DONE
 
 
@@ -94,22 +108,6 @@ def choose(plan: Plan, call: Call) -> int:
 def _row_pitch(depth: int, size: int) -> int:
     """Room for a header and for stores of whole vectors, in an odd number of cache lines."""
     return (depth * size + 3 * ROW_HEADER - 1 & -ROW_HEADER) | ROW_HEADER
-
-
-@native
-def _divide_depth(plan: Plan) -> None:
-    call, choice = plan.call, plan.choice
-    if call.packed:
-        plan.depth_block = view(Packed, call.packed).depth_block
-    else:
-        plan.depth_block = even_block(call.depth, choice.depth_limit, min(choice.depth_limit, 32))
-    plan.depth_blocks = max(ceil_div(call.depth, plan.depth_block), 1)
-    plan.slice_blocks = ceil_div(plan.depth_blocks, choice.slices)
-    plan.slices = ceil_div(plan.depth_blocks, plan.slice_blocks)
-    plan.left_pitch = _row_pitch(plan.depth_block, choice.left_size)
-    plan.right_pitch = _row_pitch(plan.depth_block, choice.right_size)
-    if not choice.right_is_rows:
-        plan.right_pitch = choice.right_header + (plan.depth_block + 63 & -64) * choice.tile_columns * choice.right_size
 
 
 @native
@@ -138,7 +136,9 @@ def _divide_result(plan: Plan, sharers: int) -> None:
 def divide(plan: Plan) -> int:
     """Cut the work into blocks and units, for as many threads as pay. Returns a status."""
     job, choice = plan.job, plan.choice
-    _divide_depth(plan)
+    plan.depth_blocks = max(ceil_div(plan.call.depth, plan.depth_block), 1)
+    plan.slice_blocks = ceil_div(plan.depth_blocks, choice.slices)
+    plan.slices = ceil_div(plan.depth_blocks, plan.slice_blocks)
     if plan.slices > 1:
         job.duration = choice.picoseconds >> 10
     job.threads = threads_for(plan.call, job.duration)
