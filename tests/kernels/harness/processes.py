@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-TIMEOUT = 120  # seconds: only to end a hang, and long enough for an emulator
+TIMEOUT = 300  # seconds: only to end a hang, and long enough for an emulator
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX processes, signals or permissions")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
@@ -16,7 +16,8 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's 
 def start(function, *arguments, **variables):
     """`function(*arguments)` in a child with these environment variables added, or removed where they are None."""
     module = function.__module__
-    script = f"import {module}; {module}.{function.__name__}(*{arguments!r})"
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # background jobs ignore it
+    script = f"{listen}; import {module}; {module}.{function.__name__}(*{arguments!r})"
     paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     merged = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | variables
     return subprocess.Popen(
