@@ -1,6 +1,7 @@
 """CKW's sampler enums, with its names and values.
 
 Python reserves `None`, so that member is written `None_` or `NONE`; looking it up as `["None"]` works too.
+Every other mode guards both ends of its axis, where CKW leaves one unchecked.
 """
 
 from enum import IntEnum
@@ -25,6 +26,7 @@ class TensorSamplerAddressModeX(IntEnum):
 
     `None_`: nothing; the caller promises that they are inside.
     `OverlappingMin`: the block at x = 0 is cut short, so that the others end at the edge; see `block_start`.
+    Columns outside the tensor are neither loaded nor stored.
 
     >>> TensorSamplerAddressModeX["None"] is TensorSamplerAddressModeX.NONE
     True
@@ -39,8 +41,8 @@ class TensorSamplerAddressModeY(IntEnum):
     """What guards a tile's rows.
 
     `None_` and `OverlappingMin`: as for x.
-    `ClampToBorderMaxOnly`: a row past the end loads as zeros and is not stored. Negative rows are not checked.
-    `SkipLessThanZero`: a negative row is neither loaded nor stored. Rows past the end are not checked.
+    `ClampToBorderMaxOnly`: a row outside the tensor, at either end, loads as zeros and is not stored.
+    `SkipLessThanZero`: a row outside the tensor, at either end, is neither loaded nor stored.
 
     >>> TensorSamplerAddressModeY.SkipLessThanZero.value
     4

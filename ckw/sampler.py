@@ -17,9 +17,9 @@ _FIELD_KINDS: dict[str, type[IntEnum]] = {
 }
 _EDGES = {
     "None": "unchecked",
-    "OverlappingMin": "the block at 0 is cut short; otherwise unchecked",
-    "ClampToBorderMaxOnly": "rows past the end load as zeros and are not stored; negative rows are unchecked",
-    "SkipLessThanZero": "negative rows are skipped; rows past the end are unchecked",
+    "OverlappingMin": "the block at 0 is cut short; what lies outside is left out",
+    "ClampToBorderMaxOnly": "rows outside load as zeros and are not stored",
+    "SkipLessThanZero": "negative rows are skipped, as are rows past the end",
 }
 
 
