@@ -1,7 +1,8 @@
 """Remembers the plans of short products, for which planning would take longer than the arithmetic.
 
 A shortcut is a copy of what the full path worked out, and serves only calls with the very same types, shapes and
-strides. Each place in the table is filled once and never changes, so readers take no lock and memory is bounded.
+strides. It is never changed or freed, so readers take no lock. Only `forget_answers` empties a place in the table, so
+memory is bounded.
 """
 
 from typing import Annotated
@@ -12,7 +13,7 @@ from ..runtime.call import ACTIVATION_SHIFT, DONE, LEFT, LEFT_ZERO, OUT, RIGHT, 
 from ..runtime.native import native, shared
 from ..runtime.overlap import Span, measure
 from ..runtime.primitives import atomic_load, atomic_replace, copy_bytes, on_stack, view
-from ..runtime.questions import on_demand
+from ..runtime.questions import FORGETTABLE, on_demand
 from ..runtime.records import FIELDS, Record, immortal, record, size_of
 from .microkernels.contract import Block
 from .planning.answers import Types
@@ -52,6 +53,7 @@ class _Table(Record):
 
 
 _table = shared("shortcuts", immortal(_Table()))
+FORGETTABLE.append(_table().places)
 _PLAN_BYTES, _OPERAND_BYTES = size_of(Plan), size_of(Operand)
 _BLOCK_HEAD_BYTES = FIELDS[Block]["bases"].offset
 _CALL_START, _CALL_HEAD_BYTES = FIELDS[_Shortcut]["call"].offset, FIELDS[Call]["operands"].offset
@@ -91,8 +93,11 @@ def take_shortcut(call: Call) -> int:
     """Gives the call's status, or NO_SHORTCUT if it has to take the full path."""
     place, block = _first_place(call), on_stack(Block)
     end = place + 8 * _TRIES
-    while place < end and atomic_load(place):
-        known = view(_Shortcut, atomic_load(place))
+    while place < end:
+        address = atomic_load(place)
+        if address == 0:
+            break
+        known = view(_Shortcut, address)
         if _fits(known, call, block):
             copy_bytes(block.address, known.block.address, _BLOCK_HEAD_BYTES)
             block.left, block.right = block.bases[known.plan.left], block.bases[known.plan.right]

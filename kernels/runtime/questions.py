@@ -39,6 +39,7 @@ class Memory(Record):
 
 memory = shared("answers", immortal(Memory()))
 ON_DEMAND: list[Callable[..., int]] = []
+FORGETTABLE: list[list[int]] = [memory().chains]  # tables that lead to answers, or to what was worked out from them
 _functions: dict[int, tuple[Callable[[int, int, int], int], bool]] = {}
 
 # By thread. One that Python did not start has nowhere to keep a pending exception, so its exception waits here.
@@ -150,6 +151,6 @@ def on_demand(function: Function) -> Function:
 
 def forget_answers() -> None:
     """Have every question asked again, after something that answers depend on has changed."""
-    chains = memory().chains
-    for index in range(BUCKETS):  # word by word, as other threads may be reading
-        chains[index] = 0
+    for table in FORGETTABLE:
+        for index in range(len(table)):  # word by word, as other threads may be reading
+            table[index] = 0

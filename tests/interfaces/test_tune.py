@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tilejit import kernels
+from tilejit.kernels.matmul import shortcuts
 from tilejit.kernels.matmul.planning import tuned, tuning_file
 from tilejit.kernels.matmul.planning.tuning_file import Preference
 from tilejit.kernels.measuring.workloads import made_up_product
@@ -57,6 +58,16 @@ def test_a_clear_winner_is_used_stored_and_cleared(monkeypatch, capsys):
     assert os.name != "posix" or tuning.path.stat().st_mode & 0o077 == 0
     kernels.clear_tuning()
     assert plan().variant == default and not tuning.path.exists()
+
+
+def test_a_short_product_does_not_keep_its_old_plan():
+    short = made_up_product((12, 16, 64))
+    strategy = short.rehearse().assembly.strategy
+    kernels.clear_tuning()
+    short.run()
+    assert any(shortcuts._table().places)
+    search.prefer(tuned.key_of(strategy), Preference(tuned.tiles_for(strategy)[-1], 0))
+    assert not any(shortcuts._table().places)
 
 
 def test_a_narrow_win_keeps_the_default_and_drops_an_old_winner_only(monkeypatch):
