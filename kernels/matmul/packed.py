@@ -207,6 +207,9 @@ class PackedMatrix(CarriesPacked, Tabular):
             raise ValueError("a PackedMatrix cannot be viewed as an array without a copy")
         return np.asarray(self.unpack(), dtype)
 
+    def __matmul__(self, b: Any) -> Any:
+        raise TypeError("a PackedMatrix must be the right operand; for w @ x, use (x.T @ pack(w.T)).T")
+
     def __rmatmul__(self, a: Any) -> Any:
         return gemm(a, self)
 

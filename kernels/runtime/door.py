@@ -94,6 +94,8 @@ class Door(int):
     def __call__(self, *positional: Any, **keywords: Any) -> Any:
         roles = self.operation.roles
         given = dict(zip(roles, positional[:2], strict=False), **keywords)
+        if len(positional) > 2:
+            raise TypeError(f"{self.operation.name}() takes 2 positional arguments; pass the rest by name, as in out=")
         if len(positional) != 2 or len(given) != 2 + len(keywords) or not given.keys() <= roles.keys():
             try:
                 self.signature.bind(*positional, **keywords)
