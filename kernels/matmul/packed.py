@@ -252,7 +252,7 @@ def _narrowed(matrix: np.ndarray, source: Element, element: Element) -> np.ndarr
     with np.errstate(over="ignore"):
         converted = matrix.astype(element.dtype)
     if element.is_float:
-        is_lost = np.count_nonzero(np.isinf(converted)) > np.count_nonzero(np.isinf(matrix))
+        is_lost = bool(np.isinf(converted).sum() > np.isinf(matrix).sum())
     else:
         is_lost = (
             bool(matrix.size) and not element.limits[0] <= int(matrix.min()) <= int(matrix.max()) <= element.limits[1]

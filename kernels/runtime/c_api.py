@@ -80,8 +80,9 @@ allocate = _python("PyMem_RawMalloc")
 free = _python("PyMem_RawFree")
 
 # Before 3.13 the clock returns its reading; from then on it writes it through a pointer and returns zero.
-read_clock = _python("PyTime_MonotonicRaw", "int") if sys.version_info >= (3, 13) else None
-read_clock = read_clock or _python("_PyTime_GetMonotonicClock")
+read_clock = (
+    _python("PyTime_MonotonicRaw", "int") if sys.version_info >= (3, 13) else _python("_PyTime_GetMonotonicClock")
+)
 
 new_array = _numpy("PyArray_NewFromDescr", 94)
 new_array_like = _numpy("PyArray_NewLikeArray", 277)

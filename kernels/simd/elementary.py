@@ -23,7 +23,8 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def _fit(points: np.ndarray, values: np.ndarray, degree: int) -> list[float]:
-    return np.polynomial.Chebyshev.fit(points, values, degree).convert(kind=np.polynomial.Polynomial).coef.tolist()
+    fitted = np.polynomial.Chebyshev.fit(points, values, degree).convert(kind=np.polynomial.Polynomial)
+    return [float(term) for term in fitted.coef]
 
 
 def _nodes(low: float, high: float) -> np.ndarray:

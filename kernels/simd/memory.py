@@ -4,6 +4,7 @@ from llvmlite import ir
 
 from ..runtime.elements import BOOL, I32, U8, Element, integer
 from .convert import convert
+from .shuffles import concatenate
 from .value import LANE_INDEX, Value, ir_type
 
 
@@ -52,6 +53,19 @@ def load(
     if plain == BOOL:
         return convert(value.differs(0), U8)
     return _byte_swapped(value) if element.swapped else value
+
+
+def gather(address: Value, element: Element, lanes: int, stride: Value) -> Value:
+    """As `load` with a stride, but unrolled: several times as fast, and as many times the code as there are lanes."""
+    code = address.code
+    parts = []
+    for start in range(0, lanes, 16 // element.size):  # lanes are inserted only into the narrowest registers
+        scalars = [load(address + stride * lane, element) for lane in range(start, lanes)[: 16 // element.size]]
+        vector = code.constant(scalars[0].element, 0, len(scalars)).ir
+        for lane, scalar in enumerate(scalars):
+            vector = code.builder.insert_element(vector, scalar.ir, LANE_INDEX(lane))
+        parts.append(Value(code, vector, scalars[0].element))
+    return concatenate(parts)
 
 
 def store(

@@ -84,5 +84,5 @@ class InnerKernel(Microkernel):
         if flips:
             lines = [list(map(Value.__sub__, line, lines[-1])) for line in lines[:-1]]
         padded = [total for line in lines for total in line + line[-1:] * (self.lanes - len(line))]
-        totals = reduce_each(padded + padded[-1:] * (power_of_two(len(padded)) - len(padded)))
-        return Tile.build(self.rows, 1, lambda row, _: totals.shuffle(range(row * self.lanes, (row + 1) * self.lanes)))
+        reduced = reduce_each(padded + padded[-1:] * (power_of_two(len(padded)) - len(padded)))
+        return Tile.build(self.rows, 1, lambda row, _: reduced.shuffle(range(row * self.lanes, (row + 1) * self.lanes)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from ...runtime.elements import F32, I32, I64, Element, integer
@@ -32,7 +33,8 @@ class Shift:
 class OuterKernel(Microkernel):
     """`right` is a packed layout, or the type of a row-major operand that is read in place.
 
-    A tile that is not always `within_panel` finds each vector's panel separately.
+    A tile that is not always `within_panel` finds each vector's panel separately. Several `chains` of sums
+    keep the multipliers busy when the whole result is only a few vectors.
     """
 
     right: PanelLayout | Element
@@ -42,6 +44,7 @@ class OuterKernel(Microkernel):
     right_shift: Shift = Shift()
     prefetch: Prefetch = NO_PREFETCH
     unroll: int = 1
+    chains: int = 1
 
     def product(self, block: Any, site: Site, left: Value, right: Value) -> Tile:
         layout = self.right
@@ -110,36 +113,43 @@ class OuterKernel(Microkernel):
             word = integer(arithmetic.group * self.left.size) if arithmetic.group > 1 else arithmetic.left
             return lambda row: memory.load(rows[row] + offset, word).as_vector().view(arithmetic.left)
 
-        def steps(many: int) -> Callable[[Value, list[Value]], list[Value]]:
-            def body(first: Value, state: list[Value]) -> list[Value]:
-                tile = zeros.holding(state)
-                fetch_left(first, many)
-                for index in (first + ahead for ahead in range(many)):
-                    fetch_right(index)
-                    for part, starts in enumerate(parts):
-                        here = [place + index * right_step for place in starts]
-                        vectors = [self._load_right(site, place, place is here[-1])[part] for place in here]
-                        if arithmetic.splits_right:
-                            vectors = [half for vector in vectors for half in (vector >> 8, vector & 255)]
-                        tile = tile.multiply_accumulate(group_at((index * len(parts) + part) * left_step), vectors)
-                return tile.values
+        def one_step(tile: Tile, index: Value) -> Tile:
+            fetch_right(index)
+            for part, starts in enumerate(parts):
+                here = [place + index * right_step for place in starts]
+                vectors = [self._load_right(site, place, place is here[-1])[part] for place in here]
+                if arithmetic.splits_right:
+                    vectors = [half for vector in vectors for half in (vector >> 8, vector & 255)]
+                tile = tile.multiply_accumulate(group_at((index * len(parts) + part) * left_step), vectors)
+            return tile
 
-            return body
-
-        unroll = (
-            count
-            if isinstance(count, int) and 0 < count * len(parts) * self.rows * self.vectors <= 160
-            else self.unroll
-        )
-        whole = count - count % unroll
-        state = code.fold(0, whole, unroll, zeros.values, steps(unroll))
-        if unroll > 1 and not (isinstance(count, int) and whole == count):
-            state = code.fold(whole, count, 1, state, steps(1))
-        sums = zeros.holding(state)
+        sums = self._along_depth(zeros, count, len(parts), one_step, fetch_left)
         if not arithmetic.splits_right:
             return sums
         wide = sums.converted(I64).rows
         return Tile.build(self.rows, self.vectors, lambda row, at: (wide[row][2 * at] << 8) + wide[row][2 * at + 1])
+
+    def _along_depth(
+        self, zeros: Tile, count: Index, parts: int, one_step: Callable[[Tile, Value], Tile], fetch: Callable[..., None]
+    ) -> Tile:
+        """The loop over `count` steps, unrolled, with neighbouring steps in different chains."""
+        code, size = zeros.code, len(zeros.values)
+        is_short = isinstance(count, int) and 0 < count * parts * size <= 160
+        unroll = count if is_short and isinstance(count, int) else max(self.unroll, self.chains)
+
+        def unrolled(first: Value, state: list[Value]) -> list[Value]:
+            tiles = [zeros.holding(state[at : at + size]) for at in range(0, len(state), size)]
+            fetch(first, unroll)
+            for ahead in range(unroll):
+                tiles[ahead % self.chains] = one_step(tiles[ahead % self.chains], first + ahead)
+            return [value for tile in tiles for value in tile.values]
+
+        whole = count - count % unroll
+        state = code.fold(0, whole, unroll, zeros.values * self.chains, unrolled)
+        state = [reduce(Value.__add__, state[at::size]) for at in range(size)]
+        if unroll > 1 and not is_short:
+            state = code.fold(whole, count, 1, state, lambda index, state: one_step(zeros.holding(state), index).values)
+        return zeros.holding(state)
 
     def _row_headers(self, block: Any, left: Value, offset: int, element: Element) -> Tile:
         window = Window(left + offset, element, block.left_stride, is_column=True)

@@ -93,7 +93,10 @@ class Packer(Routine):
             (self._sum_panels if self.panels else self._sum_rows)(code, block, self.sums)
 
     def _load(self, place: Value, lanes: int, count: Value | None, stride: Value) -> Value:
-        loaded = memory.load(place, self.source, lanes, count, stride if self.order == Order.NEITHER else None)
+        if self.order == Order.NEITHER and count is None and lanes <= 32:
+            loaded = memory.gather(place, self.source, lanes, stride)
+        else:
+            loaded = memory.load(place, self.source, lanes, count, stride if self.order == Order.NEITHER else None)
         value = convert(loaded, self.element)
         if not self.flips:
             return value

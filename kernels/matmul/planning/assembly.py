@@ -123,7 +123,7 @@ class Assembly:
                 accumulates,
                 strategy.upper_only,
                 known_depth,
-                self.blocking.prefetches_stack,
+                self.blocking.prefetching.stack,
             ),
         )
         if strategy.form == Form.INNER:
@@ -133,7 +133,7 @@ class Assembly:
             left_order = self._dense(strategy.left, rows, not by_rows and bool(facts.layouts & SHARED_LEFT))
             right_order = self._dense(strategy.right, columns, by_rows or bool(facts.layouts & SHARED_RIGHT))
             return FlatKernel(*common, right, left_order, right_order, by_rows)
-        stripes = -(-strategy.left.lines // strategy.tile[0]) if self.blocking.prefetches_right else 0
+        stripes = -(-strategy.left.lines // strategy.tile[0]) if self.blocking.prefetching.right else 0
         return OuterKernel(
             *common,
             self.panels or right,
@@ -141,7 +141,8 @@ class Assembly:
             left_is_strided=not strategy.packs_left and strategy.left.order(Order.DEPTHS, facts.depth) != Order.DEPTHS,
             left_shift=self.left_shift,
             right_shift=self.right_shift,
-            prefetch=Prefetch(self.blocking.prefetches_left, stripes, strategy.tile[0] if stripes else 0),
+            prefetch=Prefetch(self.blocking.prefetching.left, stripes, strategy.tile[0] if stripes else 0),
+            chains=strategy.chains,
             unroll=1
             if strategy.recipe.is_quantized
             else 2

@@ -4,9 +4,11 @@ A block of the right operand stays in L2 while rows of the left pass through L1,
 sums wait in scratch memory between blocks of the depth.
 """
 
+from math import lcm
 from typing import NamedTuple
 
 from ....hwinfo import CoreCaches, CpuCacheParams
+from ...runtime.primitives import round_up
 from ..microkernels.contract import ROW_HEADER
 from ..microkernels.epilogue import Step
 from ..microkernels.inner import CHAINS
@@ -20,8 +22,17 @@ LEFT_START, PARTIAL_START = RIGHT_SPACE + 5 * ROW_HEADER, RIGHT_SPACE + LEFT_SPA
 _DEPTH_BLOCK_BYTES = 2048  # of one left row. Not taken from the caches, since the depth's blocks decide the rounding
 _STREAMED_DEPTH = 32  # rows of an unpacked right operand that are read side by side
 _INNER_STEPS = 256
+_MOST_COLUMNS = 4096
 _MAX_SLICES = 64
 _SLICES_SPACE = 4 << 20
+
+
+class Prefetching(NamedTuple):
+    """Whether kernels fetch the next rows, the next block of the right operand, and the stack's next matrices."""
+
+    left: bool
+    right: bool
+    stack: bool
 
 
 class Blocking(NamedTuple):
@@ -37,9 +48,7 @@ class Blocking(NamedTuple):
     chunk_rows: int
     may_keep_left: bool
     slices: int
-    prefetches_left: bool
-    prefetches_right: bool
-    prefetches_stack: bool
+    prefetching: Prefetching
 
 
 def streams_right(strategy: Strategy) -> bool:
@@ -63,7 +72,7 @@ def _depth(strategy: Strategy) -> int:
         is_crowded = strategy.right.depth_step == Step.ALIASING and 6 < rows <= FEW_ROWS
         return min(limit, _STREAMED_DEPTH // 2 if is_crowded else _STREAMED_DEPTH * deeper)
     if rows <= 2 and not (strategy.packs_right or strategy.recipe.exact):  # as accurate as a BLAS's vector routine
-        return min(limit, 4 * _STREAMED_DEPTH)
+        return min(limit, 4 * _STREAMED_DEPTH * strategy.chains)
     if strategy.left.depth_step != Step.UNIT and not strategy.packs_left and rows > 32:
         return min(limit, 4 * _STREAMED_DEPTH)
     return min(limit, max(_DEPTH_BLOCK_BYTES // strategy.arithmetic.left.size, 384))
@@ -96,63 +105,63 @@ def _multiple(count: int, unit: int) -> int:
     return max(unit, count // unit * unit)
 
 
+def prefetching_for(strategy: Strategy, last_level: int) -> Prefetching:
+    """Only what comes from main memory gains. From the last-level cache, prefetching costs more than it hides."""
+    facts, layout, left, (height, width) = strategy.facts, strategy.recipe.layout, strategy.left, strategy.tile
+    is_outer, limit = strategy.form == Form.OUTER, _depth(strategy)
+    right_bytes = strategy.right.bytes(facts.depth)
+    if layout:
+        right_bytes = layout.block_bytes(facts.depth) * strategy.right.lines // layout.width
+    has_stripes = left.lines > height
+    fetches_right = is_outer and not strategy.packs_right and 1 < left.lines <= 8 * FEW_ROWS
+    fetches_right &= right_bytes > last_level // (4 if has_stripes else 2) and (has_stripes or bool(layout))
+    fetches_left = is_outer and not strategy.packs_left and left.depth_step == Step.UNIT
+    fetches_left &= left.bytes(facts.depth) > last_level // 3 and strategy.right.lines >= 4 * width
+    fetches_left &= min(limit, facts.depth) * left.element.size >= 1024
+    inputs = left.bytes(facts.depth) + right_bytes
+    fetches_stack = 600 < inputs < 1 << 17 and inputs * facts.matrices > last_level * 3 // 4
+    fetches_stack &= facts.depth <= limit and inputs * height < 16384 * left.lines
+    fetches_stack &= not (strategy.packs_left or strategy.packs_right or layout)
+    return Prefetching(fetches_left, fetches_right, fetches_stack)
+
+
+def _columns(strategy: Strategy, caches: CoreCaches, column_bytes: int, is_one_run: bool) -> int:
+    rows, (height, width) = strategy.left.lines, strategy.tile
+    in_l2 = caches.l2_share * 9 // 16 // column_bytes
+    if streams_right(strategy):
+        return _MOST_COLUMNS if rows <= height else min(1024, in_l2 // 2)
+    if is_one_run:  # one panel at a time makes packed weights a single run of memory
+        return width
+    if strategy.packs_right and rows <= 2 * height and strategy.right.depth_step == Step.UNIT:
+        return caches.l1_size * 3 // 5 // column_bytes  # used too few times to be worth a trip to L2
+    return in_l2
+
+
+def _chunk_rows(strategy: Strategy, caches: CoreCaches, row_bytes: int) -> int:
+    height = strategy.tile[0]
+    if strategy.packs_left and strategy.left.depth_step == Step.UNIT:
+        return _multiple(caches.l1_size // 3 // row_bytes, height)
+    # A transposing packer writes squares of up to 16 rows.
+    return _multiple(min(caches.l2_share // 8 // row_bytes, 1024), lcm(height, 16) if strategy.packs_left else height)
+
+
 def blocking_for(strategy: Strategy, caches: CoreCaches, sizes: CpuCacheParams, columns: int = 0) -> Blocking:
     """`columns` overrides the width of a block, within what the arena holds."""
-    facts, arithmetic, (height, width) = strategy.facts, strategy.arithmetic, strategy.tile
-    layout = strategy.recipe.layout
-    limit = _depth(strategy)
-    depth = max(1, min(limit, facts.depth))
-    right_size = layout.element.size if layout else arithmetic.right.size
-    column_bytes = (depth + 63) // 64 * 64 * right_size + (ROW_HEADER * 2 if strategy.form == Form.INNER else 16)
-    lines, right_bytes = strategy.left.lines, facts.depth * strategy.right.lines * right_size
-    is_outer, last_level = strategy.form == Form.OUTER, sizes.last_level_cache_size
-    prefetches_right = is_outer and not strategy.packs_right and 1 < lines <= 8 * FEW_ROWS
-    prefetches_right &= right_bytes >> bool(layout and layout.nibbles) > last_level // (2 if lines <= height else 4)
-    prefetches_right &= bool(layout) or lines > height
-    prefetches_left = is_outer and not strategy.packs_left and strategy.left.depth_step == Step.UNIT
-    prefetches_left &= strategy.left.bytes(facts.depth) > last_level // 3 and depth * arithmetic.left.size >= 1024
-    prefetches_left &= strategy.right.lines >= 4 * width
-    inputs = strategy.left.bytes(facts.depth) + strategy.right.bytes(facts.depth)
-    prefetches_stack = 600 < inputs < 1 << 17 and inputs * facts.matrices > last_level * 3 // 4
-    prefetches_stack &= not (strategy.packs_left or strategy.packs_right or layout)
-    if not columns:
-        columns = caches.l2_share * 9 // 16 // column_bytes
-        if streams_right(strategy):
-            columns = 4096 if lines <= height else min(1024, columns // 2)
-        elif layout and prefetches_right:  # one panel at a time makes the weights a single run of memory
-            columns = width
-        elif strategy.packs_right and lines <= 2 * height and strategy.right.depth_step == Step.UNIT:
-            columns = caches.l1_size * 3 // 5 // column_bytes  # used too few times to be worth a trip to L2
-    columns = _multiple(min(columns, 4096, RIGHT_SPACE // column_bytes - width - 16), width)
-
-    row_bytes = depth * arithmetic.left.size + 3 * ROW_HEADER
-    blocks = -(-facts.depth // limit)
-    rows = 1 << 40
-    if blocks > 1:
-        rows = PARTIAL_SPACE // ((min(columns, strategy.right.lines) + 128) * strategy.sums.total.size)
+    arithmetic, layout, (height, width) = strategy.arithmetic, strategy.recipe.layout, strategy.tile
+    limit, prefetching = _depth(strategy), prefetching_for(strategy, sizes.last_level_cache_size)
+    depth, blocks = max(1, min(limit, strategy.facts.depth)), max(1, -(-strategy.facts.depth // limit))
     slices = _slices(strategy, limit)
-    kept_rows = (LEFT_SPACE - 16 * row_bytes) // (row_bytes * max(blocks, 1))
-    may_keep_left = strategy.packs_left and slices == 1 and strategy.right.lines > width
-    may_keep_left &= kept_rows >= min(strategy.left.lines, 256) + 2 * height
-    may_keep_left &= strategy.right.lines > min(columns, lines)
-    if may_keep_left:
-        rows = min(rows, kept_rows)
-    chunk_rows = min(caches.l2_share // 8 // row_bytes, 1024)
-    if strategy.packs_left and strategy.left.depth_step == Step.UNIT:
-        chunk_rows = caches.l1_size // 3 // row_bytes
-    unit = (
-        height * 16 // (height & -height) if strategy.packs_left and strategy.left.depth_step != Step.UNIT else height
-    )
 
-    rows = _multiple(rows - height, height)
-    return Blocking(
-        limit,
-        columns,
-        rows,
-        _multiple(chunk_rows, unit),
-        may_keep_left,
-        slices,
-        prefetches_left,
-        prefetches_right,
-        prefetches_stack,
-    )
+    column_bytes = round_up(depth * (layout.element if layout else arithmetic.right).size, 64)
+    column_bytes += 3 * ROW_HEADER if strategy.form == Form.INNER else 16
+    columns = columns or _columns(strategy, caches, column_bytes, bool(layout) and prefetching.right)
+    columns = _multiple(min(columns, _MOST_COLUMNS, RIGHT_SPACE // column_bytes - width - 16), width)
+
+    partial_pitch = (min(columns, strategy.right.lines) + 128) * strategy.sums.total.size
+    rows = PARTIAL_SPACE // partial_pitch if blocks > 1 else 1 << 40
+    row_bytes = depth * arithmetic.left.size + 4 * ROW_HEADER
+    kept_rows = (LEFT_SPACE - 16 * row_bytes) // (row_bytes * blocks)
+    may_keep_left = strategy.packs_left and slices == 1 and kept_rows >= min(strategy.left.lines, 256) + 2 * height
+    may_keep_left &= strategy.right.lines > max(width, min(columns, strategy.left.lines))
+    rows = _multiple((min(rows, kept_rows) if may_keep_left else rows) - height, height)
+    return Blocking(limit, columns, rows, _chunk_rows(strategy, caches, row_bytes), may_keep_left, slices, prefetching)

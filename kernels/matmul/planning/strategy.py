@@ -100,6 +100,13 @@ class Strategy:
         return max(1, min(sums // columns, 8 if columns <= 2 else 5 if self.left.lines == 5 else 4)), columns
 
     @property
+    def chains(self) -> int:
+        """Of sums in the outer form. It follows from the result's size, so that the tile does not change the bits."""
+        vectors = self.left.lines * -(-self.right.lines // self.lanes)
+        is_long = self.facts.depth >= 64 and not self.recipe.layout
+        return min(8, power_of_two(-(-8 // vectors))) if is_long and vectors < 8 else 1
+
+    @property
     def upper_only(self) -> bool:
         """Whether the result is symmetric, and large enough to compute half of and mirror."""
         facts, request = self.facts, self.recipe.request
@@ -119,7 +126,7 @@ class Strategy:
         depth, order = self.facts.depth, side.order(straight, self.facts.depth)
         lanes, group = min(16, self.variant.lanes), self.arithmetic.group
         if order == Order.NEITHER:
-            return _CALL_CYCLES + 2.5 * side.lines * depth
+            return _CALL_CYCLES + 1.2 * side.lines * depth
         lines = side.lines if order == straight == Order.DEPTHS else -(-side.lines // lanes) * lanes
         words = -(-depth // group) if order == straight == Order.LINES else -(-depth // (lanes * group)) * lanes
         reading = side.lines * depth * side.element.size / 48
@@ -137,7 +144,8 @@ class Strategy:
             cycles = rows * columns * depth / self.variant.lanes * (0.6 if rows > TINY else 1)
         elif self.form == Form.OUTER:
             steps = -(-depth // arithmetic.group)
-            cycles = slowness * steps * registry.tile_cycles(self.variant, rows, columns) + 12 * tiles + vectors
+            one_step = registry.tile_cycles(self.variant, rows, columns) if self.chains == 1 else 0.7 * vectors + 1
+            cycles = slowness * steps * one_step + 12 * tiles + vectors
             cycles *= (1 + width / columns) / 2 if self.upper_only else 1
         else:
             steps, height = -(-depth // (self.lanes * arithmetic.group)), min(height, rows)
