@@ -3,19 +3,27 @@
 Each `prepare` checks our result, and gives the case's name, our call, the peer's name and the peer's set-ups.
 """
 
+import sys
 from time import perf_counter
 
 import numpy as np
-import pytest
+import torch
 from numba import njit
 from threadpoolctl import threadpool_limits
 
-from examples import attention, convolution, nearest_neighbours
 from tilejit import kernels
 from tilejit.kernels import subgroup
 
-from .tables import duration, table, times
-from .timing.stopwatch import best_time
+from ..tables import duration, table, times
+from ..timing.stopwatch import best_time
+from ..timing.worker import ROOT
+
+# Numba's cache records a function's module, so the examples need the bare names that they have beside their scripts.
+sys.path.insert(0, str(ROOT / "examples"))
+
+import attention
+import convolution
+import nearest_neighbours
 
 ROUNDS, TURN_SECONDS = 5, 0.02
 LEFT, RIGHT, SUMS = subgroup.fastest(np.float32)
@@ -44,7 +52,7 @@ def product(size):
     return f"GEMM, {size} cubed", lambda: ten_line_gemm(a, b, out), "gemm", peer
 
 
-def convolution_layer(torch, side, channels, count):
+def convolution_layer(side, channels, count):
     x, filters, bias, slope = normal(1, side, side, channels), normal(3, 3, channels, count), *normal(2, count)
     layer = convolution.layer((side, side), filters, bias, slope)
 
@@ -61,7 +69,7 @@ def convolution_layer(torch, side, channels, count):
     return f"3x3 convolution, {side}x{side}, {channels} to {count}", lambda: layer(x), "PyTorch", peer
 
 
-def attention_heads(torch, heads, length, depth):
+def attention_heads(heads, length, depth):
     operands = normal(3, heads, length, depth)
     q, k, v = torch.from_numpy(operands)[:, None]
     np.testing.assert_allclose(
@@ -95,40 +103,29 @@ CONTESTS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def rows(pytestconfig):
-    found = []
-    with threadpool_limits(1):
-        yield found
-    with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
-        print(f"\n{table(found)}")
-
-
-@pytest.fixture
-def torch():
-    module = pytest.importorskip("torch")
-    module.set_num_threads(1)
-    with module.inference_mode():
-        yield module
-
-
-def test_compile_time(rows):
+def compile_time():
     fresh, (a, b, out) = njit(ten_line_gemm.py_func), normal(3, 8, 8)
     start = perf_counter()
     fresh(a, b, out)
-    rows.append({"case": "GEMM, compiling", "ours": duration(perf_counter() - start)})
+    seconds = perf_counter() - start
     np.testing.assert_allclose(out, a @ b, atol=1e-4)
+    return {"case": "GEMM, compiling", "ours": duration(seconds)}
 
 
-@pytest.mark.parametrize(("prepare", "shape"), CONTESTS, ids=lambda each: getattr(each, "__name__", str(each)))
-def test_speed(prepare, shape, rows, request):
-    needs_torch = prepare in (convolution_layer, attention_heads)
-    case, call, peer, setups = prepare(*[request.getfixturevalue("torch")] if needs_torch else [], *shape)
+def contest(case, call, peer, setups):
     for each in setups:
         each()
     rounds = [[best_time(each, TURN_SECONDS) for each in (call, *setups)] for _ in range(ROUNDS)]
     ours, *others = map(min, zip(*rounds, strict=True))
-    theirs = min(others)
-    rows.append(
-        {"case": case, "ours": duration(ours), "peer": peer, "theirs": duration(theirs), "ratio": times(theirs / ours)}
-    )
+    best = min(others)
+    return {"case": case, "ours": duration(ours), "peer": peer, "theirs": duration(best), "ratio": times(best / ours)}
+
+
+def main():
+    torch.set_num_threads(1)
+    with threadpool_limits(1), torch.inference_mode():
+        print(table([compile_time(), *(contest(*prepare(*shape)) for prepare, shape in CONTESTS)]))
+
+
+if __name__ == "__main__":
+    main()
