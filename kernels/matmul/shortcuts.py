@@ -68,9 +68,17 @@ def _first_place(call: Call) -> int:
 
 
 @native
+def _has_one_source(call: Call) -> bool:
+    """As in `a @ a.T`, which is planned apart, so that its sums may run in another order."""
+    return call.operands[LEFT].data == call.operands[RIGHT].data
+
+
+@native
 def _fits(known: _Shortcut, call: Call, block: Block) -> bool:
     """Also that no input reaches into `out`. Fills in the block's addresses on the way."""
     if known.call.recipe != call.recipe or known.call.axis != call.axis or call.rehearsal:
+        return False
+    if _has_one_source(known.call) != _has_one_source(call):
         return False
     low, high = call.operands[OUT].data + known.layouts[0].low, call.operands[OUT].data + known.layouts[0].high
     index = differences = 0
