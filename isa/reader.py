@@ -1,12 +1,11 @@
 """Reads the text form of vISA, which Intel's graphics compiler dumps to `.visaasm` files."""
 
-import gc
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
+from ..hwinfo.collector import collector_paused
 from .datatypes import DataType
 from .instruction_syntax import LINE, parse_instruction
 from .listing import Function, Kernel, Listing
@@ -74,18 +73,6 @@ def parse_asm(text: str, name: str = "<string>") -> Listing:
     return _Reader(name).read(io.StringIO(text.removeprefix("\ufeff"), newline=None))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A listing has no cycles, and searching it for them as it grows makes long dumps slower by the line."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class _Reader:
     def __init__(self, path: str) -> None:
         self.listing = Listing(path)
@@ -95,7 +82,7 @@ class _Reader:
         self.open_comment: tuple[int, str] | None = None
         self.directives = {name: re.compile(pattern).fullmatch for name, (pattern, _) in _DIRECTIVES.items()}
 
-    @_collector_paused()
+    @collector_paused()  # a listing has no cycles, and searching it for them makes long dumps slower by the line
     def read(self, lines: Iterable[str]) -> Listing:
         match_instruction = re.compile(LINE, re.ASCII).fullmatch
         for number, line in enumerate(lines, 1):

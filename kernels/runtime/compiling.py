@@ -4,7 +4,6 @@ Numba does not survive a KeyboardInterrupt at just any point: one that arrives w
 rest of them for good. So Ctrl-C waits for the next `checkpoint`.
 """
 
-import gc
 import os
 import signal
 import threading
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from ...hwinfo.collector import collector_paused
 from ...hwinfo.once import lock as probing_lock
 from .numba_internals import COMPILER_LOCK, LLVM_LOCK
 
@@ -33,25 +33,13 @@ def checkpoint() -> None:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The compilers make very many objects, and collecting among them would take a tenth of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@contextmanager
 def compiling() -> Iterator[None]:
     """Hold the compiler's lock, and hold back Ctrl-C."""
     handler = signal.getsignal(signal.SIGINT) if _on_main_thread() else None
     if callable(handler):
         signal.signal(signal.SIGINT, lambda *arguments: _waiting.append(partial(handler, *arguments)))
     try:
-        with COMPILER_LOCK, _collector_paused():
+        with COMPILER_LOCK, collector_paused():  # collecting would take a tenth of the compilers' time
             yield
     finally:
         if callable(handler):

@@ -4,7 +4,6 @@ Shape rules, planning, the drivers and the pool are written this way. They step 
 pointers. A function's annotations are its signature; Python can call the ones that only do arithmetic.
 """
 
-import ctypes
 import inspect
 from collections.abc import Callable
 from functools import cache
@@ -134,12 +133,6 @@ def call_from_user_code(context: Any, builder: ir.IRBuilder, function: Callable[
     context.active_code_library.add_linking_library(_inlinable(function))
     callee = declare(builder.module, _symbol(function), len(words))
     return builder.call(callee, [WORD(word) if isinstance(word, int) else word for word in words])
-
-
-def python_callable(function: Callable[..., Any]) -> Callable[..., int]:
-    """A native function for Python to call with integers. It keeps the GIL, and passes on a pending exception."""
-    words = [ctypes.c_int64] * (len(declared_signature(function).args) + 1)
-    return ctypes.PYFUNCTYPE(*words)(export(function))
 
 
 def shared_address(builder: ir.IRBuilder, name: str) -> ir.Value:

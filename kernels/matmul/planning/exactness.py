@@ -15,7 +15,7 @@ from .recipe import Recipe, default_result
 NEGATIVE = 128
 _ANY_DEPTH = 1 << 30
 _LEAST_DEPTH_BLOCK = 64
-_ALL_BUT_SIGN = (1 << 63) - 1
+ALL_BUT_SIGN = (1 << 63) - 1
 
 BYTES = (registry.MIXED_BYTES, registry.SIGNED_BYTES)
 
@@ -23,7 +23,7 @@ BYTES = (registry.MIXED_BYTES, registry.SIGNED_BYTES)
 @native
 def magnitude_of(scanned: int) -> int:
     """One more than the bits that a scan found in use, plus NEGATIVE if any value is."""
-    return bit_length(scanned & _ALL_BUT_SIGN) + 1 + NEGATIVE * (scanned < 0)
+    return bit_length(scanned & ALL_BUT_SIGN) + 1 + NEGATIVE * (scanned < 0)
 
 
 class Range(NamedTuple):

@@ -24,10 +24,9 @@ from ...runtime.primitives import atomic_replace, call_pointer, on_stack, pointe
 from ...runtime.questions import on_demand
 from ...runtime.records import Record, Ref, record
 from .answers import Types, scan_for
-from .exactness import NEGATIVE, magnitude_of
+from .exactness import ALL_BUT_SIGN, NEGATIVE, magnitude_of
 
 _INT8_CODE = I8.code
-_ALL_BUT_SIGN = (1 << 63) - 1
 _ELEMENTS_AT_ONCE = 1 << 20
 
 
@@ -69,7 +68,7 @@ def _magnitude(call: Call, slot: int) -> int:
     """0 if Python raised."""
     operand = call.operands[slot]
     if operand.code == PYTHON_INT:
-        return magnitude_of(operand.number ^ (operand.number >> 63 & _ALL_BUT_SIGN))
+        return magnitude_of(operand.number ^ (operand.number >> 63 & ALL_BUT_SIGN))
     if slot == RIGHT and call.packed:
         return view(Packed, call.packed).magnitude
     scan, job = on_stack(_Scan), on_stack(Job)
