@@ -37,6 +37,9 @@ def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: in
     right = call.operands[plan.right]
     step = view(Packed, call.packed).block_stride if call.packed else plan.depth_block * right.depth_step
     block.right = block.bases[plan.right] + index * step
+    block.depth_ahead = max(call.depth - (index + 1) * plan.depth_block, 0)
+    if call.packed:  # its next panel follows on, and its steps may be up to eight deep
+        block.depth_ahead = plan.depth_block if last < plan.columns else block.depth_ahead >> 3
     if choice.pack_right:
         is_there = notes[_RIGHT_SOURCE] == block.right and notes[_RIGHT_FIRST] == first and plan.depth_blocks == 1
         notes[_RIGHT_SOURCE], notes[_RIGHT_FIRST] = block.right, first

@@ -26,6 +26,7 @@ class Block(Record):
     Addresses are those that row 0 and column 0 would have. `right_stride` is the distance to the next depth, panel or
     column, whichever the form does not know. The kernel adds `partial_count` earlier sums, `partial_gap` bytes apart,
     and then either stores to `partial` or, if `finish`, runs the epilogue on the operands at `bases`.
+    `depth_ahead` is how many more steps of the right operand follow this block's, to be prefetched.
     """
 
     call: Ref[Call]
@@ -36,6 +37,7 @@ class Block(Record):
     column_begin: int
     column_end: int
     depth: int
+    depth_ahead: int
     left: int
     left_stride: int
     left_step: int

@@ -43,7 +43,6 @@ class OuterKernel(Microkernel):
     left_shift: Shift = Shift()
     right_shift: Shift = Shift()
     prefetch: Prefetch = NO_PREFETCH
-    unroll: int = 1
     chains: int = 1
 
     def product(self, block: Any, site: Site, left: Value, right: Value) -> Tile:
@@ -134,12 +133,13 @@ class OuterKernel(Microkernel):
     ) -> Tile:
         """The loop over `count` steps, unrolled, with neighbouring steps in different chains."""
         code, size = zeros.code, len(zeros.values)
+        # Unrolling a long loop gains nothing, and tempts LLVM into spilling the sums.
         is_short = isinstance(count, int) and 0 < count * parts * size <= 160
-        unroll = count if is_short and isinstance(count, int) else max(self.unroll, self.chains)
+        unroll = count if is_short and isinstance(count, int) else self.chains
 
         def unrolled(first: Value, state: list[Value]) -> list[Value]:
             tiles = [zeros.holding(state[at : at + size]) for at in range(0, len(state), size)]
-            fetch(first, unroll)
+            fetch(first)
             for ahead in range(unroll):
                 tiles[ahead % self.chains] = one_step(tiles[ahead % self.chains], first + ahead)
             return [value for tile in tiles for value in tile.values]

@@ -145,7 +145,9 @@ class Packer(Routine):
                 start, ahead = self._place(block, line, k), block.source + line * size
                 for depth, offset in product(range(self.group), range(0, panels.width * size, CACHE_LINE)):
                     if self.prefetches:
-                        memory.prefetch(ahead + (k + (depth + _DEPTHS_AHEAD)) * block.depth_stride + offset)
+                        memory.prefetch(
+                            ahead + (k + (depth + _DEPTHS_AHEAD)).at_most(block.depth - 1) * block.depth_stride + offset
+                        )
                 for at in range(0, panels.width, lanes):
                     memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False))
             with code.loop(plain, block.lines, lanes) as line:
@@ -182,8 +184,9 @@ class Packer(Routine):
         ranges = [(0, block.lines, lanes), (0, padded, step)]
         with code.loop(*ranges[not self.panels]) as outer, code.loop(*ranges[bool(self.panels)]) as inner:
             line, k = (outer, inner) if self.panels else (inner, outer)
+            ahead = (line + lanes).at_most((block.lines - lanes).at_least(0))
             for at in range(lanes) if self.prefetches and self.panels else ():
-                memory.prefetch(block.source + (line + lanes + at) * block.line_stride + k * self.source.size)
+                memory.prefetch(block.source + (ahead + at) * block.line_stride + k * self.source.size)
             if self.panels and lanes == 16:  # a short last square needs fewer than half of the shuffles
                 is_short = block.depth - k <= 4 * self.group
                 code.branch(is_short, lambda: square(line, k, True, 4), lambda: whole_or_edge(line, k))

@@ -1,6 +1,7 @@
 """Fetches the next block of an operand into L2 at an even pace, while the kernel works on the present one.
 
 The hardware's prefetcher only follows runs that are already being read, and a burst of prefetches stalls the core.
+A prefetch of an unmapped page is safe but walks the page tables every time, so none goes past an operand's end.
 """
 
 from collections.abc import Callable
@@ -35,10 +36,12 @@ class Prefetch:
         )
         passed = (site.column - block.column_begin) // width * steps
         stride = block.left_stride
-        below = left + stride * site.rows
+        below = left + stride * (site.row + (site.rows + 8) <= block.call.extents[1]).select(
+            site.row.like(site.rows), -8
+        )
 
-        def fetch(step: Value, unroll: int) -> None:
-            memory.prefetch(below + (step // unroll & 7) * stride + ((passed + step) * pace >> _FRACTION), level=2)
+        def fetch(step: Value) -> None:
+            memory.prefetch(below + (step & 7) * stride + ((passed + step) * pace >> _FRACTION), level=2)
 
         return fetch
 
@@ -52,12 +55,12 @@ class Prefetch:
         each_step = -(-lines // self.right_stripes)
         pace = -(-(lines << _FRACTION) // (self.right_stripes * each_step))
         passed = site.row // self.stripe_rows * steps
-        following = start + stride * steps
+        following, last = start + stride * steps, block.depth_ahead - 1
 
         def fetch(step: Value) -> None:
             for turn in range(each_step):
                 line = ((passed + step) * each_step + turn) * pace >> _FRACTION
-                memory.prefetch(following + line // lines * stride + line % lines * CACHE_LINE, level=2)
+                memory.prefetch(following + (line // lines).at_most(last) * stride + line % lines * CACHE_LINE, level=2)
 
         return fetch
 

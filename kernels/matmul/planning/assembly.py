@@ -143,9 +143,4 @@ class Assembly:
             right_shift=self.right_shift,
             prefetch=Prefetch(self.blocking.prefetching.left, stripes, strategy.tile[0] if stripes else 0),
             chains=strategy.chains,
-            unroll=1
-            if strategy.recipe.is_quantized
-            else 2
-            if facts.depth >= 128 and rows * -(-columns // lanes) >= 12
-            else 1,
         )

@@ -114,7 +114,7 @@ def prefetching_for(strategy: Strategy, last_level: int) -> Prefetching:
         right_bytes = layout.block_bytes(facts.depth) * strategy.right.lines // layout.width
     has_stripes = left.lines > height
     fetches_right = is_outer and not strategy.packs_right and 1 < left.lines <= 8 * FEW_ROWS
-    fetches_right &= right_bytes > last_level // (4 if has_stripes else 2) and (has_stripes or bool(layout))
+    fetches_right &= right_bytes > last_level // (2 if layout else 4) and (has_stripes or bool(layout))
     fetches_left = is_outer and not strategy.packs_left and left.depth_step == Step.UNIT
     fetches_left &= left.bytes(facts.depth) > last_level // 3 and strategy.right.lines >= 4 * width
     fetches_left &= min(limit, facts.depth) * left.element.size >= 1024
