@@ -83,6 +83,8 @@ def _blocking(plan: Rehearsed, blocks: Blocks, is_tuned: bool) -> Iterator[Decis
     if blocks == (plan.rows, max(plan.depth, 1), plan.columns):
         reason = "the whole product is one block"
     yield Decision("blocks", "{} x {} x {}".format(*blocks), "stored by tune" if is_tuned else reason)
+    if plan.is_part:
+        yield Decision("last columns", "a product of their own", "they would fill little of a vector")
     if plan.slices > 1:
         yield Decision("depth", f"{plan.slices} slices", "summed apart, so that threads can share a small result")
     if plan.assembly.strategy.upper_only:

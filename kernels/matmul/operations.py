@@ -28,15 +28,16 @@ class Rehearsed(NamedTuple):
     slices: int
     threads: int
     nanoseconds: int
+    is_part: bool
 
 
 def _describe(address: int) -> Rehearsed:
     plan: Any = view(Plan, address)
-    sizes = plan.matrices, plan.rows, view(Call, plan.call).depth, plan.columns
+    call = view(Call, plan.call)
+    sizes = plan.matrices, plan.rows, call.depth, plan.columns
     blocks = plan.block_rows, plan.depth_block, min(plan.block_columns, plan.columns), plan.slices
-    return Rehearsed(
-        assembly_at(plan.choice), *sizes, *blocks, min(plan.job.threads, plan.job.units), plan.job.duration
-    )
+    threads = min(plan.job.threads, plan.job.units)
+    return Rehearsed(assembly_at(plan.choice), *sizes, *blocks, threads, plan.job.duration, bool(call.is_part))
 
 
 def _product(name: str, **roles: int) -> Operation:
