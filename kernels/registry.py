@@ -216,12 +216,12 @@ def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
 
 def best_tile(candidates: Sequence[Variant], rows: int, columns: int) -> Variant:
     """The GEMM variant that covers a result of this shape soonest. The first wins unless another is clearly better."""
-    best = min(candidates, key=lambda variant: tile_cycles(variant, rows, columns))
+    best = min(candidates, key=lambda variant: (tile_cycles(variant, rows, columns), variant.channel_tile))
     if rows <= 4:  # the right operand is read once, and comes sooner in longer runs
         level = [row for row in candidates if tile_cycles(row, rows, columns) < 1.1 * tile_cycles(best, rows, columns)]
         return max(level, key=lambda row: (row.row_tile >= rows, min(row.channel_tile, 2 * columns)))
     is_clear = tile_cycles(best, rows, columns) < 0.975 * tile_cycles(candidates[0], rows, columns)
-    return best if is_clear else candidates[0]
+    return best if is_clear or columns <= candidates[0].channel_tile - best.lanes else candidates[0]
 
 
 def from_number(number: int, operation: str) -> Variant:

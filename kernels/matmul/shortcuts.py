@@ -22,6 +22,7 @@ from .sweeps import sweep_all
 
 NO_SHORTCUT = -1
 _PLACES, _TRIES, _MAX_NDIM = 1024, 4, 4
+_MIXER = 0x2545F4914F6CDD1D  # once is not enough: sizes that grow together land side by side
 _LAST_BUILTIN = len(BUILTINS)
 
 
@@ -64,7 +65,8 @@ def _first_place(call: Call) -> int:
     """A shortcut lies in the first of `_TRIES` neighbouring places that was free."""
     a, b = call.operands[LEFT], call.operands[RIGHT]
     sizes = a.shape[0] + (b.shape[b.ndim - 1] << 12) + (call.depth << 24) + (a.strides[0] << 33) + (b.strides[0] << 45)
-    return _table().address + 8 * ((sizes + call.recipe) * 0x2545F4914F6CDD1D >> 54 & _PLACES - 1)
+    mixed = (sizes + call.recipe) * _MIXER
+    return _table().address + 8 * ((mixed ^ mixed >> 32) * _MIXER >> 54 & _PLACES - 1)
 
 
 @native
@@ -152,7 +154,9 @@ def _store(plan: Plan, block: Block) -> int:
 def remember(plan: Plan, block: Block) -> int:
     """Keep a shortcut, unless the plan rests on the operands' values or addresses. Returns a status."""
     call = plan.call
-    is_full = atomic_load(_first_place(call) + 8 * (_TRIES - 1))
+    place, is_full = _first_place(call), True
+    for attempt in range(_TRIES):
+        is_full &= atomic_load(place + 8 * attempt) != 0
     if is_full or call.is_part or call.copies or plan.magnitudes[0] or view(Types, call.recipe).scanned >> LEFT_ZERO:
         return DONE
     # A user's activation reports a failure in the call itself, which a shortcut shares among threads.

@@ -150,8 +150,10 @@ class Packer(Routine):
                         )
                 for at in range(0, panels.width, lanes):
                     memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False))
-            with code.loop(plain, block.lines, lanes) as line:
-                memory.store(self._place(block, line, k), self._across(block, line, k, lanes, True))
+            full = (k + self.group <= block.depth).select(block.lines - block.lines % lanes, 0)
+            for begin, end, is_edge in ((plain, full, False), (full, block.lines, True)):
+                with code.loop(begin, end, lanes) as line:
+                    memory.store(self._place(block, line, k), self._across(block, line, k, lanes, is_edge))
 
     def _transposing(self, code: Code, block: Arguments) -> None:
         """In squares. An edge square is stored whole, so the target needs room for it, unless `exact`."""
