@@ -1,6 +1,7 @@
 """The coarse facts about a call that decide its strategy, packed into two words.
 
 Sizes up to 16 are exact and larger ones are rounded up by at most a quarter, so one decision serves many calls.
+A modest number of columns is known to within 8, since the width of the last tile matters there.
 """
 
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from ..microkernels.epilogue import Step
 
 # Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
 DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * SLOTS + bit for bit in range(4))
-MAGNITUDES_SHIFT = 34
+MAGNITUDES_SHIFT = 37
 TINY = 8
+_FINE_COLUMNS = 512
 
 _STILL, _UNIT, _STRIDED, _ALIASING = map(int, Step)
 
@@ -51,7 +53,8 @@ def _is_dense(operand: Operand, inner_step: int, inner: int, outer_step: int, ou
 def size_facts(call: Call, magnitudes: int) -> int:
     sizes = size_class(call.extents[0]) | size_class(call.extents[1]) << 8 | size_class(call.depth) << 16
     matrices = bit_length(count_from(call.extents, 2, call.ndim) - 1)
-    return sizes | matrices << 24 | (call.depth & 3) << 32 | magnitudes << MAGNITUDES_SHIFT
+    eighths = call.extents[0] - 1 >> 3 & 7 if 64 < call.extents[0] <= _FINE_COLUMNS else 0
+    return sizes | matrices << 24 | (call.depth & 3) << 32 | eighths << 34 | magnitudes << MAGNITUDES_SHIFT
 
 
 @native
@@ -95,6 +98,8 @@ class Facts:
     @classmethod
     def decode(cls, sizes: int, layouts: int) -> "Facts":
         columns, rows, depth = (largest_in_class(sizes >> shift & 255) for shift in (0, 8, 16))
+        if 64 < columns <= _FINE_COLUMNS:
+            columns -= 8 * ((columns - 1 >> 3) - (sizes >> 34) & 7)
         magnitudes = tuple(sizes >> MAGNITUDES_SHIFT + shift & 255 for shift in (0, 8, 16))
         return cls(rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts)
 
