@@ -9,7 +9,9 @@ from .primitives import atomic_load, atomic_replace, atomic_swap, call_pointer, 
 from .records import FIELDS, Record, Ref, record
 
 SIGNAL_INTERVAL = 60_000_000  # all times are in nanoseconds
-_SHORT_JOB = 4_000_000  # its threads start with equal shares, which a repeated call finds still in their caches
+# Whole shares repeat the least packing, and a repeated call finds them still in cache. But among many threads one may be
+# on a slow core, so a long job is then claimed in half shares.
+_SHORT_JOB = 4_000_000
 
 
 @record
@@ -91,7 +93,7 @@ def claim_and_work(worker: Worker) -> int:
         if begin >= job.units:
             break
         share = quotient(job.units - begin, job.threads)
-        end = begin + max(share if job.duration < _SHORT_JOB else share >> 1, job.grain)
+        end = begin + max(share >> (job.threads > 2 and job.duration > _SHORT_JOB), job.grain)
         if quotient(end, job.stretch) * job.stretch > begin:
             end = quotient(end, job.stretch) * job.stretch
         if job.units - end < job.grain >> 1:
