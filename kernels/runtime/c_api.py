@@ -84,6 +84,9 @@ read_clock = (
     _python("PyTime_MonotonicRaw", "int") if sys.version_info >= (3, 13) else _python("_PyTime_GetMonotonicClock")
 )
 
+_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+yield_core = _bind("yield_core", ctypes.cast(_yield, ctypes.c_void_p).value or 0, "int")
+
 new_array = _numpy("PyArray_NewFromDescr", 94)
 new_array_like = _numpy("PyArray_NewLikeArray", 277)
 array_or_scalar = _numpy("PyArray_Return", 76)

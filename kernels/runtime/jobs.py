@@ -9,8 +9,8 @@ from .primitives import atomic_load, atomic_replace, atomic_swap, call_pointer, 
 from .records import FIELDS, Record, Ref, record
 
 SIGNAL_INTERVAL = 60_000_000  # all times are in nanoseconds
-# Whole shares repeat the least packing, and a repeated call finds them still in cache. But among many threads one may be
-# on a slow core, so a long job is then claimed in half shares.
+# Whole shares repeat the least packing, and a repeated call finds them still in cache. But among many threads one may
+# be on a slow core, so a long job is then claimed in half shares.
 _SHORT_JOB = 4_000_000
 
 

@@ -39,6 +39,7 @@ WORTH_TWO_THREADS = 4 * _COST_OF_A_THREAD
 _WORTH_WAKING = 80_000
 _WORTH_RELEASING_GIL = 20_000
 _SPIN = 300_000
+_NOTICEABLE_LOSS = 10_000
 _LONGEST_REST = 500_000_000
 
 
@@ -140,6 +141,8 @@ def _serve(helper: Helper) -> None:
         seen = latest
         spins += 1
         pause()
+        if spins & 63 == 0 and now() > bedtime - _SPIN + _NOTICEABLE_LOSS:
+            c_api.yield_core()  # the system may have put this thread on the caller's own core
         if spins & 63 == 0 and now() > bedtime:
             atomic_swap(helper.address, 1)
             if atomic_load(state.address) == seen or not atomic_swap(helper.address, 0):
@@ -197,18 +200,21 @@ def _work_together(worker: Worker) -> int:
         state.seats = min(job.threads - 1, state.started)
         atomic_swap(state.address + _JOB, job.address)
         atomic_add(state.address, 1)
-        _wake(0)
         start = now()
+        _wake(0)
         done = claim_and_work(worker)
         atomic_swap(state.address + _JOB, 0)
         own_end = now()
         while atomic_load(state.address + _INSIDE) > 0:
             keep_going(worker)
             pause()
-        # A worker that lost its core made us wait. Work alone until that loss is small beside the time since.
+            if now() > own_end + _NOTICEABLE_LOSS:
+                c_api.yield_core()
+        # A worker that lost its core, or took ours, cost time. Work alone until that loss is small beside the time since.
         end = now()
-        loss = end - own_end - quotient(own_end - start, done) * (job.units - done) if done else 0
-        if loss > _SPIN:
+        alone = quotient((own_end - start) << 8, done) * job.units >> 8 if done else 4 * job.duration
+        loss = end - start - (alone if 4 * done > job.units and job.duration > _SPIN else min(alone, 4 * job.duration))
+        if loss > _NOTICEABLE_LOSS:
             state.rest_until = end + min(16 * loss, _LONGEST_REST)
         atomic_swap(state.address + _TAKEN, 0)
     state.last_job_end = now()
