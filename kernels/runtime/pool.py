@@ -210,7 +210,7 @@ def _work_together(worker: Worker) -> int:
             pause()
             if now() > own_end + _NOTICEABLE_LOSS:
                 c_api.yield_core()
-        # A worker that lost its core, or took ours, cost time. Work alone until that loss is small beside the time since.
+        # A worker that lost its core, or took ours, cost time. Work alone until that loss no longer matters.
         end = now()
         alone = quotient((own_end - start) << 8, done) * job.units >> 8 if done else 4 * job.duration
         loss = end - start - (alone if 4 * done > job.units and job.duration > _SPIN else min(alone, 4 * job.duration))
