@@ -12,7 +12,7 @@ from .stored import Contents, check_quantization
 _DEFAULT_NIBBLE_BLOCK = 32
 _NIBBLE_EXTREMES = (7.0, 7.3, 7.6, 7.8, 8.0, 8.2, 8.4, 8.6)  # where a block's largest weight may fall
 _ELEMENTS_AT_ONCE = 1 << 17
-_LARGEST_WEIGHT = 2.0**100  # leaves room in float32 for the sums of a block of columns
+_LARGEST_WEIGHT = 2.0**108  # float32 still holds 2048 of them summed, times a zero point
 _LEAST_SCALE = np.float32(2.0**-120)  # a sixteenth of it is still a normal float32
 
 
@@ -37,7 +37,7 @@ def _round(groups: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
     """Codes and scales for (group, row, column) weights."""
     low, high = groups.min(axis=1, keepdims=True), groups.max(axis=1, keepdims=True)
     if not (np.maximum(high, -low) <= _LARGEST_WEIGHT).all():
-        raise ValueError("b has values that are NaN, infinite or beyond 2 ** 100, which cannot be quantized; use pack")
+        raise ValueError("b has values that are NaN, infinite or beyond 2 ** 108, which cannot be quantized; use pack")
     top = (1 << bits - 1) - 1
     # Negative codes reach one further, and a negative scale lends that to whichever side is longer.
     plain, flipped = np.maximum(high / top, low / (-top - 1)), np.maximum(low / -top, high / (top + 1))

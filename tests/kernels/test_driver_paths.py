@@ -83,7 +83,8 @@ def test_the_products_reach_every_path():
     wanted = {"outer", "inner", "flat", "swapped", "unswapped", "left in place", "right in place", "prepacked"}
     wanted |= {"depth blocks", "column blocks", "slices", "kept left", "symmetric", "threads"}
     wanted |= {f"{side} packed from {order}" for side in ("left", "right") for order in ("depths", "lines", "neither")}
-    assert not (wanted | {arithmetic.name for arithmetic in runnable}) - reached
+    missing = (wanted | {arithmetic.name for arithmetic in runnable}) - reached
+    assert not missing
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
