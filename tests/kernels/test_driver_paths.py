@@ -8,8 +8,7 @@ from harness import reference
 from harness.arrays import placed, random_values, take_result
 from harness.plans import paths_of
 
-from tilejit import hwinfo, kernels
-from tilejit.kernels import registry
+from tilejit import kernels
 
 pytestmark = pytest.mark.kernel
 
@@ -28,7 +27,7 @@ class Product(NamedTuple):
         rng = np.random.default_rng(0)
         a = placed(random_values(rng, (*self.stack, self.rows, self.depth), self.dtype, self.bits), self.layouts[0])
         b = placed(random_values(rng, (*self.stack, self.depth, self.columns), self.dtype, self.bits), self.layouts[1])
-        b = a.T if self.b_is == "a.T" else b
+        b = a.T if self.b_is == "a.T" else b.view(np.int8) if self.b_is == "signed" else b
         out = np.zeros((*self.stack, self.rows, self.columns), reference.result_type(a.dtype, b.dtype))
         return a, b, kernels.pack(b) if self.b_is == "packed" else b, placed(out, self.layouts[2])
 
@@ -54,6 +53,7 @@ PRODUCTS = {
     "deep Gram": Product(131, 3000, 131, "float64", ("rows", "rows", "columns"), b_is="a.T"),
     "bfloat16": Product(100, 1101, 130, "bfloat16"),
     "bytes": Product(99, 301, 131, "int8", ("columns", "columns", "rows")),
+    "mixed bytes": Product(99, 300, 131, "uint8", b_is="signed"),
     "bools": Product(70, 30, 90, "bool"),
     "int16": Product(67, 301, 70, "int16"),
     "int64 of 7 bits": Product(99, 301, 131, "int64", bits=7),
@@ -78,8 +78,6 @@ def test_the_products_reach_every_path():
         a, _, operand, out = product.operands()
         reached |= paths_of("gemm", a, operand, out=out, threads=3)
     runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
-    if hwinfo.target_features().i8mm:
-        runnable.discard(registry.SIGNED_BYTES)  # no faster than the mixed dot product, which comes first
     wanted = {"outer", "inner", "flat", "swapped", "unswapped", "left in place", "right in place", "prepacked"}
     wanted |= {"depth blocks", "column blocks", "slices", "kept left", "symmetric", "threads"}
     wanted |= {f"{side} packed from {order}" for side in ("left", "right") for order in ("depths", "lines", "neither")}
