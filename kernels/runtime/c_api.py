@@ -84,8 +84,8 @@ read_clock = (
     _python("PyTime_MonotonicRaw", "int") if sys.version_info >= (3, 13) else _python("_PyTime_GetMonotonicClock")
 )
 
-_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-yield_core = _bind("yield_core", ctypes.cast(_yield, ctypes.c_void_p).value or 0, "int")
+_library, _name = ("kernel32", "SwitchToThread") if sys.platform == "win32" else (None, "sched_yield")
+yield_core = _bind("yield_core", ctypes.cast(ctypes.CDLL(_library)[_name], ctypes.c_void_p).value or 0, "int")
 
 new_array = _numpy("PyArray_NewFromDescr", 94)
 new_array_like = _numpy("PyArray_NewLikeArray", 277)
