@@ -5,7 +5,7 @@ from .call import LEFT, OUT, OUT_ZERO, RIGHT, Call
 from .records import read_words
 from .request import Request
 
-# The second text is added where the call is at hand; `@njit` code raises only constant messages.
+# The exception, its cause, and any detail that gives the shapes involved.
 MESSAGES: dict[int, tuple[type[Exception], str, str]] = {
     status.SCALAR_OPERAND: (ValueError, "{name} is a scalar, but a product needs at least one dimension", ""),
     status.DEPTH_MISMATCH: (ValueError, "a's columns must be as many as b's rows", "a has shape {a} and b {b}"),
@@ -36,19 +36,12 @@ MESSAGES: dict[int, tuple[type[Exception], str, str]] = {
 }
 
 
-def constant_message(code: int, request: Request) -> tuple[type[Exception], str]:
-    """The exception for a status, as far as it can be told without the arrays."""
-    slot = code >> 8
-    kind, message, _ = MESSAGES[code & 255]
-    owner = "the result" if slot == OUT_ZERO else request.name(slot)[0]
-    return kind, f"{request.operation}: {message.format(name=request.name(slot), owner=owner)}"
-
-
 def exception(code: int, call: Call) -> Exception:
     """The exception for a status, with the shapes involved."""
-    request = Request.decode(call.types, call.options)
-    kind, message = constant_message(code, request)
-    detail = MESSAGES[code & 255][2]
+    request, slot = Request.decode(call.types, call.options), code >> 8
+    kind, cause, detail = MESSAGES[code & 255]
+    owner = "the result" if slot == OUT_ZERO else request.name(slot)[0]
+    message = f"{request.operation}: {cause.format(name=request.name(slot), owner=owner)}"
     if not detail:
         return kind(message)
 
@@ -57,5 +50,5 @@ def exception(code: int, call: Call) -> Exception:
         return read_words(operand.shape, operand.ndim) if request.has(slot) else ()  # type: ignore[arg-type]
 
     result = tuple(call.result_shape[: call.result_ndim]) if "{result}" in detail else ()
-    shapes = {"shape": shape(code >> 8), "a": shape(LEFT), "b": shape(RIGHT), "out": shape(OUT), "result": result}
+    shapes = {"shape": shape(slot), "a": shape(LEFT), "b": shape(RIGHT), "out": shape(OUT), "result": result}
     return kind(f"{message}; {detail.format(axis=call.axis, **shapes)}")

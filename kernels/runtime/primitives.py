@@ -128,6 +128,11 @@ def round_up(count: int, multiple: int) -> int:
     return ceil_div(count, multiple) * multiple
 
 
+def power_of_two(count: int) -> int:
+    """The least one that holds `count`."""
+    return 1 << (count - 1).bit_length()
+
+
 @native
 def even_block(total: int, limit: int, multiple: int) -> int:
     """A block size that cuts `total` into as few blocks as `limit` allows, all about alike."""

@@ -24,6 +24,7 @@ from ... import hwinfo
 from ..registry import vector_bytes
 from ..runtime import elements, numba_internals
 from ..runtime.elements import Element
+from ..runtime.primitives import power_of_two
 from ..simd.value import ir_type
 
 MAX_SIDE, MAX_ELEMENTS = 256, 4096
@@ -66,7 +67,7 @@ class Kind:
 
     @property
     def lanes(self) -> int:
-        return min(vector_bytes(hwinfo.target_features()) // 4, 1 << (self.columns - 1).bit_length())
+        return min(vector_bytes(hwinfo.target_features()) // 4, power_of_two(self.columns))
 
     @property
     def vectors(self) -> int:

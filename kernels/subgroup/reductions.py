@@ -9,6 +9,7 @@ from numba import types
 from numba.core.errors import TypingError
 
 from ..runtime.elements import BOOL, I32, Element
+from ..runtime.primitives import power_of_two
 from ..simd import shuffles
 from ..simd.code import Code
 from ..simd.shuffles import Combine
@@ -31,7 +32,7 @@ def _along_rows(tile: Tile, kind: Kind, combine: Combine) -> Tile:
     is_live = tile.code.vector(I32, range(kind.lanes)) < kind.live_lanes(kind.vectors - 1)
     neutral = _neutral(combine, tile.element)
     partial = [reduce(combine, [*row[:-1], is_live.select(row[-1], neutral)]) for row in tile.rows]
-    padding = [partial[-1]] * ((1 << (kind.rows - 1).bit_length()) - kind.rows)
+    padding = [partial[-1]] * (power_of_two(kind.rows) - kind.rows)
     totals = shuffles.reduce_each(partial + padding, combine)
     return Tile([[totals.shuffle([row])] for row in range(kind.rows)])
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...runtime.elements import Element
+from ...runtime.primitives import power_of_two
 from ...simd import memory
 from ...simd.code import Code
 from ...simd.convert import convert
@@ -21,11 +22,6 @@ class Dense(NamedTuple):
     item: int
     line: int
     depth: int
-
-
-def power_of_two(count: int) -> int:
-    """The least one that holds `count`."""
-    return 1 << (count - 1).bit_length()
 
 
 @dataclass(frozen=True)

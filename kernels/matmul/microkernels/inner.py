@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from ...runtime.elements import I8, U8, Element
+from ...runtime.primitives import power_of_two
 from ...simd import memory
 from ...simd.code import Code
 from ...simd.convert import convert
@@ -14,7 +15,6 @@ from ...simd.value import Value
 from ...subgroup.tile import Tile
 from .contract import Microkernel
 from .epilogue import Site
-from .flat import power_of_two
 from .packing import sign_shift
 
 CHAINS = 8  # independent sums that keep the multipliers busy

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ...runtime.primitives import power_of_two
 from ...simd import memory
 from ...simd.code import Index
 from ...simd.value import Value
@@ -51,7 +52,7 @@ class Prefetch:
         """The tiles of one column fetch the `steps` runs of `width` bytes that follow their own."""
         if not self.right_stripes:
             return lambda _: None
-        lines = 1 << (-(-width // CACHE_LINE) - 1).bit_length()
+        lines = power_of_two(-(-width // CACHE_LINE))
         each_step = -(-lines // self.right_stripes)
         pace = -(-(lines << _FRACTION) // (self.right_stripes * each_step))
         passed = site.row // self.stripe_rows * steps

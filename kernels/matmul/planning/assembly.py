@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from ...runtime.call import LEFT_ZERO, OUT, RIGHT_ZERO, SLOTS
 from ...runtime.elements import integer
+from ...runtime.primitives import power_of_two
 from ...simd.routine import Routine
 from ...subgroup.panels import PanelLayout
 from ..microkernels.contract import Microkernel
 from ..microkernels.epilogue import Access, Epilogue, Step
-from ..microkernels.flat import Dense, FlatKernel, power_of_two
+from ..microkernels.flat import Dense, FlatKernel
 from ..microkernels.inner import InnerKernel
 from ..microkernels.outer import OuterKernel, Shift
 from ..microkernels.packing import Order, Packer

@@ -15,14 +15,14 @@ from ...activation.functions import BUILTINS
 from ...registry import Arithmetic, Variant
 from ...runtime.call import LEFT, LEFT_ZERO, OUT, RIGHT, RIGHT_ZERO, SLOTS
 from ...runtime.elements import I8, U8, Element
+from ...runtime.primitives import power_of_two
 from ..microkernels.epilogue import Step
-from ..microkernels.flat import power_of_two
 from ..microkernels.packing import Order, sign_shift
 from .exactness import BYTES, Range, Sums, sums_for
 from .facts import DENSE, SYMMETRIC, TINY, Facts
 from .recipe import Recipe
 
-FEW_ROWS = 32  # up to here, packing the right operand costs more than it saves
+FEW_ROWS = 32  # up to here, or four times as many with AVX-512, packing the right operand does not pay
 # Bytes. Not taken from the caches, since the strategy decides the order of the sums.
 _FITS_L1, FITS_L2 = 40 << 10, 640 << 10
 _CALL_CYCLES = 60
