@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from .. import kernels
+from .jit import disk_cache
 from .measuring.demonstration import demonstrate
-from .runtime import disk_cache
 from .runtime.call import OPERATIONS
 
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from ..hwinfo import CpuFeatures
 from ..hwinfo.display import Table, Tabular
-from .runtime.elements import BF16, F16, F32, F64, I8, I16, I32, I64, U8, Element
+from .dtypes import BF16, F16, F32, F64, I8, I16, I32, I64, U8, Element
 
 MAX_TILE_ROWS, MAX_TILE_VECTORS = 16, 8
 

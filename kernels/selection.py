@@ -3,17 +3,16 @@
 from typing import Any
 
 from .. import hwinfo
-from . import registry
+from . import dtypes, registry
+from .dtypes import I8, U8, Element
 from .matmul.planning.exactness import sums_for
-from .matmul.planning.facts import Facts
-from .matmul.planning.recipe import recipe_for
+from .matmul.planning.problem_key import ProblemKey
+from .matmul.planning.type_config import type_config_for
 from .registry import Arithmetic, Variants
-from .runtime import elements
 from .runtime.call import OPERATIONS, SLOTS
-from .runtime.elements import I8, U8, Element
-from .runtime.request import Request
+from .runtime.signature import Signature
 
-_ANY_PRODUCT = Facts(
+_ANY_PRODUCT = ProblemKey(
     rows=1024, columns=1024, depth=1024, matrices=1, depth_remainder=0, magnitudes=(0, 0, 0), layouts=0
 )
 
@@ -23,8 +22,8 @@ def _serves(op: str, arithmetic: Arithmetic, element: Element) -> bool:
         return arithmetic.left == element
     if op == "qgemm" and (element not in (I8, U8) or arithmetic.group == 1):
         return False
-    request = Request("gemm", (element.code, element.code, *[elements.ABSENT] * (SLOTS - 2)))
-    options = list(sums_for(recipe_for(request, None), _ANY_PRODUCT).options)
+    signature = Signature("gemm", (element.code, element.code, *[dtypes.ABSENT] * (SLOTS - 2)))
+    options = list(sums_for(type_config_for(signature, None), _ANY_PRODUCT).options)
     # Wider arithmetics would do too, but only add to the list.
     return (
         arithmetic in options
@@ -43,7 +42,9 @@ def variants(op: str, dtype: Any = None, *, runnable: bool = True) -> Variants:
     """
     if op not in OPERATIONS:
         raise ValueError(f"op is {op!r}; use one of {', '.join(map(repr, OPERATIONS))}")
-    element = I8 if dtype is None and op == "qgemm" else None if dtype is None else elements.from_dtype(dtype).native
+    element = (
+        I8 if dtype is None and op == "qgemm" else None if dtype is None else dtypes.from_dtype(dtype).native_order
+    )
     return Variants(
         row
         for row in registry.VARIANTS

@@ -14,11 +14,11 @@ PLAIN = ("hwinfo", "isa", "tint_types", "ckw")
 # Lowest first. A module may import from its own layer and from those before it; the rest of `kernels` is on top.
 LAYERS = [
     PLAIN,
-    ("kernels.registry", "kernels.runtime"),
-    ("kernels.simd",),
+    ("kernels.dtypes", "kernels.registry", "kernels.jit", "kernels.threads", "kernels.runtime", "kernels.simd"),
+    ("kernels.tiles",),
     ("kernels.subgroup",),
     ("kernels.activation",),
-    ("kernels.matmul",),
+    ("kernels.matmul", "kernels.rowwise", "kernels.explaining"),
 ]
 SOURCES = sorted(path for package in (*PLAIN, "kernels") for path in (ROOT / package).rglob("*.py"))
 
@@ -80,7 +80,8 @@ import threading
 from numba.core import event
 with event.install_recorder("numba:compiler_lock") as compiles:
     from tilejit import kernels
-from tilejit.kernels.runtime import linker, pool
+from tilejit.kernels.jit import linker
+from tilejit.kernels.threads import pool
 print(len(compiles.buffer), len(linker._loaded), pool.pool().started, threading.active_count())
 """
     assert printed_by(script) == ["0", "0", "0", "1"]

@@ -9,7 +9,7 @@ from numba.extending import is_jitted
 from ..runtime import entry
 from ..runtime.arguments import as_number, as_operand, as_whole_number
 from ..runtime.call import Call
-from ..runtime.request import Request
+from ..runtime.signature import Signature
 from .functions import BUILTINS
 from .user_function import UserFunction
 
@@ -103,7 +103,7 @@ def from_number(number: int) -> str | UserFunction | None:
 
 def _raise_users_exception(call: Call) -> None:
     """Call the function again from Python on the input that failed, so that its own exception comes out."""
-    function = from_number(Request.decode(call.types, call.options).activation)
+    function = from_number(Signature.decode(call.types, call.options).activation)
     assert isinstance(function, UserFunction)
     (x,) = struct.unpack("d", struct.pack("q", call.failing_input))
     for (kind,) in (arguments[:1] for arguments in function.dispatcher.signatures):

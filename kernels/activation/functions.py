@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.elements import F16, I16
+from ..dtypes import F16, I16
 from ..simd.elementary import exp_of_negative, expm1, times_normal_tail
 from ..simd.value import Value
 

@@ -6,13 +6,13 @@ from typing import Any
 import numba
 from numba.core.errors import NumbaError
 
-from ..runtime import elements
-from ..runtime.elements import F64, Element
-from ..runtime.numba_internals import Lowered, lower_user_function
+from .. import dtypes
+from ..dtypes import F64, Element
+from ..jit.numba_internals import Lowered, lower_user_function
 from ..simd import memory
 from ..simd.convert import convert
 from ..simd.value import MASK, Value
-from ..subgroup.tile import Tile
+from ..tiles.tile import Tile
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +30,7 @@ class UserFunction:
         except (NumbaError, TypeError, LookupError) as error:
             reason = next((line for line in str(error).splitlines()[1:] if line.strip()), str(error))
             raise TypeError(f"{name} must compile for one {element} argument, but does not: {reason}") from None
-        if not all(str(kind) in elements.BY_NAME for kind in (lowered.result, *lowered.arguments)):
+        if not all(str(kind) in dtypes.BY_NAME for kind in (lowered.result, *lowered.arguments)):
             raise TypeError(f"{name} must take one real number and return one, but it returns {lowered.result}")
         return lowered
 
@@ -54,9 +54,9 @@ class UserFunction:
         def one_element(index: Value, state: list[Value]) -> list[Value]:
             place = staged + index * element.size
             x = memory.load(place, element)
-            argument = convert(x, elements.BY_NAME[str(lowered.arguments[0])])
+            argument = convert(x, dtypes.BY_NAME[str(lowered.arguments[0])])
             failed, result = lowered.call(code.builder, [argument.ir])
-            kind = MASK if str(lowered.result) == "bool" else elements.BY_NAME[str(lowered.result)]
+            kind = MASK if str(lowered.result) == "bool" else dtypes.BY_NAME[str(lowered.result)]
             memory.store(place, convert(Value(code, result, kind), element))
             with code.when(Value(code, failed, MASK), likely=False):
                 memory.store(failing_input, convert(x, F64))

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..runtime.door import rehearse
-from .activations import explain_prelu
-from .explanation import Decision, Explanation
-from .products import explain_product
+from ..matmul.explain import explain_product
+from ..rowwise.prelu.explain import explain_prelu
+from ..runtime.builtin import dry_run
+from ..runtime.explanation import Decision, Explanation
 from .wording import call_title
 
 
@@ -19,7 +19,7 @@ def explain(op: str, /, *operands: Any, **options: Any) -> Explanation:
     >>> explain("prelu", x, 0.25, variant="f32_prelu_scalar_2x4").variant
     f32_prelu_scalar_2x4
     """
-    plan = rehearse(op, *operands, **options)
+    plan = dry_run(op, *operands, **options)
     title = call_title(op, operands, options)
     if plan is None:
         return Explanation(title, (Decision("variant", "none", "the result is empty"),))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..matmul.packed import PackedMatrix
+from ..matmul.weights.packed import PackedMatrix
 from ..runtime.arguments import as_array
 
 

@@ -9,16 +9,16 @@ from numba import types
 from numba.core import cgutils
 
 from ..activation import catalogue
-from ..runtime import numba_internals
+from ..dtypes import PYTHON_FLOAT, PYTHON_INT
+from ..jit import numba_internals
+from ..jit.native import call_from_user_code, shared_address
+from ..jit.records import FIELDS, WORD, size_of, word_pointer
+from ..runtime.builtin import Operation
 from ..runtime.call import ACTIVATION_SHIFT, DONE, RAISED, Call, add_array, add_number, add_packed
-from ..runtime.door import Operation
-from ..runtime.elements import PYTHON_FLOAT, PYTHON_INT
 from ..runtime.entry import ACTIVATION, AXIS, DTYPE, THREADS, VARIANT
-from ..runtime.native import call_from_user_code, shared_address
-from ..runtime.records import FIELDS, WORD, size_of, word_pointer
 from ..subgroup.operands import HalfArrayType, PackedType
+from .entry_table import EntryTable
 from .exceptions import SetAside
-from .gates import Gates
 from .option_types import ActivationType
 from .signatures import NUMBERS, ROLES_OF_FIELDS, array_of, code_of, is_absent, is_single_number, widened
 
@@ -44,8 +44,8 @@ class CallSite:
         return call_from_user_code(self.context, self.builder, function, self.call, *words)
 
     def gate(self, name: str, index: int = 0) -> ir.Value:
-        offset = WORD(FIELDS[Gates][name].offset + 8 * index)
-        place = word_pointer(self.builder, shared_address(self.builder, "gates"), offset)
+        offset = WORD(FIELDS[EntryTable][name].offset + 8 * index)
+        place = word_pointer(self.builder, shared_address(self.builder, "entry_table"), offset)
         return self.builder.load_atomic(place, "acquire", 8)
 
     def through(self, gate: ir.Value, *words: ir.Value) -> ir.Value:

@@ -8,13 +8,13 @@ import ctypes
 import sys
 import threading
 
-from ..runtime import c_api
+from ..jit import c_api
+from ..jit.callbacks import callback, foreign_exceptions
+from ..jit.native import native
+from ..jit.primitives import on_stack
+from ..jit.records import Record, record
 from ..runtime.call import DONE, RAISED, Call
 from ..runtime.entry import raise_for
-from ..runtime.native import native
-from ..runtime.primitives import on_stack
-from ..runtime.questions import foreign_exceptions, in_python
-from ..runtime.records import Record, record
 
 _waiting: dict[int, BaseException] = {}
 
@@ -36,7 +36,7 @@ def set_aside(error: BaseException) -> None:
     _waiting[threading.get_ident()] = error
 
 
-@in_python
+@callback
 def _set_object_aside(address: int) -> int:
     set_aside(ctypes.cast(address, ctypes.py_object).value)
     return DONE

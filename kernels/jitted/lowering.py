@@ -8,12 +8,12 @@ from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 
 from ... import hwinfo
-from ..runtime import numba_internals
+from ..dtypes import F32, Element
+from ..jit import numba_internals
+from ..jit.records import WORD
+from ..runtime.builtin import Operation
 from ..runtime.call import ACTIVATION_SHIFT, DONE, DTYPE_SHIFT, OPERATIONS, OUT, VARIANT_SHIFT, add_array, begin
-from ..runtime.door import Operation
-from ..runtime.elements import F32, Element
-from ..runtime.records import WORD
-from ..runtime.request import Request
+from ..runtime.signature import Signature
 from ..simd import memory
 from ..simd.code import Code
 from ..simd.convert import convert
@@ -22,10 +22,10 @@ from ..subgroup.marks import stamp
 from ..subgroup.operands import HalfArrayType
 from .call_site import CallSite
 from .exceptions import SetAside
-from .signatures import array_of, request_for, result_element
+from .signatures import array_of, result_element, signature_for
 
 
-def _constant_options(request: Request, kinds: tuple[Any, ...]) -> int:
+def _constant_options(request: Signature, kinds: tuple[Any, ...]) -> int:
     """All but a user's function, whose number belongs to this process."""
     activation = 0 if any(isinstance(kind, types.Dispatcher) for kind in kinds) else request.activation
     options = OPERATIONS.index(request.operation) | request.variant << VARIANT_SHIFT | activation << ACTIVATION_SHIFT
@@ -66,7 +66,7 @@ def _run_into_number(site: CallSite, kind: Any, element: Element) -> ir.Value:
 
 
 def lower_call(operation: Operation, context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-    request, number = request_for(operation, signature.args), OPERATIONS.index(operation.name)
+    request, number = signature_for(operation, signature.args), OPERATIONS.index(operation.name)
     site, result = CallSite(context, builder, operation), signature.return_type
     stamp(context, builder)
     _open(site, number)

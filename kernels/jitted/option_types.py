@@ -20,9 +20,9 @@ from numba.extending import (
     unbox,
 )
 
+from .. import dtypes
 from ..activation.catalogue import Clamp, PReLU
 from ..registry import Variant
-from ..runtime import elements
 from ..subgroup.operands import HalfArrayType
 
 _FIELDS: dict[type, tuple[str, str]] = {PReLU: ("slope", "axis"), Clamp: ("low", "high")}
@@ -49,7 +49,7 @@ for _name in (*_FIELDS[PReLU], *_FIELDS[Clamp]):
 
 
 def _type_of_field(value: Any) -> Any:
-    if hasattr(value, "dtype") and (element := elements.from_dtype(value.dtype)) in (elements.F16, elements.BF16):
+    if hasattr(value, "dtype") and (element := dtypes.from_dtype(value.dtype)) in (dtypes.F16, dtypes.BF16):
         return HalfArrayType(element, numba.typeof(value.view("uint16")))
     return numba.typeof(value)
 

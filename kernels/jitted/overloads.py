@@ -15,9 +15,9 @@ from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin, models, overload, register_model, typeof_impl
 
-from ..activation import prelu_driver  # noqa: F401  (it makes the door of `prelu`)
 from ..matmul.operations import gemm
-from ..runtime.door import DOORS, Door
+from ..rowwise.prelu import driver  # noqa: F401  (it makes the door of `prelu`)
+from ..runtime.builtin import DOORS, Door
 from ..subgroup.operands import PackedType
 from .lowering import lower_call
 from .signatures import is_absent, result_type

@@ -6,16 +6,16 @@ import numba
 import numpy as np
 from numba import types
 
+from .. import dtypes
 from ..activation import catalogue
 from ..activation.catalogue import Clamp, PReLU
-from ..activation.prelu_choice import variant_for
-from ..matmul.planning.recipe import recipe_for
-from ..runtime import elements
+from ..dtypes import ABSENT, BF16, F16, PYTHON_FLOAT, PYTHON_INT, Element
+from ..matmul.planning.type_config import type_config_for
+from ..rowwise.prelu.select import variant_for
+from ..runtime.builtin import Operation
 from ..runtime.call import ALPHA, BETA, LEFT, LEFT_ZERO, OUT, PARAMETER, RIGHT, SLOTS, UPPER
-from ..runtime.door import Operation
-from ..runtime.elements import ABSENT, BF16, F16, PYTHON_FLOAT, PYTHON_INT, Element
 from ..runtime.entry import ACTIVATION, AXIS, DTYPE, THREADS, VARIANT
-from ..runtime.request import Request
+from ..runtime.signature import Signature
 from ..subgroup.operands import HalfArrayType, PackedType
 from .option_types import ActivationType, VariantType
 
@@ -37,9 +37,9 @@ def element_of(kind: Any, name: str) -> Element:
     if isinstance(kind, HalfArrayType | PackedType):
         return kind.element
     held = str(kind.dtype if isinstance(kind, types.Array) else types.unliteral(kind))
-    if held not in elements.BY_NAME:
-        raise TypeError(f"{name} has the unsupported type {held}; use one of {', '.join(elements.BY_NAME)}")
-    return elements.BY_NAME[held]
+    if held not in dtypes.BY_NAME:
+        raise TypeError(f"{name} has the unsupported type {held}; use one of {', '.join(dtypes.BY_NAME)}")
+    return dtypes.BY_NAME[held]
 
 
 def code_of(kind: Any, name: str) -> int:
@@ -56,11 +56,11 @@ def widened(kind: Any) -> Any:
 
 def _dtype(kind: Any) -> Element:
     if isinstance(kind, types.StringLiteral):
-        return elements.from_dtype(kind.literal_value).native
+        return dtypes.from_dtype(kind.literal_value).native_order
     if isinstance(kind, types.DTypeSpec):
         return element_of(kind.dtype, "dtype")
     if isinstance(kind, types.Function) and kind.typing_key in (bool, int, float):
-        return elements.from_dtype(kind.typing_key)
+        return dtypes.from_dtype(kind.typing_key)
     raise TypeError(f'dtype must be a NumPy type, an array\'s dtype or a constant such as "bfloat16", not {kind}')
 
 
@@ -108,7 +108,7 @@ def _without_none(operation: Operation, name: str, role: int, kind: Any) -> Any:
     return kind.type
 
 
-def request_for(operation: Operation, kinds: tuple[Any, ...]) -> Request:
+def signature_for(operation: Operation, kinds: tuple[Any, ...]) -> Signature:
     """From a type for each parameter. Raises TypeError or ValueError for what cannot be an argument."""
     codes, options = [ABSENT] * SLOTS, dict[str, Any]()
     arguments = [(name, role, kind) for (name, role), kind in zip(operation.roles.items(), kinds, strict=True)]
@@ -127,13 +127,13 @@ def request_for(operation: Operation, kinds: tuple[Any, ...]) -> Request:
             codes[role] = _operand_code(operation, name, role, kind)
         elif not isinstance(kind, types.Integer):
             raise TypeError(f"{name} must be a whole number, not {kind}")
-    return Request(operation.name, tuple(codes), **options)
+    return Signature(operation.name, tuple(codes), **options)
 
 
-def result_element(request: Request, second: Any) -> Element:
+def result_element(request: Signature, second: Any) -> Element:
     if request.operation == "prelu":
         return variant_for(request).arithmetic.left
-    return recipe_for(request, second.layout if isinstance(second, PackedType) else None).result
+    return type_config_for(request, second.layout if isinstance(second, PackedType) else None).result
 
 
 def stored_as(element: Element) -> Any:
@@ -143,7 +143,7 @@ def stored_as(element: Element) -> Any:
 
 def result_type(operation: Operation, kinds: tuple[Any, ...]) -> Any:
     """`out`'s type, or a new array's, or a number's. A lone 16-bit float comes as a float32 of the same value."""
-    request = request_for(operation, kinds)
+    request = signature_for(operation, kinds)
     element = result_element(request, kinds[1])
     if request.has(OUT):
         return kinds[list(operation.roles).index("out")]

@@ -1,29 +1,22 @@
 """The one driver: the loops over blocks, for every type and instruction set. It steps in bytes."""
 
-from ..runtime import c_api
+from ..jit import c_api
+from ..jit.callbacks import on_demand
+from ..jit.native import native
+from ..jit.primitives import call_pointer, ceil_div, on_stack, pointer_to, quotient, view
 from ..runtime.broadcasting import count_from, swap_axes
+from ..runtime.builtin import report_plan
 from ..runtime.call import DONE, OUT, RAISED, Call, Packed
-from ..runtime.door import report_plan
-from ..runtime.jobs import Worker, join, keep_going
-from ..runtime.native import native
 from ..runtime.overlap import free_copies, separate_from_out
-from ..runtime.pool import let_python_run, run_job
-from ..runtime.primitives import (
-    call_pointer,
-    ceil_div,
-    on_stack,
-    pointer_to,
-    quotient,
-    view,
-)
-from ..runtime.questions import on_demand
-from ..runtime.scratch import borrow_arena, return_arena
-from .microkernels.contract import Block
+from ..threads.arenas import borrow_arena, return_arena
+from ..threads.jobs import Worker, join, keep_going
+from ..threads.pool import let_python_run, run_job
+from .forms.contract import Block
+from .macrokernel import macrokernel, pack_left, pack_right, run_one_block, start_block
+from .plan_cache import CACHE_MISS, remember, run_cached_plan
 from .planning.blocking import LEFT_START, PARTIAL_START
 from .planning.plan import Plan, choose, divide
 from .shapes import find_steps, simplify_stack
-from .shortcuts import NO_SHORTCUT, remember, take_shortcut
-from .sweeps import pack_left, pack_right, start_block, sweep, sweep_all
 
 _STACK_CHUNK_PICOSECONDS = 1_000_000
 
@@ -33,14 +26,14 @@ _RIGHT_SOURCE, _RIGHT_FIRST, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(5)
 
 @native
 def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: int, last: int) -> None:
-    call, choice, notes = plan.call, plan.choice, worker.notes
+    call, params, notes = plan.call, plan.params, worker.notes
     right = call.operands[plan.right]
     step = view(Packed, call.packed).block_stride if call.packed else plan.depth_block * right.depth_step
     block.right = block.bases[plan.right] + index * step
     block.depth_ahead = max(call.depth - (index + 1) * plan.depth_block, 0)
     if call.packed:  # its next panel follows on, and its steps may be up to eight deep
         block.depth_ahead = plan.depth_block if last < plan.columns else block.depth_ahead >> 3
-    if choice.pack_right:
+    if params.pack_right:
         is_there = notes[_RIGHT_SOURCE] == block.right and notes[_RIGHT_FIRST] == first and plan.depth_blocks == 1
         notes[_RIGHT_SOURCE], notes[_RIGHT_FIRST] = block.right, first
         pack_right(plan, block, worker.arena, first, last, is_there)
@@ -51,17 +44,17 @@ def _multiply_block(
     worker: Worker, plan: Plan, block: Block, layer: int, top: int, bottom: int, first: int, last: int
 ) -> None:
     """All of the depth, or one slice of it, for a range of rows and one block of columns."""
-    call, choice = plan.call, plan.choice
+    call, params = plan.call, plan.params
     left, source = call.operands[plan.left], block.bases[plan.left]
     begin = layer * plan.slice_blocks if plan.slices > 1 else 0
     end = min(begin + plan.slice_blocks, plan.depth_blocks)
     block.partial_stride, block.partial_gap = plan.partial_pitch, plan.rows * plan.partial_pitch
-    block.partial = worker.arena + PARTIAL_START - top * plan.partial_pitch - first * choice.total_size
+    block.partial = worker.arena + PARTIAL_START - top * plan.partial_pitch - first * params.total_size
     if plan.slices > 1:
         block.partial = plan.job.arena + PARTIAL_START + layer * block.partial_gap
     if plan.is_adding_slices:
         block.depth, block.partial_count = 0, plan.slices
-        sweep(plan, block, top, bottom, first, last)
+        macrokernel(plan, block, top, bottom, first, last)
         return
     notes = worker.notes
     is_kept = notes[_LEFT_SOURCE] == source and notes[_LEFT_BEGIN] <= top and bottom <= notes[_LEFT_END]
@@ -74,12 +67,12 @@ def _multiply_block(
         _ready_right(worker, plan, block, index, first, last)
         row = top
         while row < bottom:
-            stop = min(row + choice.chunk_rows, bottom)
+            stop = min(row + params.chunk_rows, bottom)
             block.left = source + index * plan.depth_block * left.depth_step
-            if choice.pack_left:
+            if params.pack_left:
                 place = index * plan.block_rows + row - notes[_LEFT_BEGIN] if plan.keeps_left else 0
                 pack_left(plan, block, worker.arena + LEFT_START + place * plan.left_pitch, row, stop, is_kept)
-            sweep(plan, block, row, stop, first, last)
+            macrokernel(plan, block, row, stop, first, last)
             if not keep_going(worker):
                 return
             row = stop
@@ -89,7 +82,7 @@ def _multiply_block(
 @native
 def _compute_units(worker: Worker, begin: int, end: int) -> None:
     plan, block = view(Plan, worker.job.plan), on_stack(Block)
-    call, choice = plan.call, plan.choice
+    call, params = plan.call, plan.params
     is_one_per_matrix = plan.units_per_block * plan.column_blocks * plan.row_blocks == 1 and not plan.needs_arena
     while begin < end and keep_going(worker):
         block_index = quotient(begin, plan.units_per_block)
@@ -98,16 +91,16 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
         row_index = quotient(block_index, plan.column_blocks)
         layer = quotient(row_index, plan.row_blocks)
         tiles = (block_index - row_index * plan.column_blocks) * plan.column_tiles
-        first = quotient(tiles, plan.column_blocks) * choice.tile_columns
-        last = min(quotient(tiles + plan.column_tiles, plan.column_blocks) * choice.tile_columns, plan.columns)
+        first = quotient(tiles, plan.column_blocks) * params.tile_columns
+        last = min(quotient(tiles + plan.column_tiles, plan.column_blocks) * params.tile_columns, plan.columns)
         block_top = (row_index - layer * plan.row_blocks) * plan.block_rows
         bottom = min(block_top + min((unit + count) * plan.unit_rows, plan.block_rows), plan.rows)
-        if choice.mirror:
-            bottom = min(bottom, ceil_div(last, choice.tile_rows) * choice.tile_rows)
+        if params.mirror:
+            bottom = min(bottom, ceil_div(last, params.tile_rows) * params.tile_rows)
         start_block(block, plan, plan.only_matrix if plan.slices > 1 else layer)
         if is_one_per_matrix:  # the kernels walk a run of the stack, short enough to stay in cache for the edges
             in_line = call.extents[2] - (layer - quotient(layer, call.extents[2]) * call.extents[2])
-            count = block.matrices = min(end - begin, in_line, ceil_div(_STACK_CHUNK_PICOSECONDS, choice.picoseconds))
+            count = block.matrices = min(end - begin, in_line, ceil_div(_STACK_CHUNK_PICOSECONDS, params.picoseconds))
         if block_top + unit * plan.unit_rows < bottom:
             _multiply_block(worker, plan, block, layer, block_top + unit * plan.unit_rows, bottom, first, last)
         begin += count
@@ -138,12 +131,12 @@ def _run_sliced(plan: Plan) -> int:
 @on_demand
 def _mirror(plan: Plan) -> int:
     """Fill in the tiles below the diagonal, which were skipped."""
-    out, width = plan.call.operands[OUT], plan.choice.tile_columns
+    out, width = plan.call.operands[OUT], plan.params.tile_columns
     top = width
     while top < plan.rows:
         source, target = out.data + top * out.size, out.data + top * out.steps[1]
         lines = min(width, plan.rows - top)
-        call_pointer(plan.choice.mirror, source, out.size, out.steps[1], lines, top, target, out.steps[1])
+        call_pointer(plan.params.mirror, source, out.size, out.steps[1], lines, top, target, out.steps[1])
         top += width
     return DONE
 
@@ -151,20 +144,20 @@ def _mirror(plan: Plan) -> int:
 @native
 def _run_plan(plan: Plan) -> int:
     job = plan.job
-    if plan.is_one_block and not plan.call.rehearsal:
+    if plan.is_one_block and not plan.call.is_dry_run:
         block = on_stack(Block)
         start_block(block, plan, 0)
-        return sweep_all(plan, block) if remember(plan, block) == DONE else RAISED
+        return run_one_block(plan, block) if remember(plan, block) == DONE else RAISED
     if divide(plan) != DONE:
         return RAISED
-    if plan.call.rehearsal:
+    if plan.call.is_dry_run:
         return report_plan(plan.address)
     job.task, job.plan, job.arena = _compute_task(), plan.address, borrow_arena() if plan.needs_arena else 0
     if plan.needs_arena and job.arena == 0:
         return RAISED
     status = _run_sliced(plan) if plan.slices > 1 else run_job(plan.call, job)
     return_arena(job.arena)
-    return _mirror(plan) if status == DONE and plan.choice.mirror else status
+    return _mirror(plan) if status == DONE and plan.params.mirror else status
 
 
 @on_demand
@@ -182,7 +175,7 @@ def _run_in_two_parts(call: Call, excess: int) -> int:
             status = _run_plan(plan)
         if status != DONE:
             break
-        if plan.choice.swapped:
+        if plan.params.swapped:
             swap_axes(call, 0, 1)
     return status
 
@@ -199,8 +192,8 @@ def _plan_and_run(call: Call) -> int:
         if status == DONE:
             status = choose(plan, call)
         if status == DONE:
-            excess = plan.columns & plan.choice.lanes - 1
-            status = _run_in_two_parts(call, excess) if 0 < excess <= plan.choice.most_split_off else _run_plan(plan)
+            excess = plan.columns & plan.params.lanes - 1
+            status = _run_in_two_parts(call, excess) if 0 < excess <= plan.params.most_split_off else _run_plan(plan)
     free_copies(call)
     return status
 
@@ -208,5 +201,5 @@ def _plan_and_run(call: Call) -> int:
 @native
 def multiply(call: Call) -> int:
     """Compute a call that has passed `find_result` and has an `out`. Returns a status."""
-    status = take_shortcut(call)
-    return _plan_and_run(call) if status == NO_SHORTCUT else status
+    status = run_cached_plan(call)
+    return _plan_and_run(call) if status == CACHE_MISS else status

@@ -3,21 +3,22 @@
 from typing import Any, NamedTuple
 
 from ..activation import catalogue
-from ..runtime.call import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT, OUT_ZERO, RESIDUAL, RIGHT, RIGHT_ZERO, Call
-from ..runtime.door import Operation, public
+from ..jit.primitives import view
+from ..runtime.builtin import Operation, public
+from ..runtime.call import OUT, Call
 from ..runtime.entry import ACTIVATION, DTYPE, THREADS, VARIANT
-from ..runtime.primitives import view
 from .driver import multiply
-from .planning.answers import assembly_at
-from .planning.assembly import Assembly
+from .planning.kernel_params import kernel_set_at
+from .planning.kernel_set import KernelSet
 from .planning.plan import Plan
 from .shapes import find_result
+from .slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RESIDUAL, RIGHT, RIGHT_ZERO
 
 
-class Rehearsed(NamedTuple):
+class Planned(NamedTuple):
     """A call's plan. Rows and columns are the kernel's, so they are exchanged if the strategy is swapped."""
 
-    assembly: Assembly
+    kernel_set: KernelSet
     matrices: int
     rows: int
     depth: int
@@ -31,13 +32,13 @@ class Rehearsed(NamedTuple):
     is_part: bool
 
 
-def _describe(address: int) -> Rehearsed:
+def _describe(address: int) -> Planned:
     plan: Any = view(Plan, address)
     call = view(Call, plan.call)
     sizes = plan.matrices, plan.rows, call.depth, plan.columns
     blocks = plan.block_rows, plan.depth_block, min(plan.block_columns, plan.columns), plan.slices
     threads = min(plan.job.threads, plan.job.units)
-    return Rehearsed(assembly_at(plan.choice), *sizes, *blocks, threads, plan.job.duration, bool(call.is_part))
+    return Planned(kernel_set_at(plan.params), *sizes, *blocks, threads, plan.job.duration, bool(call.is_part))
 
 
 def _product(name: str, **roles: int) -> Operation:

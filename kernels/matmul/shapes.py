@@ -2,19 +2,18 @@
 
 from typing import Annotated
 
+from ..jit.callbacks import on_demand
+from ..jit.native import native
+from ..jit.primitives import on_stack, view
+from ..jit.records import Record, record
 from ..runtime.broadcasting import align, align_with_result, merge_axes, pad_axes
 from ..runtime.call import (
-    BETA,
     BETA_NEEDS_OUT,
     DEPTH_MISMATCH,
     DONE,
-    LEFT,
-    LEFT_ZERO,
     MAX_AXES,
     OUT,
-    OUT_ZERO,
     RAISED,
-    RIGHT,
     SCALAR_OPERAND,
     STACK_MISMATCH,
     ZERO_POINT_SHAPE,
@@ -24,11 +23,8 @@ from ..runtime.call import (
     failure,
     has,
 )
-from ..runtime.native import native
-from ..runtime.primitives import on_stack, view
-from ..runtime.questions import on_demand
-from ..runtime.records import Record, record
-from .planning.answers import Types, types_for
+from .planning.kernel_params import Types, types_for
+from .slots import BETA, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT
 
 
 @record
@@ -49,10 +45,10 @@ def _step(operand: Operand, from_end: int) -> int:
 @native
 def find_result(call: Call) -> int:
     """Check the types and the factors' shapes, and fill in the result's. Returns a status."""
-    call.recipe = types_for(call.types, call.options, view(Packed, call.packed).layout if call.packed else 0)
-    if call.recipe == 0:
+    call.config = types_for(call.types, call.options, view(Packed, call.packed).layout if call.packed else 0)
+    if call.config == 0:
         return RAISED
-    call.result_code = view(Types, call.recipe).result_code
+    call.result_code = view(Types, call.config).result_code
     a, b = call.operands[LEFT], call.operands[RIGHT]
     if a.ndim == 0 or b.ndim == 0:
         return failure(SCALAR_OPERAND, RIGHT if a.ndim else LEFT)

@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from ...hwinfo.display import Table, Tabular
 from ..explaining.explain import explain
-from ..explaining.explanation import Explanation
 from ..explaining.wording import duration
 from ..runtime.arguments import as_array
-from ..runtime.door import DOORS
+from ..runtime.builtin import DOORS
+from ..runtime.explanation import Explanation
 from .in_numpy import InNumPy
 from .stopwatch import least_time, wait_until_idle
 from .workloads import Workload, own_call

@@ -12,9 +12,9 @@ from llvmlite import ir
 
 from ... import hwinfo
 from ...hwinfo import CpuFeatures
+from ..jit.native import export, native
+from ..jit.primitives import copy_bytes
 from ..registry import Variant, vector_registers
-from ..runtime.native import export, native
-from ..runtime.primitives import copy_bytes
 from ..simd import memory
 from ..simd.code import Code
 from ..simd.routine import Routine

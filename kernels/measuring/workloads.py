@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import dtypes
 from ..explaining.wording import call_title
-from ..matmul.packed import pack
-from ..runtime import elements
+from ..matmul.weights.packed import pack
 from ..runtime.arguments import as_out, as_whole_number
-from ..runtime.door import DOORS, rehearse
+from ..runtime.builtin import DOORS, dry_run
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Workload:
     def title(self) -> str:
         return call_title(self.op, self.operands, self.options)
 
-    def rehearse(self) -> Any:
-        return rehearse(self.op, *self.operands, **self.options)
+    def dry_run(self) -> Any:
+        return dry_run(self.op, *self.operands, **self.options)
 
     def run(self) -> Any:
         return DOORS[self.op].builtin(*self.operands, **self.options)
@@ -32,7 +32,7 @@ class Workload:
 
 def own_call(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Workload:
     """A checked call that may be run any number of times, since it has a copy of `out`."""
-    rehearse(op, *operands, **options)
+    dry_run(op, *operands, **options)
     if len(operands) != 2:
         raise TypeError(f'pass both operands by position, as in ("{op}", first, second)')
     if options.get("out") is not None:
@@ -41,7 +41,7 @@ def own_call(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Wor
 
 
 def random_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    element, generator = elements.from_dtype(dtype), np.random.default_rng(shape)
+    element, generator = dtypes.from_dtype(dtype), np.random.default_rng(shape)
     if element.is_float:
         return (generator.random(shape, np.float32) - 0.5).astype(element.dtype)
     return generator.integers(max(element.limits[0], -127), min(element.limits[1], 127) + 1, shape, element.dtype)

@@ -1,1 +1,1 @@
-"""What every operation needs at run time: compiling, the disk cache, the way in from Python, and threads."""
+"""A call of any operation: its arguments, their broadcasting and overlap, and the way in from Python."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from . import elements, entry
+from .. import dtypes
+from . import entry
 from .call import NO_AXIS
 
 
@@ -17,7 +18,7 @@ def _from_tensor(tensor: Any, name: str) -> np.ndarray:
         raise TypeError(f"{name} is a tensor that is {what}; pass a dense CPU tensor")
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16)).view(elements.BF16.dtype)
+        return np.asarray(tensor.view(torch.int16)).view(dtypes.BF16.dtype)
     return np.asarray(tensor)
 
 
@@ -40,7 +41,7 @@ def as_array(value: Any, name: str) -> np.ndarray:
         except ValueError as error:
             raise ValueError(f"{name} is not a regular array: {error}") from None
     if not entry.takes_type(value.dtype):
-        raise elements.unsupported(value.dtype, name)
+        raise dtypes.unsupported(value.dtype, name)
     return value
 
 

@@ -1,5 +1,7 @@
 """NumPy's broadcasting, as rules over a call's descriptors."""
 
+from ..jit.native import native
+from ..jit.primitives import quotient
 from .call import (
     AXIS_NEEDS_VECTOR,
     BAD_AXIS,
@@ -14,8 +16,6 @@ from .call import (
     Operand,
     failure,
 )
-from .native import native
-from .primitives import quotient
 
 
 @native

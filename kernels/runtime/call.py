@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from .elements import ABSENT, CODE_BITS, PYTHON_FLOAT, PYTHON_INT, SWAPPED, from_code
-from .native import native
-from .primitives import words_at
-from .records import FIELDS, Record, Ref, record
+from ..dtypes import ABSENT, CODE_BITS, PYTHON_FLOAT, PYTHON_INT, SWAPPED, from_code
+from ..jit.native import native
+from ..jit.primitives import words_at
+from ..jit.records import FIELDS, Record, Ref, record
 
 # An operand's slot. `prelu` uses LEFT for x and PARAMETER for the slope; `qgemm` uses ALPHA for its scale.
 SLOTS = 12
@@ -78,9 +78,9 @@ class Call(Record):
     threads: int
     holds_gil: int
     fresh_out: int
-    rehearsal: int
+    is_dry_run: int
     is_part: int
-    recipe: int
+    config: int
     result_code: int
     result_ndim: int
     depth: int
@@ -98,7 +98,7 @@ class Call(Record):
 def begin(call: Call, options: int) -> None:
     """Start describing a call."""
     call.options, call.axis = options, NO_AXIS
-    call.types = call.packed = call.threads = call.holds_gil = call.fresh_out = call.rehearsal = 0
+    call.types = call.packed = call.threads = call.holds_gil = call.fresh_out = call.is_dry_run = 0
     call.copies = call.count = call.is_part = 0
 
 

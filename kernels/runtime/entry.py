@@ -10,8 +10,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from . import c_api, elements, errors
-from .c_api import Array, Object
+from .. import dtypes
+from ..dtypes import PYTHON_FLOAT, PYTHON_INT, SWAPPED
+from ..jit import c_api
+from ..jit.c_api import Array, Object
+from ..jit.callbacks import callback
+from ..jit.native import native, shared
+from ..jit.primitives import address_of, call_pointer, on_stack, view, words_at
+from ..jit.records import Record, immortal, record
+from . import errors
 from .call import (
     ACTIVATION_RAISED,
     ACTIVATION_SHIFT,
@@ -36,11 +43,6 @@ from .call import (
     begin,
     has,
 )
-from .elements import PYTHON_FLOAT, PYTHON_INT, SWAPPED
-from .native import native, shared
-from .primitives import address_of, call_pointer, on_stack, view, words_at
-from .questions import in_python
-from .records import Record, immortal, record
 
 # Parameters that are not operands are numbered on from the slots.
 THREADS, AXIS, DTYPE, VARIANT, ACTIVATION = range(SLOTS, SLOTS + 5)
@@ -88,13 +90,13 @@ class Parameters(Record):
     operation: int
     shape: int
     run: int
-    rehearsal: int
+    is_dry_run: int
     count: int
     names: Annotated[list[int], _MAX_PARAMETERS]
     roles: Annotated[list[int], _MAX_PARAMETERS]
 
 
-def _admit(found: Objects, element: elements.Element) -> None:
+def _admit(found: Objects, element: dtypes.Element) -> None:
     found.dtypes[element.code] = id(immortal(element.dtype))
     found.dtypes[element.code + SWAPPED] = id(immortal(element.dtype.newbyteorder()))
     found.codes[element.dtype.num] = element.code
@@ -104,26 +106,26 @@ def _find_objects() -> Objects:
     named = None, np.ndarray, int, float, CarriesPacked, CarriesOperands, sys.intern("_compiled")
     found = Objects(*(id(immortal(value)) for value in named))
     found.known_options[:] = [id(immortal(known)) for known in _known_options.values()]
-    for element in elements.ELEMENTS:
-        if element != elements.BF16:
+    for element in dtypes.ELEMENTS:
+        if element != dtypes.BF16:
             _admit(found, element)
     for letter in "ilqILQ":  # C's int, long and long long are three types of two sizes
-        found.codes[np.dtype(letter).num] = elements.from_dtype(letter).code
+        found.codes[np.dtype(letter).num] = dtypes.from_dtype(letter).code
     return found
 
 
 objects = shared("objects", immortal(_find_objects()))
 
 
-@in_python
+@callback
 def _admit_bfloat16() -> int:
     """Not until a program uses it, since its dtype is slow to import. Gives the dtype's address."""
-    _admit(objects(), elements.BF16)
-    return id(elements.BF16.dtype)
+    _admit(objects(), dtypes.BF16)
+    return id(dtypes.BF16.dtype)
 
 
 def takes_type(dtype: np.dtype[Any]) -> bool:
-    if not objects().dtypes[elements.BF16.code] and dtype.type.__name__ == elements.BF16.name:
+    if not objects().dtypes[dtypes.BF16.code] and dtype.type.__name__ == dtypes.BF16.name:
         _admit_bfloat16()
     return 0 <= dtype.num < _TYPE_NUMBERS and bool(objects().codes[dtype.num])
 
@@ -224,7 +226,7 @@ def _new_result(call: Call, first_argument: int) -> int:
     return c_api.new_array(objects().ndarray, dtype, call.result_ndim, address_of(call.result_shape), 0, 0, 0, 0)
 
 
-@in_python
+@callback
 def raise_for(status: int, address: int) -> int:
     call = view(Call, address)
     if status == ACTIVATION_RAISED:
@@ -244,7 +246,7 @@ def enter(builtin: c_api.Builtin, arguments: list[int], count: int, keywords: in
     if not _take_all(call, parameters, arguments, count, keywords):
         c_api.clear_error()
         return c_api.call_object(door, address_of(arguments), count, keywords)
-    call.holds_gil, call.rehearsal = 1, parameters.rehearsal
+    call.holds_gil, call.is_dry_run = 1, parameters.is_dry_run
     status = call_pointer(parameters.shape, call.address)
     result = 0
     if status == DONE:

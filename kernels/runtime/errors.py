@@ -1,9 +1,9 @@
 """What each status of control code means to the user."""
 
+from ..jit.records import read_words
 from . import call as status
 from .call import LEFT, OUT, OUT_ZERO, RIGHT, Call
-from .records import read_words
-from .request import Request
+from .signature import Signature
 
 # The exception, its cause, and any detail that gives the shapes involved.
 MESSAGES: dict[int, tuple[type[Exception], str, str]] = {
@@ -38,16 +38,16 @@ MESSAGES: dict[int, tuple[type[Exception], str, str]] = {
 
 def exception(code: int, call: Call) -> Exception:
     """The exception for a status, with the shapes involved."""
-    request, slot = Request.decode(call.types, call.options), code >> 8
+    signature, slot = Signature.decode(call.types, call.options), code >> 8
     kind, cause, detail = MESSAGES[code & 255]
-    owner = "the result" if slot == OUT_ZERO else request.name(slot)[0]
-    message = f"{request.operation}: {cause.format(name=request.name(slot), owner=owner)}"
+    owner = "the result" if slot == OUT_ZERO else signature.name(slot)[0]
+    message = f"{signature.operation}: {cause.format(name=signature.name(slot), owner=owner)}"
     if not detail:
         return kind(message)
 
     def shape(slot: int) -> tuple[int, ...]:
         operand = call.operands[slot]
-        return read_words(operand.shape, operand.ndim) if request.has(slot) else ()  # type: ignore[arg-type]
+        return read_words(operand.shape, operand.ndim) if signature.has(slot) else ()  # type: ignore[arg-type]
 
     result = tuple(call.result_shape[: call.result_ndim]) if "{result}" in detail else ()
     shapes = {"shape": shape(slot), "a": shape(LEFT), "b": shape(RIGHT), "out": shape(OUT), "result": result}

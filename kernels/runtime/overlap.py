@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from . import c_api
+from ..jit import c_api
+from ..jit.callbacks import on_demand
+from ..jit.native import native
+from ..jit.primitives import copy_bytes, on_stack, quotient, view, words_at
+from ..jit.records import Record, record
+from ..threads.jobs import Job, Worker, join, keep_going
+from ..threads.pool import let_python_run
 from .call import DONE, LEFT, MAX_AXES, NO_MEMORY, OUT, RIGHT, Call, Operand, failure, has
-from .jobs import Job, Worker, join, keep_going
-from .native import native
-from .pool import let_python_run
-from .primitives import copy_bytes, on_stack, quotient, view, words_at
-from .questions import on_demand
-from .records import Record, record
 
 
 @record

@@ -1,6 +1,6 @@
 """What AArch64's vector extensions do better than the portable forms."""
 
-from ..runtime.elements import F16, I8, I32, U8
+from ..dtypes import F16, I8, I32, U8
 from .portable import Portable, as_half
 from .value import Value
 

@@ -7,8 +7,8 @@ from typing import Any
 from llvmlite import binding, ir
 
 from ...hwinfo import CpuFeatures
+from ..dtypes import I64, Element
 from ..registry import vector_bytes
-from ..runtime.elements import I64, Element
 from .arm import Neon
 from .portable import Portable
 from .value import ADDRESS, Value, constant, ir_type

@@ -1,6 +1,6 @@
 """Conversions between any two number types, as NumPy's `astype` makes them: one rounding, to nearest-even."""
 
-from ..runtime.elements import BF16, BOOL, F16, F32, F64, I32, I64, U8, U16, U32, Element
+from ..dtypes import BF16, BOOL, F16, F32, F64, I32, I64, U8, U16, U32, Element
 from .value import MASK, Value, ir_type
 
 
@@ -26,7 +26,7 @@ def _to_float32_rounding_to_odd(value: Value) -> Value:
 
 def convert(value: Value, element: Element) -> Value:
     """Integers wrap when narrowed. Floats become integers by truncation, and must be in range."""
-    source, element = value.element, element.native
+    source, element = value.element, element.native_order
     if source == element:
         return value
     if source == F16:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ..runtime.elements import F32, Element
+from ..dtypes import F32, Element
 from .value import Value
 
 _LOG_2_HIGH = 0.693359375  # few bits, so that its multiples are exact

@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from ..runtime.elements import BOOL, I32, U8, Element, integer
+from ..dtypes import BOOL, I32, U8, Element, integer
 from .convert import convert
 from .shuffles import concatenate
 from .value import LANE_INDEX, Value, ir_type
@@ -41,7 +41,7 @@ def load(
 
     With a `stride` in bytes the elements are fetched one by one. A boolean comes back as a uint8 of 0 or 1.
     """
-    code, plain = address.code, element.native
+    code, plain = address.code, element.native_order
     if stride is None:
         value = _load_bits(address, plain, lanes, count)
     else:

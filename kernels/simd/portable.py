@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from ...hwinfo import CpuFeatures
-from ..runtime.elements import F16, F32, U16, U32, integer
+from ..dtypes import F16, F32, U16, U32, integer
 from .convert import convert
 from .value import Value, ir_type
 

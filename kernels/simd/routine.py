@@ -6,10 +6,10 @@ from typing import Any
 from llvmlite import ir
 
 from ...hwinfo import CpuFeatures
-from ..runtime import linker
-from ..runtime.elements import I64
-from ..runtime.native import declare
-from ..runtime.records import FIELDS, WORD, size_of
+from ..dtypes import I64
+from ..jit import linker
+from ..jit.native import declare
+from ..jit.records import FIELDS, WORD, size_of
 from . import memory
 from .code import Code
 from .value import Value

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from operator import add
 
-from ..runtime.elements import integer
+from ..dtypes import integer
 from .convert import convert
 from .value import Value
 

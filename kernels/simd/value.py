@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from llvmlite import ir
 
-from ..runtime.elements import BF16, F16, F32, F64, Element
+from ..dtypes import BF16, F16, F32, F64, Element
 
 if TYPE_CHECKING:
     from .code import Code
@@ -21,7 +21,7 @@ LANE_INDEX = ir.IntType(32)
 def ir_type(element: Element, lanes: int = 0) -> ir.Type:
     """The type of a vector, or of a scalar if `lanes` is 0. Floats of 16 bits are carried as their bits."""
     special = {F32: ir.FloatType(), F64: ir.DoubleType(), MASK: ir.IntType(1), ADDRESS: ir.IntType(8).as_pointer()}
-    scalar = special.get(element.native) or ir.IntType(element.bits)
+    scalar = special.get(element.native_order) or ir.IntType(element.bits)
     return ir.VectorType(scalar, lanes) if lanes else scalar
 
 

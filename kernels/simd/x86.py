@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from llvmlite import ir
 
-from ..runtime.elements import BF16, F32, I8, I16, I32, U8
+from ..dtypes import BF16, F32, I8, I16, I32, U8
 from .portable import Portable
 from .value import Value
 

@@ -5,26 +5,26 @@ from typing import Any
 
 from numba.core.errors import TypingError
 
-from ..runtime.elements import I8, I64, U8, U64
+from ..dtypes import I8, I64, U8, U64
 from ..simd.code import Code
 from ..simd.value import Value
+from ..tiles.tile import Tile
 from . import checks
+from .forwarding import Source
 from .kinds import Kind, Left, Result, Right, StaticType
-from .lowering import Array, Held, Plan, compile_calls, component, index, operation
+from .lowering import Array, Lowering, TileArg, compile_calls, component, index, operation
 from .matrices import Placement
 from .operands import PackedType
-from .origins import Source
 from .packed_tiles import PackedPlacement
-from .tile import Tile
 from .values import broadcast_to
 
 _VECTOR, _MATRIX = range(1, 2), range(2, 3)
 
 
 def _compile_constructor(role: type[Kind]) -> None:
-    def plan(dtype: Any, rows: Any, columns: Any) -> Plan:
+    def plan(dtype: Any, rows: Any, columns: Any) -> Lowering:
         kind = role(checks.dtype_argument(dtype), checks.constant(rows, "rows"), checks.constant(columns, "columns"))
-        return Plan(StaticType(kind), lambda *_: None)
+        return Lowering(StaticType(kind), lambda *_: None)
 
     compile_calls(role, plan)
 
@@ -34,7 +34,7 @@ for _role in (Left, Right, Result):
 
 
 @operation
-def fill(kind: Any, value: Any = 0) -> Plan:
+def fill(kind: Any, value: Any = 0) -> Lowering:
     """A tile with `value` everywhere. As in WGSL, the value is clamped for a tile of bytes.
 
     >>> import numpy as np
@@ -49,7 +49,7 @@ def fill(kind: Any, value: Any = 0) -> Plan:
     def emit(code: Code, kind: Kind, value: Value) -> Tile:
         return Tile.filled(kind.rows, kind.vectors, component(value, kind.element).splat(kind.lanes))
 
-    return Plan(wanted, emit)
+    return Lowering(wanted, emit)
 
 
 def _padded_kind(kind: Any, fill: Any) -> Kind:
@@ -70,7 +70,7 @@ def _in_matrix(kind: Kind, matrix: Array, row: Value, column: Value) -> Placemen
 
 
 @operation
-def load(kind: Any, matrix: Any, row: Any, column: Any, fill: Any = None) -> Plan:
+def load(kind: Any, matrix: Any, row: Any, column: Any, fill: Any = None) -> Lowering:
     """The tile whose corner is at `matrix[row, column]`. What lies outside the matrix comes in as `fill`, or zero.
 
     `matrix` is a 2-D array of the kind's type with any strides, or a `PackedMatrix`. Negative positions do not wrap.
@@ -96,14 +96,14 @@ def load(kind: Any, matrix: Any, row: Any, column: Any, fill: Any = None) -> Pla
 
     if not isinstance(matrix, PackedType):
         checks.require_array(matrix, wanted, _MATRIX)
-        return Plan(wanted, from_array)
+        return Lowering(wanted, from_array)
     if not isinstance(wanted, Right) or wanted.element != matrix.element:
         raise TypingError(f"a PackedMatrix of {matrix.element} gives Right tiles of that type, not {wanted}")
-    return Plan(wanted, from_packed)
+    return Lowering(wanted, from_packed)
 
 
 @operation
-def store(tile: Any, matrix: Any, row: Any, column: Any) -> Plan:
+def store(tile: Any, matrix: Any, row: Any, column: Any) -> Lowering:
     """Write the tile with its corner at `matrix[row, column]`. What falls outside the matrix is dropped.
 
     >>> import numpy as np
@@ -116,7 +116,7 @@ def store(tile: Any, matrix: Any, row: Any, column: Any) -> Plan:
     """
     checks.require_array(matrix, checks.tile_argument(tile), _MATRIX, writable=True)
     checks.require_integers(row=row, column=column)
-    return Plan(None, lambda code, tile, *place: _in_matrix(tile.kind, *place).store(tile.tile()))
+    return Lowering(None, lambda code, tile, *place: _in_matrix(tile.kind, *place).store(tile.tile()))
 
 
 def _as_row(kind: Kind, vector: Array, start: Value) -> Placement:
@@ -130,7 +130,7 @@ def _as_column(kind: Kind, vector: Array, start: Value) -> Placement:
     return Placement(kind.resized(kind.rows, 1), vector.address, shape, vector.strides[0], size, index(start), zero)
 
 
-def _load_vector(placed: Callable[..., Placement], kind: Any, vector: Any, start: Any, fill: Any) -> Plan:
+def _load_vector(placed: Callable[..., Placement], kind: Any, vector: Any, start: Any, fill: Any) -> Lowering:
     wanted = _padded_kind(kind, fill)
     checks.require_array(vector, wanted, _VECTOR)
     checks.require_integers(start=start)
@@ -139,20 +139,20 @@ def _load_vector(placed: Callable[..., Placement], kind: Any, vector: Any, start
         source = placed(kind, vector, start).load(_padding(fill, kind))
         return broadcast_to(source.tile(), source.kind, kind)
 
-    return Plan(wanted, emit)
+    return Lowering(wanted, emit)
 
 
-def _store_vector(placed: Callable[..., Placement], axis: int, tile: Any, vector: Any, start: Any) -> Plan:
+def _store_vector(placed: Callable[..., Placement], axis: int, tile: Any, vector: Any, start: Any) -> Lowering:
     kind = checks.tile_argument(tile)
     if kind.shape[axis] != 1:
         raise TypingError(f"only a tile of one {('row', 'column')[axis]} fits in {vector}, not {kind}")
     checks.require_array(vector, kind, _VECTOR, writable=True)
     checks.require_integers(start=start)
-    return Plan(None, lambda code, tile, *place: placed(kind, *place).store(tile.tile()))
+    return Lowering(None, lambda code, tile, *place: placed(kind, *place).store(tile.tile()))
 
 
 @operation
-def load_row(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
+def load_row(kind: Any, vector: Any, start: Any, fill: Any = None) -> Lowering:
     """A tile whose every row is the 1-D array from `start` on, such as a bias. Safe at both ends, like `load`.
 
     >>> import numpy as np
@@ -165,7 +165,7 @@ def load_row(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
 
 
 @operation
-def load_column(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
+def load_column(kind: Any, vector: Any, start: Any, fill: Any = None) -> Lowering:
     """A tile whose every column is the 1-D array from `start` on. Safe at both ends, like `load`.
 
     >>> import numpy as np
@@ -178,7 +178,7 @@ def load_column(kind: Any, vector: Any, start: Any, fill: Any = None) -> Plan:
 
 
 @operation
-def store_row(tile: Any, vector: Any, start: Any) -> Plan:
+def store_row(tile: Any, vector: Any, start: Any) -> Lowering:
     """Write a tile of one row into a 1-D array, from `start` on and as far as the array goes.
 
     >>> import numpy as np
@@ -193,7 +193,7 @@ def store_row(tile: Any, vector: Any, start: Any) -> Plan:
 
 
 @operation
-def store_column(tile: Any, vector: Any, start: Any) -> Plan:
+def store_column(tile: Any, vector: Any, start: Any) -> Lowering:
     """Write a tile of one column, such as a `row_sum`, into a 1-D array, from `start` on and as far as the array goes.
 
     >>> import numpy as np
@@ -238,7 +238,7 @@ def _flat(
 
 
 @operation
-def load_flat(kind: Any, array: Any, offset: Any, column_major: Any, stride: Any) -> Plan:
+def load_flat(kind: Any, array: Any, offset: Any, column_major: Any, stride: Any) -> Lowering:
     """WGSL's `subgroupMatrixLoad`: lines that start `stride` components apart, from `offset` in a 1-D array.
 
     The lines are rows, or columns if the constant `column_major` is true. A stride shorter than a line is raised to
@@ -253,11 +253,11 @@ def load_flat(kind: Any, array: Any, offset: Any, column_major: Any, stride: Any
     """
     wanted = checks.kind_argument(kind)
     placed = _flat(wanted, array, offset, column_major, stride, writable=False)
-    return Plan(wanted, lambda code, kind, array, offset, _, stride: placed(array, offset, stride).load(None))
+    return Lowering(wanted, lambda code, kind, array, offset, _, stride: placed(array, offset, stride).load(None))
 
 
 @operation
-def store_flat(tile: Any, array: Any, offset: Any, column_major: Any, stride: Any) -> Plan:
+def store_flat(tile: Any, array: Any, offset: Any, column_major: Any, stride: Any) -> Lowering:
     """WGSL's `subgroupMatrixStore`, laid out as for `load_flat`. If any part is out of bounds, nothing is written.
 
     >>> import numpy as np
@@ -270,7 +270,7 @@ def store_flat(tile: Any, array: Any, offset: Any, column_major: Any, stride: An
     """
     placed = _flat(checks.tile_argument(tile), array, offset, column_major, stride, writable=True)
 
-    def emit(code: Code, tile: Held, array: Array, offset: Value, _: Value, stride: Value) -> None:
+    def emit(code: Code, tile: TileArg, array: Array, offset: Value, _: Value, stride: Value) -> None:
         placed(array, offset, stride).store(tile.tile())
 
-    return Plan(None, emit)
+    return Lowering(None, emit)

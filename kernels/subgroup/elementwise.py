@@ -8,15 +8,15 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from ..runtime.elements import BOOL, F32, U8, Element, integer
+from ..dtypes import BOOL, F32, U8, Element, integer
 from ..simd import elementary, shuffles
 from ..simd.code import Code
 from ..simd.convert import convert
 from ..simd.value import Value
+from ..tiles.tile import Tile
 from . import checks
 from .kinds import Kind, TileType
-from .lowering import Held, Plan, compile_operator, component, operation, saturated
-from .tile import Tile
+from .lowering import Lowering, TileArg, compile_operator, component, operation, saturated
 from .values import broadcast_to, common_shape, working_type
 
 Lanewise = Callable[..., Value]
@@ -37,40 +37,40 @@ def _common_kind(name: str, accepted: str, *operands: Any) -> Kind:
     return first.resized(*common_shape(kinds))
 
 
-def _spread(operand: Held | Value, kind: Kind, scalar: _Scalar = convert) -> Tile:
+def _spread(operand: TileArg | Value, kind: Kind, scalar: _Scalar = convert) -> Tile:
     """An operand in the kind's shape, ready for arithmetic."""
     if isinstance(operand, Value):
         return Tile.filled(kind.rows, kind.vectors, scalar(operand, working_type(kind.element)).splat(kind.lanes))
     return broadcast_to(operand.tile().converted(working_type(operand.kind.element)), operand.kind, kind)
 
 
-def _lanewise(name: str, function: Lanewise, accepted: str, *operands: Any, scalar: _Scalar = convert) -> Plan:
+def _lanewise(name: str, function: Lanewise, accepted: str, *operands: Any, scalar: _Scalar = convert) -> Lowering:
     kind = _common_kind(name, accepted, *operands)
 
     def emit(code: Code, *given: Any) -> Tile:
         first, *others = (_spread(each, kind, scalar) for each in given[: len(operands)])
         return first.map(function, *others).converted(kind.element)
 
-    return Plan(kind, emit)
+    return Lowering(kind, emit)
 
 
-def _function(name: str, function: Lanewise, tile: Any) -> Plan:
+def _function(name: str, function: Lanewise, tile: Any) -> Lowering:
     """A costly function of floats. A column goes through it as one vector."""
     kind = _common_kind(name, _FLOATS, tile)
 
-    def for_column(code: Code, tile: Held) -> Tile:
+    def for_column(code: Code, tile: TileArg) -> Tile:
         column = shuffles.concatenate(_spread(tile, kind).values)
         results = convert(function(shuffles.resized(column, max(kind.rows, code.lanes(F32)))), kind.element)
         return Tile([[results.shuffle([row])] for row in range(kind.rows)])
 
-    return Plan(kind, for_column) if kind.columns == 1 else _lanewise(name, function, _FLOATS, tile)
+    return Lowering(kind, for_column) if kind.columns == 1 else _lanewise(name, function, _FLOATS, tile)
 
 
-def _comparison(name: str, relation: Lanewise, left: Any, right: Any) -> Plan:
+def _comparison(name: str, relation: Lanewise, left: Any, right: Any) -> Lowering:
     kind = _common_kind(name, _NUMBERS + _MASKS, left, right)
     element = kind.element
 
-    def emit(code: Code, *given: Held | Value) -> Tile:
+    def emit(code: Code, *given: TileArg | Value) -> Tile:
         number = next((each for each in given if isinstance(each, Value)), None)
         if number is None or element.is_float:
             # As in NumPy, a number is first rounded to the tile's type.
@@ -83,7 +83,7 @@ def _comparison(name: str, relation: Lanewise, left: Any, right: Any) -> Plan:
         within = nearest.equals(number)
         return left.map(lambda x, y: within.splat(kind.lanes).select(relation(x, y), beyond), right).converted(BOOL)
 
-    return Plan(kind.holding(BOOL), emit)
+    return Lowering(kind.holding(BOOL), emit)
 
 
 def _shift_left(x: Value, count: Value) -> Value:
@@ -99,7 +99,7 @@ def _invert(x: Value) -> Value:
     return (x.view(U8) ^ 1).view(BOOL) if x.element == BOOL else ~x
 
 
-def _power(tile: Any, exponent: Any) -> Plan:
+def _power(tile: Any, exponent: Any) -> Lowering:
     times = checks.constant(exponent, "a tile's exponent")
     if times < 0:
         raise TypingError(f"a tile's exponent cannot be negative, but it is {times}; divide instead")
@@ -140,7 +140,7 @@ def _compile_operators() -> None:
 _compile_operators()
 
 
-def _with_scalar(name: str, function: Lanewise, tile: Any, scalar: Any) -> Plan:
+def _with_scalar(name: str, function: Lanewise, tile: Any, scalar: Any) -> Lowering:
     kind = checks.tile_argument(tile)
     checks.require_scalar(scalar, kind)
     return _lanewise(
@@ -149,7 +149,7 @@ def _with_scalar(name: str, function: Lanewise, tile: Any, scalar: Any) -> Plan:
 
 
 @operation
-def scalar_add(tile: Any, scalar: Any) -> Plan:
+def scalar_add(tile: Any, scalar: Any) -> Lowering:
     """WGSL's `subgroupMatrixScalarAdd`. Unlike `+`, it first clamps the scalar for a tile of bytes. The sum wraps.
 
     >>> import numpy as np
@@ -162,7 +162,7 @@ def scalar_add(tile: Any, scalar: Any) -> Plan:
 
 
 @operation
-def scalar_subtract(tile: Any, scalar: Any) -> Plan:
+def scalar_subtract(tile: Any, scalar: Any) -> Lowering:
     """WGSL's `subgroupMatrixScalarSubtract`; see `scalar_add`.
 
     >>> import numpy as np
@@ -175,7 +175,7 @@ def scalar_subtract(tile: Any, scalar: Any) -> Plan:
 
 
 @operation
-def scalar_multiply(tile: Any, scalar: Any) -> Plan:
+def scalar_multiply(tile: Any, scalar: Any) -> Lowering:
     """WGSL's `subgroupMatrixScalarMultiply`; see `scalar_add`.
 
     >>> import numpy as np
@@ -202,7 +202,7 @@ def _nearest(number: Value, element: Element) -> Value:
 
 
 @operation
-def maximum(first: Any, second: Any) -> Plan:
+def maximum(first: Any, second: Any) -> Lowering:
     """The greater of two tiles, or of a tile and a number, element by element. NaN wins, as in NumPy.
 
     >>> import numpy as np
@@ -215,7 +215,7 @@ def maximum(first: Any, second: Any) -> Plan:
 
 
 @operation
-def minimum(first: Any, second: Any) -> Plan:
+def minimum(first: Any, second: Any) -> Lowering:
     """The lesser of two tiles, or of a tile and a number, element by element. NaN wins, as in NumPy.
 
     >>> import numpy as np
@@ -228,7 +228,7 @@ def minimum(first: Any, second: Any) -> Plan:
 
 
 @operation
-def where(mask: Any, chosen: Any, otherwise: Any) -> Plan:
+def where(mask: Any, chosen: Any, otherwise: Any) -> Lowering:
     """`chosen` where the mask from a comparison is true, else `otherwise`. One of the two may be a number.
 
     >>> import numpy as np
@@ -244,15 +244,15 @@ def where(mask: Any, chosen: Any, otherwise: Any) -> Plan:
     kind, mask_kind = _common_kind("where", _NUMBERS + _MASKS, chosen, otherwise), checks.mask_argument(mask)
     kind = kind.resized(*common_shape([mask_kind, kind]))
 
-    def emit(code: Code, *given: Held | Value) -> Tile:
+    def emit(code: Code, *given: TileArg | Value) -> Tile:
         mask, chosen, otherwise = (_spread(each, kind, component) for each in given)
         return mask.map(lambda bits, x, y: bits.differs(0).select(x, y), chosen, otherwise).converted(kind.element)
 
-    return Plan(kind, emit)
+    return Lowering(kind, emit)
 
 
 @operation
-def exp(tile: Any) -> Plan:
+def exp(tile: Any) -> Lowering:
     """The exponential of each element, within a few units in the last place.
 
     >>> import numpy as np
@@ -265,7 +265,7 @@ def exp(tile: Any) -> Plan:
 
 
 @operation
-def log(tile: Any) -> Plan:
+def log(tile: Any) -> Lowering:
     """The natural logarithm. It calls the C library for each element, so it suits a column of row sums.
 
     >>> import numpy as np
@@ -278,7 +278,7 @@ def log(tile: Any) -> Plan:
 
 
 @operation
-def sqrt(tile: Any) -> Plan:
+def sqrt(tile: Any) -> Lowering:
     """The square root of each element.
 
     >>> import numpy as np
@@ -291,7 +291,7 @@ def sqrt(tile: Any) -> Plan:
 
 
 @operation
-def rint(tile: Any) -> Plan:
+def rint(tile: Any) -> Lowering:
     """Each element rounded to a whole number, with ties to even.
 
     >>> import numpy as np

@@ -21,10 +21,11 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
 
 from ... import hwinfo
+from .. import dtypes
+from ..dtypes import Element
+from ..jit import numba_internals
+from ..jit.primitives import power_of_two
 from ..registry import vector_bytes
-from ..runtime import elements, numba_internals
-from ..runtime.elements import Element
-from ..runtime.primitives import power_of_two
 from ..simd.value import ir_type
 
 MAX_SIDE, MAX_ELEMENTS = 256, 4096
@@ -44,7 +45,7 @@ class Kind:
     columns: int
 
     def __init__(self, dtype: Any, rows: int, columns: int) -> None:
-        element = dtype if isinstance(dtype, Element) else elements.from_dtype(dtype).native
+        element = dtype if isinstance(dtype, Element) else dtypes.from_dtype(dtype).native_order
         rows, columns = operator.index(rows), operator.index(columns)
         if not (0 < rows <= MAX_SIDE and 0 < columns <= MAX_SIDE and rows * columns <= MAX_ELEMENTS):
             raise ValueError(

@@ -14,19 +14,19 @@ from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin
 
 from ... import hwinfo
-from ..runtime import numba_internals
-from ..runtime.elements import BOOL, I64, Element
+from ..dtypes import BOOL, I64, Element
+from ..jit import numba_internals
 from ..simd.code import Code
 from ..simd.convert import convert
 from ..simd.value import ADDRESS, MASK, Value, ir_type
-from . import checks, marks, origins
+from ..tiles.tile import Tile
+from . import checks, forwarding, marks
+from .forwarding import Source
 from .kinds import Kind, StaticType, TileType
 from .operands import PackedType
-from .origins import Source
-from .tile import Tile
 
 
-class Plan(NamedTuple):
+class Lowering(NamedTuple):
     """`result` is a kind, a Numba type or None. `emit(code, *arguments)` gives a tile, a source, a value or None.
 
     It receives a `Held` for a tile, an `Array` for an array, a `Value` for a number, and a kind or sampler as itself.
@@ -49,7 +49,7 @@ class _CodeInNumba(Code):
 
 
 @dataclass(frozen=True)
-class Held:
+class TileArg:
     """A tile argument."""
 
     code: Code
@@ -86,7 +86,7 @@ def _array(code: Code, context: Any, array: Any, value: ir.Value) -> Array:
 
 def _decoded(code: Code, context: Any, given: Any, value: ir.Value) -> Any:
     if isinstance(given, TileType):
-        return Held(code, given.kind, value, context)
+        return TileArg(code, given.kind, value, context)
     if isinstance(given, StaticType):
         return given.value
     if isinstance(given, PackedType):
@@ -109,27 +109,27 @@ def _encoded(code: Code, tile_type: TileType, tile: Tile) -> ir.Value:
     return vectors
 
 
-def _keep_exact(start: origins.Position) -> None:
+def _keep_exact(start: forwarding.Position) -> None:
     """`fastmath=True` would break `exp` and the masking with infinities. It spares an instruction that has any flag."""
     for instruction in start.instructions_since():
         if instruction.opname in ("fadd", "fsub", "fmul", "fdiv", "fcmp"):
             instruction.flags.append("")
 
 
-def _lowering(plan_for: Callable[..., Plan]) -> Callable[..., Any]:
+def _lowering(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
     def lower(context: Any, builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
         code = _CodeInNumba(builder, hwinfo.target_features())
         marks.stamp(context, builder)
         for kind in (each.kind for each in (typed.return_type, *typed.args) if isinstance(each, TileType)):
             marks.leave_mark(builder.module, "tile", kind.role, kind.element, kind.rows, kind.columns)
         arguments = list(zip(typed.args, values, strict=True))
-        start = origins.Position.of(builder)
+        start = forwarding.Position.of(builder)
         result = plan_for(*typed.args).emit(code, *(_decoded(code, context, *each) for each in arguments))
         if context.fastmath:
             _keep_exact(start)
         if isinstance(result, Source):
             vectors = _encoded(code, typed.return_type, result.tile())
-            origins.remember(builder, vectors, result, arguments)
+            forwarding.remember(builder, vectors, result, arguments)
             return vectors
         if isinstance(result, Tile):
             return _encoded(code, typed.return_type, result)
@@ -138,7 +138,7 @@ def _lowering(plan_for: Callable[..., Plan]) -> Callable[..., Any]:
     return lower
 
 
-def _signature(plan_for: Callable[..., Plan], given: Any) -> Any:
+def _signature(plan_for: Callable[..., Lowering], given: Any) -> Any:
     try:
         result = plan_for(*given).result
     except ValueError as error:  # a kind beyond the limits
@@ -146,7 +146,7 @@ def _signature(plan_for: Callable[..., Plan], given: Any) -> Any:
     return signature(TileType(result) if isinstance(result, Kind) else result or types.none, *given)
 
 
-def compile_calls(callee: Any, plan_for: Callable[..., Plan]) -> None:
+def compile_calls(callee: Any, plan_for: Callable[..., Lowering]) -> None:
     """Let `@njit` code call `callee` with the parameters of `plan_for`."""
     parameters = inspect.signature(plan_for)
 
@@ -170,7 +170,7 @@ def compile_calls(callee: Any, plan_for: Callable[..., Plan]) -> None:
     lower_builtin(callee, types.VarArg(types.Any))(_lowering(plan_for))
 
 
-def operation(plan_for: Callable[..., Plan]) -> Callable[..., Any]:
+def operation(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
     """The public function. Called from Python, it explains itself."""
 
     @wraps(plan_for)
@@ -181,7 +181,7 @@ def operation(plan_for: Callable[..., Plan]) -> Callable[..., Any]:
     return only_compiled
 
 
-def compile_operator(function: Any, plan_for: Callable[..., Plan], *patterns: tuple[Any, ...]) -> None:
+def compile_operator(function: Any, plan_for: Callable[..., Lowering], *patterns: tuple[Any, ...]) -> None:
     """Give one of Python's operators a meaning for operands that fit any of these patterns of type classes."""
 
     @numba_internals.infer_global(function)

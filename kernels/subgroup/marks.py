@@ -14,7 +14,7 @@ from numba.core import event
 from numba.extending import intrinsic
 
 from ... import hwinfo
-from ..runtime import disk_cache, numba_internals
+from ..jit import disk_cache, numba_internals
 
 _PREFIX = "tilejit.mark."
 _USES_LIBRARY = "library"

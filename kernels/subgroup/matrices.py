@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ..simd import memory, shuffles
 from ..simd.code import Index
 from ..simd.value import Value
+from ..tiles.tile import Tile
 from .kinds import Kind, Left
 from .rows import Rows, fill_rows, has_masks, inside, is_adjacent, overlap, read_run, spans, write_run
-from .tile import Tile
 
 
 @dataclass(frozen=True)

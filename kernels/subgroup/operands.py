@@ -22,13 +22,13 @@ from numba.extending import (
     unbox,
 )
 
-from ..runtime import elements
+from .. import dtypes
+from ..dtypes import BF16, F16, Element
+from ..jit.records import FIELDS, WORD, immortal, word_pointer
 from ..runtime.call import Packed
-from ..runtime.elements import BF16, F16, Element
 from ..runtime.entry import CarriesPacked
-from ..runtime.records import FIELDS, WORD, immortal, word_pointer
+from ..tiles.panels import PanelLayout
 from .marks import stamp
-from .panels import PanelLayout
 
 _COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride")
 
@@ -57,7 +57,7 @@ make_attribute_wrapper(PackedType, "record", "record")
 
 @cache
 def _packed_type(dtype: np.dtype[Any], layout: PanelLayout) -> PackedType:
-    return PackedType(elements.from_dtype(dtype), layout)
+    return PackedType(dtypes.from_dtype(dtype), layout)
 
 
 @typeof_impl.register(CarriesPacked)

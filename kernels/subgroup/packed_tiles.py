@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..runtime.elements import F32, I8, I64, U8, integer
+from ..dtypes import F32, I8, I64, U8, integer
 from ..simd import memory, shuffles
 from ..simd.code import Code, Index
 from ..simd.convert import convert
 from ..simd.value import Value
+from ..tiles.panels import SCALE_BYTES, PanelLayout
+from ..tiles.tile import Tile
+from .forwarding import Source
 from .kinds import Kind
-from .origins import Source
-from .panels import SCALE_BYTES, PanelLayout
 from .rows import inside, spans
-from .tile import Tile
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ from numba.core.errors import TypingError
 
 from ...hwinfo import CpuFeatures
 from .. import registry
+from ..dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, Element
 from ..registry import Arithmetic
-from ..runtime.elements import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, Element
 from ..simd.code import Code, Index, State
 from ..simd.convert import convert
 from ..simd.value import Value
-from . import checks, marks, origins
+from ..tiles.tile import Tile
+from . import checks, forwarding, marks
+from .forwarding import Source
 from .kinds import Left, Result, Right, StaticType, TileType
-from .lowering import Held, Plan, compile_operator, operation
-from .origins import Source
+from .lowering import Lowering, TileArg, compile_operator, operation
 from .rows import Rows
-from .tile import Tile
 
 # A product of more multiply-adds is a loop along the depth. Unrolled, LLVM starts all loads first and spills the sums.
 _MOST_UNROLLED = 16
@@ -102,13 +102,14 @@ def _accumulate(left: Source, right: Source, sums: Tile) -> Tile:
     return sums.converted(result)
 
 
-def _product(left: Held, right: Held, sums: Tile) -> Tile:
+def _product(left: TileArg, right: TileArg, sums: Tile) -> Tile:
     code = sums.code
     sizes = left.kind.rows, right.kind.columns, left.kind.columns
     marks.leave_mark(code.builder.module, "multiply", *sizes, left.kind.element, right.kind.element, sums.element)
     with ExitStack() as holding:
         known = [
-            holding.enter_context(origins.recalled(side.context, code.builder, side.vectors)) for side in (left, right)
+            holding.enter_context(forwarding.recalled(side.context, code.builder, side.vectors))
+            for side in (left, right)
         ]
         # LLVM keeps a tile in its registers if the product is too short to be a loop.
         sources = [
@@ -136,7 +137,7 @@ def _require_result(left: Any, right: Any, kind: Any) -> None:
 
 
 @operation
-def multiply_accumulate(left: Any, right: Any, result: Any) -> Plan:
+def multiply_accumulate(left: Any, right: Any, result: Any) -> Lowering:
     """`left @ right + result`, as a new tile of the result's kind. Integers wrap; 16-bit floats are rounded once.
 
     >>> import numpy as np
@@ -151,20 +152,20 @@ def multiply_accumulate(left: Any, right: Any, result: Any) -> Plan:
     """
     kind = checks.tile_argument(result)
     _require_result(left, right, kind)
-    return Plan(kind, lambda code, left, right, result: _product(left, right, result.tile()))
+    return Lowering(kind, lambda code, left, right, result: _product(left, right, result.tile()))
 
 
-def _multiply(left: Any, right: Any, element: Element | None = None) -> Plan:
+def _multiply(left: Any, right: Any, element: Element | None = None) -> Lowering:
     kind = _result_kind(left, right, element)
 
-    def emit(code: Code, left: Held, right: Held, *_: Any) -> Tile:
+    def emit(code: Code, left: TileArg, right: TileArg, *_: Any) -> Tile:
         return _product(left, right, Tile.filled(kind.rows, kind.vectors, code.constant(kind.element, 0, kind.lanes)))
 
-    return Plan(kind, emit)
+    return Lowering(kind, emit)
 
 
 @operation
-def multiply(left: Any, right: Any, dtype: Any = None) -> Plan:
+def multiply(left: Any, right: Any, dtype: Any = None) -> Lowering:
     """`left @ right`, summed in `dtype`, which may be given as the result's kind.
 
     The default is float32 for narrower floats, int32 for bytes, int64 for 16-bit integers, and else the operands' type.

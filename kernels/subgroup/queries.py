@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numba.extending import is_jitted
 
 from ... import hwinfo
-from .. import registry
+from .. import dtypes, registry
 from ..registry import Variant
-from ..runtime import elements
 from . import marks
 from .kinds import MAX_ELEMENTS, Left, Result, Right
 from .products import arithmetic_for, can_multiply, default_result, flips_left
@@ -61,9 +60,9 @@ def fast_kinds(
     >>> {kinds.result.dtype.name for kinds in fast_kinds("uint8", "int8")}
     {'int32'}
     """
-    first = elements.from_dtype(left, "left").native
-    second = first if right is None else elements.from_dtype(right, "right").native
-    total = default_result(first, second) if result is None else elements.from_dtype(result, "result").native
+    first = dtypes.from_dtype(left, "left").native_order
+    second = first if right is None else dtypes.from_dtype(right, "right").native_order
+    total = default_result(first, second) if result is None else dtypes.from_dtype(result, "result").native_order
     if not can_multiply(first, second, total):
         raise TypeError(f"{first} times {second} cannot be summed in {total}")
     features = hwinfo.target_features()

@@ -8,18 +8,18 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from ..runtime.elements import BOOL, I32, Element
-from ..runtime.primitives import power_of_two
+from ..dtypes import BOOL, I32, Element
+from ..jit.primitives import power_of_two
 from ..simd import shuffles
 from ..simd.code import Code
 from ..simd.shuffles import Combine
 from ..simd.value import Value
+from ..tiles.tile import Tile
 from . import checks
 from .elementwise import greater, lesser
 from .kinds import Kind
-from .lowering import Held, Plan, operation
+from .lowering import Lowering, TileArg, operation
 from .reshaping import numbered_columns
-from .tile import Tile
 from .values import working_type
 
 
@@ -44,33 +44,33 @@ def _numbers(tile: Any) -> Kind:
     return kind
 
 
-def _widened(tile: Held) -> Tile:
+def _widened(tile: TileArg) -> Tile:
     return tile.tile().converted(working_type(tile.kind.element))
 
 
-def _of_rows(tile: Any, combine: Combine) -> Plan:
+def _of_rows(tile: Any, combine: Combine) -> Lowering:
     kind = _numbers(tile)
-    return Plan(
+    return Lowering(
         kind.resized(kind.rows, 1),
         lambda code, tile: _along_rows(_widened(tile), kind, combine).converted(kind.element),
     )
 
 
-def _of_columns(tile: Any, combine: Combine) -> Plan:
+def _of_columns(tile: Any, combine: Combine) -> Lowering:
     kind = _numbers(tile)
 
-    def emit(code: Code, tile: Held) -> Tile:
+    def emit(code: Code, tile: TileArg) -> Tile:
         return Tile([[reduce(combine, column) for column in zip(*_widened(tile).rows, strict=True)]]).converted(
             kind.element
         )
 
-    return Plan(kind.resized(1, kind.columns), emit)
+    return Lowering(kind.resized(1, kind.columns), emit)
 
 
-def _place_of_best(tile: Any, combine: Combine) -> Plan:
+def _place_of_best(tile: Any, combine: Combine) -> Lowering:
     kind = _numbers(tile)
 
-    def emit(code: Code, held: Held) -> Tile:
+    def emit(code: Code, held: TileArg) -> Tile:
         tile, numbers = _widened(held), numbered_columns(code, kind)
         best = [value.splat(kind.lanes) for value in _along_rows(tile, kind, combine).values]
 
@@ -80,11 +80,11 @@ def _place_of_best(tile: Any, combine: Combine) -> Plan:
 
         return _along_rows(Tile.build(kind.rows, kind.vectors, number_if_best), kind, lesser)
 
-    return Plan(kind.resized(kind.rows, 1).holding(I32), emit)
+    return Lowering(kind.resized(kind.rows, 1).holding(I32), emit)
 
 
 @operation
-def row_sum(tile: Any) -> Plan:
+def row_sum(tile: Any) -> Lowering:
     """A column with the sum of each row, in the tile's type.
 
     >>> import numpy as np
@@ -97,7 +97,7 @@ def row_sum(tile: Any) -> Plan:
 
 
 @operation
-def row_max(tile: Any) -> Plan:
+def row_max(tile: Any) -> Lowering:
     """A column with the greatest of each row; NaN if the row has one.
 
     >>> import numpy as np
@@ -110,7 +110,7 @@ def row_max(tile: Any) -> Plan:
 
 
 @operation
-def row_min(tile: Any) -> Plan:
+def row_min(tile: Any) -> Lowering:
     """A column with the least of each row; NaN if the row has one.
 
     >>> import numpy as np
@@ -123,7 +123,7 @@ def row_min(tile: Any) -> Plan:
 
 
 @operation
-def row_argmax(tile: Any) -> Plan:
+def row_argmax(tile: Any) -> Lowering:
     """An int32 column with the place of each row's first greatest element, or of its first NaN.
 
     >>> import numpy as np
@@ -136,7 +136,7 @@ def row_argmax(tile: Any) -> Plan:
 
 
 @operation
-def row_argmin(tile: Any) -> Plan:
+def row_argmin(tile: Any) -> Lowering:
     """An int32 column with the place of each row's first least element, or of its first NaN.
 
     >>> import numpy as np
@@ -149,7 +149,7 @@ def row_argmin(tile: Any) -> Plan:
 
 
 @operation
-def column_sum(tile: Any) -> Plan:
+def column_sum(tile: Any) -> Lowering:
     """A row with the sum of each column, in the tile's type.
 
     >>> import numpy as np
@@ -162,7 +162,7 @@ def column_sum(tile: Any) -> Plan:
 
 
 @operation
-def column_max(tile: Any) -> Plan:
+def column_max(tile: Any) -> Lowering:
     """A row with the greatest of each column; NaN if the column has one.
 
     >>> import numpy as np
@@ -175,7 +175,7 @@ def column_max(tile: Any) -> Plan:
 
 
 @operation
-def column_min(tile: Any) -> Plan:
+def column_min(tile: Any) -> Lowering:
     """A row with the least of each column; NaN if the column has one.
 
     >>> import numpy as np
@@ -188,7 +188,7 @@ def column_min(tile: Any) -> Plan:
 
 
 @operation
-def any_of(mask: Any) -> Plan:
+def any_of(mask: Any) -> Lowering:
     """Whether a comparison holds anywhere in the tile, as a plain boolean for `if`.
 
     >>> import numpy as np
@@ -199,9 +199,9 @@ def any_of(mask: Any) -> Plan:
     """
     kind = checks.mask_argument(mask)
 
-    def emit(code: Code, mask: Held) -> Value:
+    def emit(code: Code, mask: TileArg) -> Value:
         columns = zip(*mask.tile().map(lambda bits: bits.differs(0)).rows, strict=True)
         merged = (shuffles.resized(reduce(operator.or_, each), kind.live_lanes(at)) for at, each in enumerate(columns))
         return reduce(operator.or_, (bits.any() for bits in merged))
 
-    return Plan(types.boolean, emit)
+    return Lowering(types.boolean, emit)

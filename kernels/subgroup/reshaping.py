@@ -8,16 +8,16 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
-from ..runtime.elements import BOOL, I32, Element
+from ..dtypes import BOOL, I32, Element
 from ..simd import memory
 from ..simd.code import Code
 from ..simd.convert import convert
 from ..simd.value import Value
+from ..tiles.tile import Tile
 from . import checks
 from .kinds import Kind, Left, Result, Right, StaticType, TileType
-from .lowering import Held, Plan, compile_operator, index, operation
+from .lowering import Lowering, TileArg, compile_operator, index, operation
 from .rows import Rows, inside
-from .tile import Tile
 from .values import broadcast_to, common_shape, working_type
 
 
@@ -33,7 +33,7 @@ def _cast(value: Value, element: Element) -> Value:
 
 
 @operation
-def cast(tile: Any, dtype: Any) -> Plan:
+def cast(tile: Any, dtype: Any) -> Lowering:
     """The tile in another type, or in another kind of the same shape.
 
     Floats are rounded to nearest-even and integers wrap. A float becomes an integer by truncation, and saturates; NaN
@@ -49,16 +49,16 @@ def cast(tile: Any, dtype: Any) -> Plan:
     kind = checks.kind_argument(dtype) if isinstance(dtype, StaticType) else own.holding(checks.dtype_argument(dtype))
     if kind.shape != own.shape:
         raise TypingError(f"cannot cast {own} to {kind}, whose shape differs")
-    return Plan(kind, lambda code, tile, _: tile.tile().map(lambda value: _cast(value, kind.element)))
+    return Lowering(kind, lambda code, tile, _: tile.tile().map(lambda value: _cast(value, kind.element)))
 
 
-def _in_role(role: type[Kind], tile: Any) -> Plan:
+def _in_role(role: type[Kind], tile: Any) -> Lowering:
     kind = checks.tile_argument(tile)
-    return Plan(role(kind.element, *kind.shape), lambda code, tile: tile.tile())
+    return Lowering(role(kind.element, *kind.shape), lambda code, tile: tile.tile())
 
 
 @operation
-def as_left(tile: Any) -> Plan:
+def as_left(tile: Any) -> Lowering:
     """The same elements as the left operand of a product.
 
     >>> import numpy as np
@@ -75,7 +75,7 @@ def as_left(tile: Any) -> Plan:
 
 
 @operation
-def as_right(tile: Any) -> Plan:
+def as_right(tile: Any) -> Lowering:
     """The same elements as the right operand of a product.
 
     >>> import numpy as np
@@ -92,7 +92,7 @@ def as_right(tile: Any) -> Plan:
 
 
 @operation
-def as_result(tile: Any) -> Plan:
+def as_result(tile: Any) -> Lowering:
     """The same elements as a result.
 
     >>> import numpy as np
@@ -105,7 +105,7 @@ def as_result(tile: Any) -> Plan:
 
 
 @operation
-def broadcast(kind: Any, tile: Any) -> Plan:
+def broadcast(kind: Any, tile: Any) -> Lowering:
     """A tile of `kind`, from one row or one column of its type. Arithmetic does this by itself.
 
     >>> import numpy as np
@@ -117,7 +117,7 @@ def broadcast(kind: Any, tile: Any) -> Plan:
     wanted, own = checks.kind_argument(kind), checks.tile_argument(tile)
     if own.element != wanted.element or common_shape([own, wanted]) != wanted.shape:
         raise TypingError(f"cannot broadcast {own} to {wanted}")
-    return Plan(wanted, lambda code, kind, tile: broadcast_to(tile.tile(), own, wanted))
+    return Lowering(wanted, lambda code, kind, tile: broadcast_to(tile.tile(), own, wanted))
 
 
 def numbered_columns(code: Code, kind: Kind) -> list[Value]:
@@ -125,7 +125,7 @@ def numbered_columns(code: Code, kind: Kind) -> list[Value]:
 
 
 @operation
-def column_indices(kind: Any) -> Plan:
+def column_indices(kind: Any) -> Lowering:
     """An int32 tile of the kind's role and shape, in which each element is its column's number.
 
     >>> import numpy as np
@@ -134,13 +134,13 @@ def column_indices(kind: Any) -> Plan:
     >>> njit(lambda: column_indices(Result(np.float32, 2, 8))[1, 5])()
     5
     """
-    return Plan(
+    return Lowering(
         checks.kind_argument(kind).holding(I32), lambda code, kind: Tile([numbered_columns(code, kind)] * kind.rows)
     )
 
 
 @operation
-def row_indices(kind: Any) -> Plan:
+def row_indices(kind: Any) -> Lowering:
     """An int32 tile of the kind's role and shape, in which each element is its row's number.
 
     >>> import numpy as np
@@ -153,24 +153,24 @@ def row_indices(kind: Any) -> Plan:
     def emit(code: Code, kind: Kind) -> Tile:
         return Tile.build(kind.rows, kind.vectors, lambda row, _: code.constant(I32, row, kind.lanes))
 
-    return Plan(checks.kind_argument(kind).holding(I32), emit)
+    return Lowering(checks.kind_argument(kind).holding(I32), emit)
 
 
-def _element_at(tile: Any, position: Any) -> Plan:
+def _element_at(tile: Any, position: Any) -> Lowering:
     if not (isinstance(position, types.BaseTuple) and len(position) == 2):
         raise TypingError(f"{tile} is indexed by a row and a column, not by {position}")
     checks.require_integers(row=position[0], column=position[1])
     kind = tile.kind
     element = working_type(kind.element)
 
-    def emit(code: Code, tile: Held, position: list[Value]) -> Value:
+    def emit(code: Code, tile: TileArg, position: list[Value]) -> Value:
         row, column = map(index, position)
         with code.when(~(inside(row, code.index(kind.rows)) & inside(column, code.index(kind.columns))), likely=False):
             tile.context.call_conv.return_user_exc(code.builder, IndexError, (f"the index is outside {kind}",))
         value = memory.load(Rows.on_stack(code, kind, tile.tile()).place(row, column), kind.element)
         return value.differs(0) if element == BOOL else convert(value, element)
 
-    return Plan(numba.from_dtype(element.dtype), emit)
+    return Lowering(numba.from_dtype(element.dtype), emit)
 
 
 compile_operator(operator.getitem, _element_at, (TileType, types.Type))

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
-from ..runtime.elements import U64, Element, integer
+from ..dtypes import U64, Element, integer
 from ..simd import memory, shuffles
 from ..simd.code import Code, Index
 from ..simd.value import ADDRESS, MASK, Value, ir_type
+from ..tiles.tile import Tile
+from .forwarding import Source
 from .kinds import Kind
-from .origins import Source
-from .tile import Tile
 
 _MOST_UNROLLED_STORES = 32
 

@@ -14,16 +14,16 @@ from ... import ckw
 from ...ckw import TensorSampler
 from ...ckw import TensorSamplerAddressModeX as ModeX
 from ...ckw import TensorSamplerAddressModeY as ModeY
-from ..runtime.elements import I64
+from ..dtypes import I64
 from ..simd import memory
 from ..simd.code import Code, Index
 from ..simd.value import ADDRESS, MASK, Value
+from ..tiles.tile import Tile
 from . import checks
+from .forwarding import Source
 from .kinds import Kind, Left, StaticType, TileType, type_of_static
-from .lowering import Array, Held, Plan, index, operation
-from .origins import Source
+from .lowering import Array, Lowering, TileArg, index, operation
 from .rows import Rows, inside, is_adjacent, overlap, read_run, spans, write_run, zeros
-from .tile import Tile
 
 typeof_impl.register(TensorSampler)(type_of_static)
 register_jitable(ckw.block_start)
@@ -150,15 +150,15 @@ def _dilated(kind: Kind, y: Value, dilation: Value) -> list[Value]:
     return [index(y) + index(dilation) * row for row in range(kind.rows)]
 
 
-def _loaded(access: _Access, into: Kind | Held) -> Source | Tile:
-    rows = access.load(into.tile() if isinstance(into, Held) else None)
+def _loaded(access: _Access, into: Kind | TileArg) -> Source | Tile:
+    rows = access.load(into.tile() if isinstance(into, TileArg) else None)
     return rows if isinstance(access.kind, Left) else rows.tile()  # a product loops over a right operand's rows
 
 
 @operation
 def load_sampled(
     into: Any, sampler: Any, tensor: Any, x: Any, y: Any, z: Any = 0, batch: Any = 0, dilation: Any = 1
-) -> Plan:
+) -> Lowering:
     """A tile whose row i runs from `x` in the tensor's row `y + i * dilation`.
 
     Elements that the sampler's modes leave out keep their values from the tile `into`, or are zero if that is a kind.
@@ -178,15 +178,15 @@ def load_sampled(
     kind = _kind_of(into)
     _check(kind, sampler, tensor, x=x, y=y, z=z, batch=batch, dilation=dilation)
 
-    def emit(code: Code, into: Kind | Held, sampler: TensorSampler, tensor: Array, *place: Value) -> Source | Tile:
+    def emit(code: Code, into: Kind | TileArg, sampler: TensorSampler, tensor: Array, *place: Value) -> Source | Tile:
         x, y, z, batch, dilation = place
         return _loaded(_Access(kind, sampler, tensor, x, _dilated(kind, y, dilation), z, batch), into)
 
-    return Plan(kind, emit)
+    return Lowering(kind, emit)
 
 
 @operation
-def load_indirect(into: Any, sampler: Any, tensor: Any, x: Any, indices: Any, z: Any = 0, batch: Any = 0) -> Plan:
+def load_indirect(into: Any, sampler: Any, tensor: Any, x: Any, indices: Any, z: Any = 0, batch: Any = 0) -> Lowering:
     """Like `load_sampled`, but row i is the tensor's row `indices[i, 0]`, from an integer tile of one column.
 
     >>> import numpy as np
@@ -207,18 +207,18 @@ def load_indirect(into: Any, sampler: Any, tensor: Any, x: Any, indices: Any, z:
     if index_kind.shape != (kind.rows, 1) or index_kind.element.kind not in "iu":
         raise TypingError(f"{kind} needs a column of {kind.rows} integer indices, not {index_kind}")
 
-    def emit(code: Code, into: Kind | Held, sampler: TensorSampler, tensor: Array, *place: Any) -> Source | Tile:
+    def emit(code: Code, into: Kind | TileArg, sampler: TensorSampler, tensor: Array, *place: Any) -> Source | Tile:
         x, indices, z, batch = place
         ys = [index(value.lane(0)) for value in indices.tile().values]
         return _loaded(_Access(kind, sampler, tensor, x, ys, z, batch), into)
 
-    return Plan(kind, emit)
+    return Lowering(kind, emit)
 
 
 @operation
 def store_sampled(
     tile: Any, sampler: Any, tensor: Any, x: Any, y: Any, z: Any = 0, batch: Any = 0, dilation: Any = 1
-) -> Plan:
+) -> Lowering:
     """Write row i of the tile from `x` in the tensor's row `y + i * dilation`, less what the sampler's modes leave out.
 
     >>> import numpy as np
@@ -234,8 +234,8 @@ def store_sampled(
     kind = checks.tile_argument(tile)
     _check(kind, sampler, tensor, writable=True, x=x, y=y, z=z, batch=batch, dilation=dilation)
 
-    def emit(code: Code, tile: Held, sampler: TensorSampler, tensor: Array, *place: Value) -> None:
+    def emit(code: Code, tile: TileArg, sampler: TensorSampler, tensor: Array, *place: Value) -> None:
         x, y, z, batch, dilation = place
         _Access(kind, sampler, tensor, x, _dilated(kind, y, dilation), z, batch).store(tile.tile())
 
-    return Plan(None, emit)
+    return Lowering(None, emit)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from numba.core.errors import TypingError
 
-from ..runtime.elements import BF16, F16, F32, Element
+from ..dtypes import BF16, F16, F32, Element
+from ..tiles.tile import Tile
 from .kinds import Kind
-from .tile import Tile
 
 
 def working_type(element: Element) -> Element:

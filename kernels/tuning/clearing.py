@@ -3,9 +3,9 @@
 import contextlib
 import shutil
 
+from ..jit import disk_cache
+from ..jit.callbacks import invalidate_plans
 from ..matmul.planning import tuned, tuning_file
-from ..runtime import disk_cache
-from ..runtime.questions import forget_answers
 
 
 def clear_tuning() -> None:
@@ -18,7 +18,7 @@ def clear_tuning() -> None:
     with contextlib.suppress(FileNotFoundError):
         shutil.rmtree(tuning_file.folder())
     tuned.preferences().clear()
-    forget_answers()
+    invalidate_plans()
 
 
 def clear_cache() -> None:

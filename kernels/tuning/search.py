@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from statistics import median
 
+from ..jit.callbacks import invalidate_plans
 from ..matmul.planning import tuned
 from ..matmul.planning.tuning_file import Preference
 from ..measuring.stopwatch import least_time, wait_until_idle
 from ..measuring.workloads import Workload
-from ..runtime.questions import forget_answers
 from .results import Trial, TunedCall
 
 CLEAR_GAIN = 1.03
@@ -22,7 +22,7 @@ def prefer(key: str, preference: Preference | None) -> None:
         tuned.preferences()[key] = preference
     else:
         tuned.preferences().pop(key, None)
-    forget_answers()
+    invalidate_plans()
 
 
 class Search:
@@ -34,7 +34,7 @@ class Search:
     def _width(self, candidate: Preference) -> int:
         """Put a candidate in force, and compile it."""
         prefer(self.key, candidate)
-        return int(self.workload.rehearse().block_columns)
+        return int(self.workload.dry_run().block_columns)
 
     def _times(self, candidates: Sequence[Preference], rounds: int) -> dict[Preference, list[float]]:
         """Candidates take turns, so that a slow spell of the machine falls on all."""
@@ -59,9 +59,9 @@ class Search:
         """Tiles first, then widths for the best tile. Also gives the winner, if it clearly beats the default."""
         prefer(self.key, None)
         wait_until_idle()
-        strategy = self.workload.rehearse().assembly.strategy
-        default = Preference(strategy.variant, 0)
-        trials = self._trials(self._times([Preference(tile, 0) for tile in tuned.tiles_for(strategy)], _ROUNDS))
+        algorithm = self.workload.dry_run().kernel_set.algorithm
+        default = Preference(algorithm.variant, 0)
+        trials = self._trials(self._times([Preference(tile, 0) for tile in tuned.tiles_for(algorithm)], _ROUNDS))
         on_stage()
         widths = self._trials(self._times(self._widths(min(trials, key=lambda each: trials[each].seconds)), _ROUNDS))
         best = min(widths, key=lambda each: widths[each].seconds)

@@ -15,8 +15,8 @@ from .search import STAGES, Search, prefer
 
 
 def _key(workload: Workload) -> str | None:
-    plan = workload.rehearse()
-    return tuned.key_of(plan.assembly.strategy) if plan and workload.op != "prelu" else None
+    plan = workload.dry_run()
+    return tuned.key_of(plan.kernel_set.algorithm) if plan and workload.op != "prelu" else None
 
 
 def _save(outcomes: dict[str, Preference | None]) -> Path | None:

@@ -10,11 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from ...hwinfo.display import Table, Tabular
+from .. import dtypes
 from ..explaining.wording import memory
-from ..jitted.gates import compile_gates
+from ..jit import disk_cache, linker
+from ..jitted.entry_table import compile_entry_table
 from ..measuring.workloads import Workload, random_array, workloads_of
-from ..runtime import disk_cache, elements, linker
-from ..runtime.pool import compile_pool
+from ..threads.pool import compile_pool
 
 _COMMON_SIZES = (2, 3, 4, 8, 16, 32, 64, 100, 128, 256, 300, 512, 1000, 1024)
 _COMMON_SHAPES = (
@@ -44,7 +45,7 @@ def _common_calls(options: dict[str, Any]) -> tuple[Iterable[Workload], int]:
     dtype = options.get("dtype", np.float32)
     products, count = workloads_of(_COMMON_SHAPES, (), options)
     calls = []
-    if elements.from_dtype(dtype).is_float:
+    if dtypes.from_dtype(dtype).is_float:
         x = random_array((8, 64, 20, 64), dtype)
         calls += [Workload("prelu", (x, x[0, 0, 0]), {"axis": axis}) for axis in (1, 3)]
         calls.append(Workload("prelu", (x, 0.25), {}))
@@ -63,9 +64,9 @@ def warmup(what: Any = None, /, *operands: Any, progress: bool = True, **options
     disk_cache.usable_files()
     workloads, count = _common_calls(options) if what is None else workloads_of(what, operands, options)
     for workload in tqdm(workloads, "compiling", count, leave=False, unit="call", disable=not progress):
-        workload.rehearse()
+        workload.dry_run()
     compile_pool()
-    compile_gates()
+    compile_entry_table()
     linker.store_loaded()
     files = disk_cache.usable_files()
     return WarmCache(count, disk_cache.folder(), len(files), sum(file.stat().st_size for file in files))

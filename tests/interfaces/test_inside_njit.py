@@ -300,7 +300,7 @@ def test_a_prange_worker_reports_its_exception_and_starts_no_threads(tmp_path):
         import numpy as np
         from numba import njit, prange
         from tilejit import kernels
-        from tilejit.kernels.runtime.pool import pool
+        from tilejit.kernels.threads.pool import pool
 
         @njit
         def product(a, b, beta, out):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tilejit import kernels
-from tilejit.kernels.matmul import shortcuts
-from tilejit.kernels.runtime.questions import forget_answers
+from tilejit.kernels.jit.callbacks import invalidate_plans
+from tilejit.kernels.matmul import plan_cache
 
 pytestmark = pytest.mark.kernel
 
@@ -14,7 +14,7 @@ RANDOM = np.random.default_rng(0)
 
 @pytest.fixture(autouse=True)
 def empty_table():
-    forget_answers()
+    invalidate_plans()
 
 
 def whole_numbers(*shape):
@@ -39,4 +39,4 @@ def test_a_gram_matrix_has_a_plan_of_its_own():
     a, b = whole_numbers(2, 6, 6)
     for right in (b, a, b, a):
         np.testing.assert_array_equal(kernels.gemm(a, right.T), a @ right.T)
-    assert np.count_nonzero(shortcuts._table().places) == 2
+    assert np.count_nonzero(plan_cache._table().places) == 2

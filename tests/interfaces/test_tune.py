@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from tilejit import kernels
-from tilejit.kernels.matmul import shortcuts
+from tilejit.kernels.matmul import plan_cache
 from tilejit.kernels.matmul.planning import tuned, tuning_file
 from tilejit.kernels.matmul.planning.tuning_file import Preference
 from tilejit.kernels.measuring.workloads import made_up_product
-from tilejit.kernels.runtime.door import rehearse
+from tilejit.kernels.runtime.builtin import dry_run
 from tilejit.kernels.tuning import search
 
 pytestmark = pytest.mark.kernel
@@ -37,12 +37,12 @@ def plan():
 
 def rig(monkeypatch, seconds):
     """Have one tile that is not the default take `seconds`, and the others 1. Gives that tile."""
-    strategy = CALL.rehearse().assembly.strategy
-    favourite = next(tile for tile in tuned.tiles_for(strategy) if tile != strategy.variant)
+    algorithm = CALL.dry_run().kernel_set.algorithm
+    favourite = next(tile for tile in tuned.tiles_for(algorithm) if tile != algorithm.variant)
 
     def least_time(call, _):
         call()
-        return seconds if CALL.rehearse().assembly.strategy.variant == favourite else 1
+        return seconds if CALL.dry_run().kernel_set.algorithm.variant == favourite else 1
 
     monkeypatch.setattr(search, "least_time", least_time)
     return favourite
@@ -62,12 +62,12 @@ def test_a_clear_winner_is_used_stored_and_cleared(monkeypatch, capsys):
 
 def test_a_short_product_does_not_keep_its_old_plan():
     short = made_up_product((12, 16, 64))
-    strategy = short.rehearse().assembly.strategy
+    algorithm = short.dry_run().kernel_set.algorithm
     kernels.clear_tuning()
     short.run()
-    assert any(shortcuts._table().places)
-    search.prefer(tuned.key_of(strategy), Preference(tuned.tiles_for(strategy)[-1], 0))
-    assert not any(shortcuts._table().places)
+    assert any(plan_cache._table().places)
+    search.prefer(tuned.key_of(algorithm), Preference(tuned.tiles_for(algorithm)[-1], 0))
+    assert not any(plan_cache._table().places)
 
 
 def test_a_narrow_win_keeps_the_default_and_drops_an_old_winner_only(monkeypatch):
@@ -77,7 +77,7 @@ def test_a_narrow_win_keeps_the_default_and_drops_an_old_winner_only(monkeypatch
     monkeypatch.setattr(search, "CLEAR_GAIN", 1.3)
     assert not kernels.tune(SHAPE, progress=False).calls[0].is_stored and not plan().tuned
     assert "another call" in tuning_file.read()
-    assert tuned.key_of(CALL.rehearse().assembly.strategy) not in tuning_file.read()
+    assert tuned.key_of(CALL.dry_run().kernel_set.algorithm) not in tuning_file.read()
 
 
 def test_own_call_leaves_out_alone_and_save_false_writes_nothing():
@@ -85,7 +85,7 @@ def test_own_call_leaves_out_alone_and_save_false_writes_nothing():
     tuning = kernels.tune("gemm", *CALL.operands, out=out, seconds=0, save=False, progress=False)
     assert (out == 1).all() and tuning.path is None and not tuning_file.folder().exists()
     assert {trial.variant for trial in tuning.calls[0].trials} == set(
-        tuned.tiles_for(CALL.rehearse().assembly.strategy)
+        tuned.tiles_for(CALL.dry_run().kernel_set.algorithm)
     )
 
 
@@ -104,11 +104,11 @@ def test_an_interruption_leaves_no_candidate_in_force(monkeypatch):
 )
 def test_every_candidate_gives_the_same_bits(shape, dtype, packed):
     call = made_up_product(shape, dtype, packed, threads=2)
-    expected, strategy = call.run(), call.rehearse().assembly.strategy
-    for tile in tuned.tiles_for(strategy):
+    expected, algorithm = call.run(), call.dry_run().kernel_set.algorithm
+    for tile in tuned.tiles_for(algorithm):
         for columns in (0, 1):
-            search.prefer(tuned.key_of(strategy), Preference(tile, columns))
-            assert rehearse("gemm", *call.operands).assembly.strategy.variant == tile
+            search.prefer(tuned.key_of(algorithm), Preference(tile, columns))
+            assert dry_run("gemm", *call.operands).kernel_set.algorithm.variant == tile
             assert call.run().tobytes() == expected.tobytes()
 
 
@@ -160,7 +160,7 @@ def test_harmless_changes_are_read_and_unknown_or_unfit_variants_are_passed_over
     text, winners = VERSION_1.decode(), tuning_file.decode(VERSION_1)
     assert tuning_file.decode(text.replace("\n", "\r\n").encode("utf-8-sig")) == winners
     assert len(tuning_file.decode(VERSION_1.replace(b"3x12", b"9x99"))) == len(winners) - 1
-    search.prefer(tuned.key_of(CALL.rehearse().assembly.strategy), Preference(kernels.variants("gemm", "f8")[0], 0))
+    search.prefer(tuned.key_of(CALL.dry_run().kernel_set.algorithm), Preference(kernels.variants("gemm", "f8")[0], 0))
     assert not plan().tuned
 
 

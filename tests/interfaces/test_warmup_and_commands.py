@@ -25,7 +25,7 @@ def test_after_warmup_a_new_process_compiles_nothing_and_imports_no_tools(cache,
     assert str(cache) in capsys.readouterr().out
     program = (
         "import sys, numpy as np; from tilejit import kernels\n"
-        "kernels.runtime.linker._optimised = None\n"
+        "kernels.jit.linker._optimised = None\n"
         "a = np.ones((300, 300), np.float32); print(kernels.gemm(a, a.copy(), threads=2).min())\n"
         "print(sorted({'matplotlib', 'ml_dtypes', 'tabulate', 'tqdm', 'tilejit.kernels.tuning'} & {*sys.modules}))"
     )
@@ -57,7 +57,7 @@ def test_warmup_says_when_the_cache_cannot_be_written(tmp_path, monkeypatch):
 
 def test_everyday_warmup_covers_products_and_prelu(monkeypatch):
     rehearsed = []
-    monkeypatch.setattr("tilejit.kernels.measuring.workloads.rehearse", lambda op, *_, **__: rehearsed.append(op))
+    monkeypatch.setattr("tilejit.kernels.measuring.workloads.dry_run", lambda op, *_, **__: rehearsed.append(op))
     assert kernels.warmup(progress=False).calls > 10
     assert set(rehearsed) == {"gemm", "prelu"}
 

@@ -10,7 +10,7 @@ import pytest
 from harness.processes import finish, needs_posix, run, start
 
 from tilejit import hwinfo, kernels
-from tilejit.kernels.runtime import disk_cache, linker
+from tilejit.kernels.jit import disk_cache, linker
 
 TYPES = ["float32", "float64", "int8", "float16"]
 

@@ -10,7 +10,7 @@ from harness.plans import variant_of
 from harness.processes import run
 
 from tilejit import hwinfo, kernels
-from tilejit.kernels.runtime.door import rehearse
+from tilejit.kernels.runtime.builtin import dry_run
 
 AVX2 = "+avx2,+fma,+f16c"
 AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
@@ -33,8 +33,8 @@ def check_products(floats, integers, forbidden):
     for (a, b), isa in ((halves, floats), ([x.astype(BFLOAT16) for x in halves], floats), (extremes, integers)):
         assert variant_of("gemm", a, b).isa == isa
         reference.check_gemm(kernels.gemm(a, b), a, b)
-        assembly = rehearse("gemm", a, b).assembly
-        assert not re.search(forbidden, assembly.kernel(*assembly.strategy.tile).assembly())
+        kernel_set = dry_run("gemm", a, b).kernel_set
+        assert not re.search(forbidden, kernel_set.kernel(*kernel_set.algorithm.tile).assembly())
     assert kernels.gemm(*extremes)[0, 0] == 2072640
     for dtype in (np.dtype(np.float16), BFLOAT16):  # LLVM would narrow these by calling helpers that are not linked
         assert kernels.gemm([1.5], [1.0], dtype=dtype) == kernels.gemm(*np.float32([[1.5], [1]]), dtype=dtype) == 1.5

@@ -9,7 +9,7 @@ from numba import njit, prange
 
 from tilejit import hwinfo
 from tilejit.kernels import subgroup
-from tilejit.kernels.runtime import disk_cache
+from tilejit.kernels.jit import disk_cache
 from tilejit.kernels.subgroup import Left, Result, Right
 from tilejit.tint_types import SubgroupMatrixConfig, SubgroupMatrixInfo, SubgroupMatrixMultiply
 from tilejit.tint_types import SubgroupMatrixDirection as Direction

@@ -1,30 +1,17 @@
 """Scans integer operands before a product: to prove a narrower arithmetic exact, and to check zero points."""
 
+from ...dtypes import I8, PYTHON_INT
+from ...jit.callbacks import on_demand
+from ...jit.native import native
+from ...jit.primitives import atomic_replace, call_pointer, on_stack, pointer_to, quotient, view
+from ...jit.records import Record, Ref, record
 from ...runtime.broadcasting import count_from, offset_of
-from ...runtime.call import (
-    BIAS,
-    DONE,
-    LEFT,
-    LEFT_ZERO,
-    OUT,
-    OUT_ZERO,
-    RAISED,
-    RIGHT,
-    SLOTS,
-    ZERO_POINT_RANGE,
-    Call,
-    Packed,
-    failure,
-)
-from ...runtime.elements import I8, PYTHON_INT
-from ...runtime.jobs import Job, Worker, keep_going
-from ...runtime.native import native
-from ...runtime.pool import run_job, threads_for
-from ...runtime.primitives import atomic_replace, call_pointer, on_stack, pointer_to, quotient, view
-from ...runtime.questions import on_demand
-from ...runtime.records import Record, Ref, record
-from .answers import Types, scan_for
+from ...runtime.call import DONE, OUT, RAISED, SLOTS, ZERO_POINT_RANGE, Call, Packed, failure
+from ...threads.jobs import Job, Worker, keep_going
+from ...threads.pool import run_job, threads_for
+from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT
 from .exactness import ALL_BUT_SIGN, NEGATIVE, magnitude_of
+from .kernel_params import Types, scan_for
 
 _INT8_CODE = I8.code
 _ELEMENTS_AT_ONCE = 1 << 20
@@ -94,7 +81,7 @@ def _magnitude(call: Call, slot: int) -> int:
 @on_demand
 def scan_operands(call: Call, magnitudes: list[int]) -> int:
     """Sets `magnitudes[0]` to those of a, b and the bias, a byte each. Returns a status."""
-    types = view(Types, call.recipe)
+    types = view(Types, call.config)
     columns, rows = call.extents[0], call.extents[1]
     pays = columns >= 12 and (rows >= 12 or call.packed != 0) and call.depth * min(rows * columns, 1 << 14) >= 1 << 14
     for slot in range(SLOTS):

@@ -6,8 +6,8 @@ from .... import hwinfo
 from ....hwinfo.once import once
 from ... import registry
 from . import tuning_file
-from .facts import SYMMETRIC
-from .strategy import Form, Strategy
+from .algorithm import Algorithm, Form
+from .problem_key import SYMMETRIC
 from .tuning_file import Preference
 
 
@@ -22,24 +22,24 @@ def preferences() -> dict[str, Preference]:
         return {}
 
 
-def key_of(strategy: Strategy) -> str | None:
+def key_of(algorithm: Algorithm) -> str | None:
     """Names the kind of call, or is None if it has nothing to tune."""
-    if strategy.form != Form.OUTER or strategy.recipe.variant:
+    if algorithm.form != Form.OUTER or algorithm.config.variant:
         return None
-    left, right, facts, layout = strategy.left, strategy.right, strategy.facts, strategy.recipe.layout
-    how = "prepacked" if layout else "packed" if strategy.packs_right else "in place"
+    left, right, problem, layout = algorithm.left, algorithm.right, algorithm.problem, algorithm.config.layout
+    how = "prepacked" if layout else "packed" if algorithm.packs_right else "in place"
     return (
-        f"{strategy.arithmetic.name} {strategy.variant.isa} {left.lines}x{facts.depth}x{right.lines} "
-        f"{left.element} {'packed' if strategy.packs_left else 'in place'} by {right.element} {how}"
-        f"{', stacked' * (facts.matrices > 1)}{', symmetric' * bool(facts.layouts & SYMMETRIC)}"
+        f"{algorithm.arithmetic.name} {algorithm.variant.isa} {left.lines}x{problem.depth}x{right.lines} "
+        f"{left.element} {'packed' if algorithm.packs_left else 'in place'} by {right.element} {how}"
+        f"{', stacked' * (problem.matrices > 1)}{', symmetric' * bool(problem.layouts & SYMMETRIC)}"
     )
 
 
-def tiles_for(strategy: Strategy) -> tuple[registry.Variant, ...]:
+def tiles_for(algorithm: Algorithm) -> tuple[registry.Variant, ...]:
     """The variants that differ from the strategy's only in their tile, and so give the same bits."""
-    return registry.best_rows("gemm", strategy.arithmetic, hwinfo.target_features())
+    return registry.best_rows("gemm", algorithm.arithmetic, hwinfo.target_features())
 
 
-def preference_for(strategy: Strategy) -> Preference | None:
-    preference = preferences().get(key) if (key := key_of(strategy)) else None
-    return preference if preference and preference.variant in tiles_for(strategy) else None
+def preference_for(algorithm: Algorithm) -> Preference | None:
+    preference = preferences().get(key) if (key := key_of(algorithm)) else None
+    return preference if preference and preference.variant in tiles_for(algorithm) else None

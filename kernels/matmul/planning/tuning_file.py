@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .... import hwinfo
+from ...jit import disk_cache
 from ...registry import VARIANTS, Variant
-from ...runtime import disk_cache
 
 VERSION = 1
 

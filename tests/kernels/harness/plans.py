@@ -1,32 +1,32 @@
 """What a call would run, for tests that must know which code they reached."""
 
-from tilejit.kernels.runtime.door import rehearse
+from tilejit.kernels.runtime.builtin import dry_run
 
 
 def variant_of(operation, *operands, **options):
-    plan = rehearse(operation, *operands, **options)
-    return plan.kernel.variant if operation == "prelu" else plan.assembly.strategy.variant
+    plan = dry_run(operation, *operands, **options)
+    return plan.kernel.variant if operation == "prelu" else plan.kernel_set.algorithm.variant
 
 
 def paths_of(operation, *operands, **options):
     """Names for the parts of the driver that a product goes through."""
-    plan = rehearse(operation, *operands, **options)
-    assembly, strategy = plan.assembly, plan.assembly.strategy
+    plan = dry_run(operation, *operands, **options)
+    kernel_set, algorithm = plan.kernel_set, plan.kernel_set.algorithm
     flags = {
-        "swapped" if strategy.swapped else "unswapped": True,
-        strategy.form.name.lower(): True,
-        strategy.arithmetic.name: True,
-        "left in place": not strategy.packs_left,
-        "right in place": not (strategy.packs_right or strategy.recipe.layout),
-        "prepacked": strategy.recipe.layout,
+        "swapped" if algorithm.swapped else "unswapped": True,
+        algorithm.form.name.lower(): True,
+        algorithm.arithmetic.name: True,
+        "left in place": not algorithm.packs_left,
+        "right in place": not (algorithm.packs_right or algorithm.config.layout),
+        "prepacked": algorithm.config.layout,
         "depth blocks": plan.depth > plan.depth_block,
         "column blocks": plan.columns > plan.block_columns,
         "slices": plan.slices > 1,
-        "kept left": assembly.blocking.may_keep_left,
-        "symmetric": assembly.strategy.upper_only,
+        "kept left": kernel_set.blocking.may_keep_left,
+        "symmetric": kernel_set.algorithm.upper_only,
         "threads": plan.threads > 1,
     }
-    for side, packer in (("left", assembly.left_packer), ("right", assembly.right_packer)):
+    for side, packer in (("left", kernel_set.left_packer), ("right", kernel_set.right_packer)):
         if hasattr(packer, "order"):
             flags[f"{side} packed from {packer.order.value}"] = True
     return {name for name, is_set in flags.items() if is_set}

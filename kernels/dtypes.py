@@ -1,0 +1,96 @@
+"""The number types that kernels read and write, and the small codes that name them in compiled code."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+CODE_BITS = 5
+ABSENT, PYTHON_INT, PYTHON_FLOAT, SWAPPED = 0, 14, 15, 16
+
+
+@dataclass(frozen=True)
+class Element:
+    """A number type as it lies in memory. `kind` is NumPy's letter; bfloat16 counts as "f"."""
+
+    name: str
+    kind: str
+    size: int
+    swapped: bool = False
+
+    def __repr__(self) -> str:
+        return f"swapped {self.name}" if self.swapped else self.name
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.size
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def is_signed(self) -> bool:
+        return self.kind == "i"
+
+    @property
+    def native_order(self) -> "Element":
+        """The same type in the machine's byte order."""
+        return replace(self, swapped=False) if self.swapped else self
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """NumPy's type, in the machine's byte order."""
+        if self.name != "bfloat16":
+            return np.dtype(self.name)
+        import ml_dtypes  # takes longer to import than Numba and this package together
+
+        return np.dtype(ml_dtypes.bfloat16)
+
+    @property
+    def code(self) -> int:
+        return ELEMENTS.index(self.native_order) + 1 + SWAPPED * self.swapped
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest value of an integer or boolean type."""
+        if self.kind == "b":
+            return 0, 1
+        return int(np.iinfo(self.dtype).min), int(np.iinfo(self.dtype).max)
+
+
+BOOL = Element("bool", "b", 1)
+I8, I16, I32, I64 = (Element(f"int{8 * size}", "i", size) for size in (1, 2, 4, 8))
+U8, U16, U32, U64 = (Element(f"uint{8 * size}", "u", size) for size in (1, 2, 4, 8))
+F16, F32, F64 = (Element(f"float{8 * size}", "f", size) for size in (2, 4, 8))
+BF16 = Element("bfloat16", "f", 2)
+
+ELEMENTS = (BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64)
+BY_NAME = {element.name: element for element in ELEMENTS}
+
+
+def integer(size: int, signed: bool = True) -> Element:
+    """The integer type of `size` bytes."""
+    return BY_NAME[f"{'' if signed else 'u'}int{8 * size}"]
+
+
+def from_code(code: int) -> Element:
+    """The type behind a code. Python's own numbers are held in 64 bits."""
+    if code in (PYTHON_INT, PYTHON_FLOAT):
+        return I64 if code == PYTHON_INT else F64
+    return replace(ELEMENTS[code % SWAPPED - 1], swapped=code >= SWAPPED)
+
+
+def unsupported(dtype: np.dtype[Any], argument: str) -> TypeError:
+    return TypeError(f"{argument} has the unsupported type {dtype}; use one of {', '.join(BY_NAME)}")
+
+
+def from_dtype(dtype: Any, argument: str = "dtype") -> Element:
+    """The type for anything that `np.dtype` accepts. The error for any other type names `argument`."""
+    try:
+        resolved = BF16.dtype if isinstance(dtype, str) and dtype == BF16.name else np.dtype(dtype)
+    except (SyntaxError, TypeError, ValueError):
+        raise TypeError(f"{argument} is {dtype!r}, which is not a NumPy type; pass one such as np.float32") from None
+    if resolved.name not in BY_NAME:
+        raise unsupported(resolved, argument)
+    return replace(BY_NAME[resolved.name], swapped=not resolved.isnative)

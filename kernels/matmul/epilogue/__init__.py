@@ -1,0 +1,1 @@
+"""What happens to a tile of sums on its way to `out`."""

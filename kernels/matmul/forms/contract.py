@@ -1,0 +1,134 @@
+"""What the driver hands to a microkernel, and the walk over tiles that every form of product shares."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from ....hwinfo import CpuFeatures
+from ...dtypes import Element
+from ...jit.records import Record, Ref, record
+from ...registry import Arithmetic
+from ...runtime.call import SLOTS, Call
+from ...simd.code import Code, Index
+from ...simd.routine import Fields, Routine
+from ...simd.value import Value
+from ...tiles.tile import Tile, TileView
+from ..epilogue.steps import Epilogue, TilePosition
+from .prefetch import next_matrices
+
+ROW_HEADER = 64  # bytes before each packed row; they also keep the rows from all falling in one cache set
+ROW_SUM, ROW_ZERO, ROW_SCALE = -4, -8, -12
+
+
+@record
+class Block(Record):
+    """A range of whole tiles, in `matrices` neighbours of a stack, over one block of the depth.
+
+    Addresses are those that row 0 and column 0 would have. `right_stride` is the distance to the next depth, panel or
+    column, whichever the form does not know. The kernel adds `partial_count` earlier sums, `partial_gap` bytes apart,
+    and then either stores to `partial` or, if `finish`, runs the epilogue on the operands at `bases`.
+    `depth_ahead` is how many more steps of the right operand follow this block's, to be prefetched.
+    """
+
+    call: Ref[Call]
+    status: int
+    matrices: int
+    row_begin: int
+    row_end: int
+    column_begin: int
+    column_end: int
+    depth: int
+    depth_ahead: int
+    left: int
+    left_stride: int
+    left_step: int
+    left_gap: int
+    right: int
+    right_stride: int
+    right_gap: int
+    partial: int
+    partial_stride: int
+    partial_count: int
+    partial_gap: int
+    finish: int
+    bases: Annotated[list[int], SLOTS]
+
+
+@dataclass(frozen=True)
+class Microkernel(Routine):
+    """Computes tiles of `rows` by `vectors` of `lanes`. If `masked`, a row's last vector runs past the result's edge.
+
+    Each depth block is summed from zero and then added to the total, which keeps the rounding error small.
+    A `known_depth` is short, and lets the loop along it be unrolled whole.
+    """
+
+    features: CpuFeatures
+    arithmetic: Arithmetic
+    epilogue: Epilogue
+    left: Element
+    rows: int
+    vectors: int
+    lanes: int
+    masked: bool
+    accumulates: bool
+    upper_only: bool
+    known_depth: int | None
+    prefetches_stack: bool
+
+    @property
+    def target(self) -> CpuFeatures:
+        return self.features
+
+    @property
+    def has_user_code(self) -> bool:
+        return self.epilogue.has_user_code
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+    def depth(self, block: Any) -> Index:
+        return block.depth if self.known_depth is None else self.known_depth
+
+    def live_lanes(self, code: Code, block: Any) -> Value | None:
+        """How many lanes of a row's last vector exist, unless all do."""
+        return block.column_end - block.column_begin - (self.columns - self.lanes) if self.masked else None
+
+    def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
+        """One tile's sums over the block's depth. `left` is the address of its first row."""
+        raise NotImplementedError
+
+    def emit(self, code: Code, *words: Value) -> None:
+        block = Fields.at(Block, words[0])
+        live = self.live_lanes(code, block)
+        with code.loop(0, block.matrices) as matrix, code.loop(block.row_begin, block.row_end, self.rows) as row:
+            left = code.address(block.left) + matrix * block.left_gap + row * block.left_stride
+            right = code.address(block.right) + matrix * block.right_gap
+            if self.prefetches_stack:
+                next_matrices(block, matrix, row, self.rows)
+            first = block.column_begin
+            if self.upper_only:  # skip the tiles left of the diagonal
+                first += (row - first).at_least(0) // self.columns * self.columns
+            with code.loop(first, block.column_end, self.columns) as column:
+                site = TilePosition(block, matrix, row, column, self.rows, self.vectors, self.lanes, live)
+                self._conclude(block, site, self.product(block, site, left, right).converted(self.epilogue.total))
+
+    def _conclude(self, block: Any, site: TilePosition, sums: Tile) -> None:
+        if not self.accumulates:
+            self.epilogue.finish(site, sums)
+            return
+        code, total = sums.code, sums.element
+        start = code.address(block.partial) + site.row * block.partial_stride + site.column * total.size
+        partial = TileView(start, total, block.partial_stride, live=site.live if self.columns % self.lanes else None)
+
+        def add_earlier(index: Value, state: list[Value]) -> list[Value]:
+            window = replace(partial, address=start + index * block.partial_gap)
+            return (
+                sums.holding(state).map(Value.__add__, window.load(self.rows, self.vectors, self.lanes, total)).values
+            )
+
+        sums = sums.holding(code.fold(0, block.partial_count, 1, sums.values, add_earlier))
+        code.branch(
+            block.finish.differs(0),
+            lambda: self.epilogue.finish(site, sums),
+            lambda: partial.store(sums),
+        )

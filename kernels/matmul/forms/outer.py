@@ -1,0 +1,205 @@
+"""The main form of product: each step along the depth adds a column of the left times a row of the right."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from ...dtypes import F32, I32, I64, Element, integer
+from ...simd import memory
+from ...simd.code import Index
+from ...simd.convert import convert
+from ...simd.value import Value
+from ...tiles.panels import SCALE_BYTES, SUM_BYTES, WHOLE_BLOCK, PanelLayout
+from ...tiles.tile import Tile, TileView
+from ..epilogue.steps import TilePosition
+from ..packing.strided import sign_shift
+from .contract import ROW_SCALE, ROW_SUM, ROW_ZERO, Microkernel
+from .prefetch import NO_PREFETCH, Prefetch
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A side's stored values exceed the true ones by `constant`, plus the zero point in `slot` if there is one."""
+
+    constant: int = 0
+    slot: int | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.constant) or self.slot is not None
+
+
+@dataclass(frozen=True)
+class OuterKernel(Microkernel):
+    """`right` is a packed layout, or the type of a row-major operand that is read in place.
+
+    A tile that is not always `within_panel` finds each vector's panel separately. Several `chains` of sums
+    keep the multipliers busy when the whole result is only a few vectors.
+    """
+
+    right: PanelLayout | Element
+    within_panel: bool = True
+    left_is_strided: bool = False
+    left_shift: Shift = Shift()
+    right_shift: Shift = Shift()
+    prefetch: Prefetch = NO_PREFETCH
+    chains: int = 1
+
+    def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
+        layout = self.right
+        if not isinstance(layout, PanelLayout):
+            places = [right + (site.column + at * self.lanes) * layout.size for at in range(self.vectors)]
+            return self._steps(block, site, left, places, self.depth(block))
+        headers = self._columns(block, site, right, SUM_BYTES)
+        places = [place + layout.header_bytes for place in self._columns(block, site, right, layout.column_bytes)]
+        if layout.scale_depth:
+            return self._scaled_steps(block, site, left, places, headers)
+        sums = self._steps(
+            block, site, left, places, (self.depth(block) + (layout.step_depth - 1)) // layout.step_depth
+        )
+        if not (self.left_shift or self.right_shift):
+            return sums
+        # The pass that adds slices together has no depth, and no packed operands to read.
+        corrected = left.code.branch(
+            block.depth > 0, lambda: self._unshifted(block, site, sums, left, headers).values, lambda: sums.values
+        )
+        return sums.holding(corrected)
+
+    def _columns(self, block: Any, site: TilePosition, right: Value, size: int) -> list[Value]:
+        """For each vector, its panel's address plus `size` bytes for each column before it there."""
+        assert isinstance(self.right, PanelLayout)
+        width = self.right.width
+
+        def place(column: Value) -> Value:
+            return right + column // width * block.right_stride + column % width * size
+
+        if self.within_panel:
+            return [place(site.column) + at * self.lanes * size for at in range(self.vectors)]
+        return [place(site.column + at * self.lanes) for at in range(self.vectors)]
+
+    def _load_right(self, site: TilePosition, place: Value, is_last: bool) -> list[Value]:
+        arithmetic = self.arithmetic
+        if isinstance(self.right, PanelLayout):
+            loaded = self.right.load_step(place, self.lanes, arithmetic.group)
+        else:
+            loaded = [memory.load(place, self.right, self.lanes, site.live if is_last else None)]
+        converted = [convert(vector, arithmetic.right) for vector in loaded]
+        return [vector ^ 0x80 for vector in converted] if self._shift_on_load else converted
+
+    @property
+    def _shift_on_load(self) -> int:
+        return sign_shift(self.right.element, self.arithmetic.right) if isinstance(self.right, PanelLayout) else 0
+
+    def _steps(self, block: Any, site: TilePosition, left: Value, places: list[Value], count: Index) -> Tile:
+        code, arithmetic, layout = left.code, self.arithmetic, self.right
+        right_step = layout.step_bytes if isinstance(layout, PanelLayout) else block.right_stride
+        left_step = block.left_step if self.left_is_strided else arithmetic.group * self.left.size
+        rows = [left + block.left_stride * row for row in range(self.rows)]
+        vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
+        fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
+        fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
+        zero = code.constant(arithmetic.accumulator, 0, self.lanes)
+        zeros = Tile.filled(self.rows, self.vectors << arithmetic.splits_right, zero)
+
+        # A packed step may hold several of the arithmetic's. A full tile has no registers to keep them in.
+        parts = [places] * (layout.step_depth // arithmetic.group if isinstance(layout, PanelLayout) else 1)
+        if self.rows * self.vectors > 16 and self.within_panel:
+            gap = [at * vector_bytes for at in range(self.vectors)]
+            others = (code.unrelated(places[0] + part) - part for part in range(1, len(parts)))
+            parts[1:] = [[start + offset for offset in gap] for start in others]
+
+        def group_at(offset: Value) -> Callable[[int], Value]:
+            word = integer(arithmetic.group * self.left.size) if arithmetic.group > 1 else arithmetic.left
+            return lambda row: memory.load(rows[row] + offset, word).as_vector().view(arithmetic.left)
+
+        def one_step(tile: Tile, index: Value) -> Tile:
+            fetch_right(index)
+            for part, starts in enumerate(parts):
+                here = [place + index * right_step for place in starts]
+                vectors = [self._load_right(site, place, place is here[-1])[part] for place in here]
+                if arithmetic.splits_right:
+                    vectors = [half for vector in vectors for half in (vector >> 8, vector & 255)]
+                tile = tile.multiply_accumulate(group_at((index * len(parts) + part) * left_step), vectors)
+            return tile
+
+        sums = self._along_depth(zeros, count, len(parts), one_step, fetch_left)
+        if not arithmetic.splits_right:
+            return sums
+        wide = sums.converted(I64).rows
+        return Tile.build(self.rows, self.vectors, lambda row, at: (wide[row][2 * at] << 8) + wide[row][2 * at + 1])
+
+    def _along_depth(
+        self, zeros: Tile, count: Index, parts: int, one_step: Callable[[Tile, Value], Tile], fetch: Callable[..., None]
+    ) -> Tile:
+        """The loop over `count` steps, unrolled, with neighbouring steps in different chains."""
+        code, size = zeros.code, len(zeros.values)
+        # Unrolling a long loop gains nothing, and tempts LLVM into spilling the sums.
+        is_short = isinstance(count, int) and 0 < count * parts * size <= 160
+        unroll = count if is_short and isinstance(count, int) else self.chains
+
+        def unrolled(first: Value, state: list[Value]) -> list[Value]:
+            tiles = [zeros.holding(state[at : at + size]) for at in range(0, len(state), size)]
+            fetch(first)
+            for ahead in range(unroll):
+                tiles[ahead % self.chains] = one_step(tiles[ahead % self.chains], first + ahead)
+            return [value for tile in tiles for value in tile.values]
+
+        whole = count - count % unroll
+        state = code.fold(0, whole, unroll, zeros.values * self.chains, unrolled)
+        state = [reduce(Value.__add__, state[at::size]) for at in range(size)]
+        if unroll > 1 and not is_short:
+            state = code.fold(whole, count, 1, state, lambda index, state: one_step(zeros.holding(state), index).values)
+        return zeros.holding(state)
+
+    def _row_headers(self, block: Any, left: Value, offset: int, element: Element) -> Tile:
+        window = TileView(left + offset, element, block.left_stride, is_column=True)
+        return window.load(self.rows, self.vectors, self.lanes, element)
+
+    def _column_values(self, places: list[Value], element: Element) -> Tile:
+        return Tile([[memory.load(place, element, self.lanes) for place in places]] * self.rows)
+
+    def _unshifted(self, block: Any, site: TilePosition, sums: Tile, left: Value, headers: list[Value]) -> Tile:
+        """With stored values a and b, the sum of (a - p)(b - q) is sum(ab) - p sum(b) - q (sum(a) - p depth)."""
+        depth = convert(block.depth, I32)
+
+        def amounts(shift: Shift) -> Tile:
+            access = None if shift.slot is None else self.epilogue.access(shift.slot)
+            points = site.load(access, I32) if access else sums.map(lambda x: x.like(0))
+            return points.map(lambda point: point + shift.constant)
+
+        p = amounts(self.left_shift)
+        if self.left_shift:
+            totals = self._column_values(headers, I32).map(lambda total: total + depth * self._shift_on_load)
+            sums = sums.map(lambda x, shift, total: x - shift * total, p, totals)
+        if self.right_shift:
+            totals = self._row_headers(block, left, ROW_SUM, I32).map(lambda total, shift: total - shift * depth, p)
+            sums = sums.map(lambda x, shift, total: x - shift * total, amounts(self.right_shift), totals)
+        return sums
+
+    def _scaled_steps(
+        self, block: Any, site: TilePosition, left: Value, places: list[Value], headers: list[Value]
+    ) -> Tile:
+        """Quantized rows times quantized weights: exact sums within each run of one scale, and float32 across runs."""
+        code, layout = left.code, self.right
+        assert isinstance(layout, PanelLayout)
+        run = block.depth if layout.scale_depth == WHOLE_BLOCK else layout.scale_depth
+        steps = (run + (layout.step_depth - 1)) // layout.step_depth
+        data_bytes = steps * layout.step_bytes
+        zeros = Tile.filled(self.rows, self.vectors, code.constant(F32, 0, self.lanes))
+
+        def one_run(index: Value, state: list[Value]) -> list[Value]:
+            offset = index * (data_bytes + SCALE_BYTES * layout.width)
+            sums = self._steps(block, site, left + index * run * self.left.size, [at + offset for at in places], steps)
+            scales = self._column_values([at + layout.header_bytes + offset + data_bytes for at in headers], F32)
+            return sums.converted(F32).map(code.isa.multiply_add, scales, zeros.holding(state)).values
+
+        if isinstance(run, int):
+            state = code.fold(0, (block.depth + (run - 1)) // run, 1, zeros.values, one_run)
+        else:
+            state = one_run(code.index(0), zeros.values)
+        return zeros.holding(state).map(
+            lambda x, zero, total, scale: code.isa.multiply_add(-zero, total, x) * scale,
+            self._row_headers(block, left, ROW_ZERO, F32),
+            self._column_values(headers, F32),
+            self._row_headers(block, left, ROW_SCALE, F32),
+        )

@@ -1,0 +1,82 @@
+"""Fetches the next block of an operand into L2 at an even pace, while the kernel works on the present one.
+
+The hardware's prefetcher only follows runs that are already being read, and a burst of prefetches stalls the core.
+A prefetch of an unmapped page is safe but walks the page tables every time, so none goes past an operand's end.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ...jit.primitives import power_of_two
+from ...simd import memory
+from ...simd.code import Index
+from ...simd.value import Value
+from ..epilogue.steps import TilePosition
+
+CACHE_LINE = 64
+_STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 2048, 1 << 16  # bytes
+_FRACTION = 8  # bits of a pace, which may be less than one
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """The right operand's next block is shared out among `right_stripes` rows of tiles, each `stripe_rows` tall."""
+
+    left: bool = False
+    right_stripes: int = 0
+    stripe_rows: int = 0
+
+    def next_rows(
+        self, block: Any, site: TilePosition, left: Value, steps: Index, step_bytes: int
+    ) -> Callable[..., None]:
+        """The tiles of one row fetch the left operand's rows for the next, taking eight rows in turn."""
+        if not self.left:
+            return lambda *_: None
+        width = site.vectors * site.lanes
+        pace = left.code.index(step_bytes << _FRACTION) // (
+            (block.column_end - block.column_begin + width - 1) // width
+        )
+        passed = (site.column - block.column_begin) // width * steps
+        stride = block.left_stride
+        below = left + stride * (site.row + (site.rows + 8) <= block.call.extents[1]).select(
+            site.row.like(site.rows), -8
+        )
+
+        def fetch(step: Value) -> None:
+            memory.prefetch(below + (step & 7) * stride + ((passed + step) * pace >> _FRACTION), level=2)
+
+        return fetch
+
+    def next_block(
+        self, block: Any, site: TilePosition, start: Value, width: int, steps: Index, stride: Index
+    ) -> Callable[[Value], None]:
+        """The tiles of one column fetch the `steps` runs of `width` bytes that follow their own."""
+        if not self.right_stripes:
+            return lambda _: None
+        lines = power_of_two(-(-width // CACHE_LINE))
+        each_step = -(-lines // self.right_stripes)
+        pace = -(-(lines << _FRACTION) // (self.right_stripes * each_step))
+        passed = site.row // self.stripe_rows * steps
+        following, last = start + stride * steps, block.depth_ahead - 1
+
+        def fetch(step: Value) -> None:
+            for turn in range(each_step):
+                line = ((passed + step) * each_step + turn) * pace >> _FRACTION
+                memory.prefetch(following + (line // lines).at_most(last) * stride + line % lines * CACHE_LINE, level=2)
+
+        return fetch
+
+
+NO_PREFETCH = Prefetch()
+
+
+def next_matrices(block: Any, matrix: Value, row: Value, rows: int) -> None:
+    """In a stack that comes from main memory, each row of tiles fetches its share of the operands that follow."""
+    code, height = row.code, block.call.extents[1]
+    for start, gap in ((block.left, block.left_gap), (block.right, block.right_gap)):
+        with code.builder.goto_entry_block():
+            size = gap.at_least(0).at_most(_LARGEST_PREFETCHED_MATRIX)
+            share, lead = size // height + 1, gap * (code.index(_STACK_LEAD) // (size + 1) + 1)
+        with code.loop(row * share, (row + rows) * share, CACHE_LINE) as offset:
+            memory.prefetch(code.address(start) + matrix * gap + lead + offset)

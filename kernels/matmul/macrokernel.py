@@ -1,0 +1,98 @@
+"""Hands a rectangle of the result to the packers and the microkernels."""
+
+from ..jit.native import native
+from ..jit.primitives import DEFAULT_FLOAT_MODE, call_pointer, on_stack, quotient, swap_float_mode, view
+from ..jit.records import Record, record
+from ..runtime.broadcasting import offset_of
+from ..runtime.call import DONE, RAISED, Packed
+from ..threads.arenas import borrow_arena, return_arena
+from .forms.contract import ROW_HEADER, Block
+from .planning.blocking import LEFT_START
+from .planning.plan import Plan
+
+
+@record
+class _Outcome(Record):
+    status: int
+
+
+@native
+def start_block(block: Block, plan: Plan, matrix: int) -> None:
+    """Point a block at the operands of one matrix as they lie, with the whole depth to do."""
+    call = plan.call
+    block.call, block.status, block.matrices, block.depth = call, plan.job.address, 1, call.depth
+    block.partial_count, block.finish, block.depth_ahead = 0, 1, 0
+    index = 0
+    while index < call.count:
+        slot = call.slots[index]
+        block.bases[slot] = call.operands[slot].data + offset_of(call, slot, 2, matrix)
+        index += 1
+    left, right = call.operands[plan.left], call.operands[plan.right]
+    block.left, block.left_stride, block.left_step = block.bases[plan.left], left.steps[1], left.depth_step
+    block.right, block.left_gap, block.right_gap = block.bases[plan.right], left.steps[2], right.steps[2]
+    if call.packed:
+        block.right_stride = view(Packed, call.packed).panel_stride
+    else:
+        block.right_stride = right.steps[0] if plan.params.right_is_rows else right.depth_step
+
+
+@native
+def macrokernel(plan: Plan, block: Block, top: int, bottom: int, first: int, last: int) -> None:
+    """Run the kernels for whole tiles and for each edge."""
+    part = 0
+    while part < 4:
+        if plan.kernels[part] == 0:
+            part += 1
+            continue
+        block.row_begin = max(top, plan.whole_rows) if part & 2 else top
+        block.row_end = bottom if part & 2 else min(bottom, plan.whole_rows)
+        block.column_begin = max(first, plan.whole_columns) if part & 1 else first
+        block.column_end = last if part & 1 else min(last, plan.whole_columns)
+        if block.row_begin < block.row_end and block.column_begin < block.column_end:
+            call_pointer(plan.kernels[part], block.address)
+        part += 1
+
+
+@native
+def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_there: bool) -> None:
+    """Copy some of the block's columns to the arena, unless they are there, and point the block at the copy."""
+    params, right, target = plan.params, plan.call.operands[plan.right], arena + ROW_HEADER
+    if not is_there:
+        source, pitch = block.right + first * right.steps[0], plan.right_pitch
+        call_pointer(
+            params.pack_right, source, right.steps[0], right.depth_step, last - first, block.depth, target, pitch
+        )
+    before = first if params.right_is_rows else quotient(first, params.tile_columns)
+    block.right, block.right_stride = target - before * plan.right_pitch, plan.right_pitch
+
+
+@native
+def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_there: bool) -> None:
+    """The same for some of its rows."""
+    left, pitch = plan.call.operands[plan.left], plan.left_pitch
+    if not is_there:
+        source = block.left + top * left.steps[1]
+        call_pointer(
+            plan.params.pack_left, source, left.steps[1], left.depth_step, bottom - top, block.depth, target, pitch
+        )
+    block.left, block.left_stride = target - top * pitch, pitch
+
+
+@native
+def run_one_block(plan: Plan, block: Block) -> int:
+    """The whole of a product that `is_one_block`, on this thread. Returns a status."""
+    outcome = on_stack(_Outcome)
+    outcome.status, block.status, block.matrices = DONE, outcome.address, plan.matrices
+    arena = borrow_arena() if plan.needs_arena else 0
+    if plan.needs_arena and arena == 0:
+        return RAISED
+    mode = swap_float_mode(DEFAULT_FLOAT_MODE)
+    if plan.params.pack_right:
+        pack_right(plan, block, arena, 0, plan.columns, False)
+    if plan.params.pack_left:
+        pack_left(plan, block, arena + LEFT_START, 0, plan.rows, False)
+    macrokernel(plan, block, 0, plan.rows, 0, plan.columns)
+    if mode != DEFAULT_FLOAT_MODE:
+        swap_float_mode(mode)
+    return_arena(arena)
+    return outcome.status

@@ -1,1 +1,0 @@
-"""The emitted routines: three forms of product with one epilogue, the packers, and the range scan."""

@@ -1,0 +1,1 @@
+"""Packers, which copy a block of an operand into the order and type that a microkernel reads."""

@@ -1,0 +1,224 @@
+"""One packer for both operands: it copies a block into the order, and the type, that a kernel reads.
+
+A line is a row of the left operand or a column of the right. A word is one line's group of neighbouring depths.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+from itertools import product
+from typing import NamedTuple
+
+from ....hwinfo import CpuFeatures
+from ...dtypes import I8, I32, U8, Element, integer
+from ...registry import Arithmetic
+from ...simd import memory, shuffles
+from ...simd.code import Code, Index
+from ...simd.convert import convert
+from ...simd.routine import Routine
+from ...simd.value import Value
+from ...tiles.panels import SUM_BYTES, PanelLayout
+from ..forms.contract import ROW_SUM
+from ..forms.prefetch import CACHE_LINE
+
+_DEPTHS_AHEAD = 8
+
+
+class Order(Enum):
+    """Which neighbours of the source are adjacent in memory."""
+
+    DEPTHS = "depths"
+    LINES = "lines"
+    NEITHER = "neither"
+
+
+class Arguments(NamedTuple):
+    """`pitch` is the target's distance between rows, or between panels."""
+
+    source: Value
+    line_stride: Value
+    depth_stride: Value
+    lines: Value
+    depth: Value
+    target: Value
+    pitch: Value
+
+
+def sign_shift(values: Element, wanted: Element) -> int:
+    """What flipping the top bit adds to bytes, when a dot product wants the other signedness."""
+    return {(I8, U8): 128, (U8, I8): -128}.get((values, wanted), 0)
+
+
+@dataclass(frozen=True)
+class Packer(Routine):
+    """Writes `panels` if given, and otherwise rows, which are zero-filled to a whole vector unless `exact`.
+
+    If `sums` is given, each line's sum is stored too, by way of that dot product. Fewer than 16 `most_lines` spare
+    part of each transposition.
+    """
+
+    arguments = len(Arguments._fields)
+
+    features: CpuFeatures
+    source: Element
+    order: Order
+    element: Element
+    group: int
+    panels: PanelLayout | None = None
+    flips: bool = False
+    sums: Arithmetic | None = None
+    exact: bool = False
+    most_lines: int = 16
+    prefetches: bool = False
+
+    @property
+    def target(self) -> CpuFeatures:
+        return self.features
+
+    @property
+    def _word(self) -> Element:
+        return integer(self.group * self.element.size)
+
+    def _lanes(self, code: Code) -> int:
+        return min(16, code.lanes(self._word))
+
+    def emit(self, code: Code, *words: Value) -> None:
+        block = Arguments(*words)._replace(source=code.address(words[0]), target=code.address(words[5]))
+        if self.order == (Order.DEPTHS if self.panels else Order.LINES):
+            self._transposing(code, block)
+        elif self.panels:
+            self._straight_to_panels(code, block, self.panels)
+        else:
+            self._straight_to_rows(code, block)
+        if self.sums:
+            (self._sum_panels if self.panels else self._sum_rows)(code, block, self.sums)
+
+    def _load(self, place: Value, lanes: int, count: Value | None, stride: Value) -> Value:
+        if self.order == Order.NEITHER and count is None and lanes <= 32:
+            loaded = memory.gather(place, self.source, lanes, stride)
+        else:
+            loaded = memory.load(place, self.source, lanes, count, stride if self.order == Order.NEITHER else None)
+        value = convert(loaded, self.element)
+        if not self.flips:
+            return value
+        return value ^ 0x80 if count is None else memory.first_lanes(count, lanes).select(value ^ 0x80, 0)
+
+    def _along(self, block: Arguments, line: Value, k: Value, lanes: int, is_edge: bool) -> Value:
+        """`lanes` words of one line."""
+        step = block.depth_stride if self.order == Order.NEITHER else self.source.size
+        count = block.depth - k if is_edge else None
+        place = block.source + line * block.line_stride + k * step
+        return self._load(place, lanes * self.group, count, block.depth_stride).view(self._word)
+
+    def _across(self, block: Arguments, line: Value, k: Value, lanes: int, is_edge: bool) -> Value:
+        """One word of each of `lanes` lines."""
+        start = block.source + line * (block.line_stride if self.order == Order.NEITHER else self.source.size)
+        parts = []
+        for depth in (k + at for at in range(self.group)):
+            count = block.lines - line if is_edge else None
+            place = start + (depth.at_most(block.depth - 1) if is_edge else depth) * block.depth_stride
+            part = self._load(place, lanes, count, block.line_stride)
+            parts.append((depth < block.depth).select(part, part.like(0)) if is_edge else part)
+        return shuffles.interleave(parts).view(self._word)
+
+    def _place(self, block: Arguments, line: Value, k: Index) -> Value:
+        if not self.panels:
+            return block.target + line * block.pitch + k * self.element.size
+        width, start = self.panels.width, block.target + self.panels.header_bytes
+        return start + line // width * block.pitch + line % width * self._word.size + k * (width * self.element.size)
+
+    def _straight_to_rows(self, code: Code, block: Arguments) -> None:
+        lanes = self._lanes(code)
+        step = lanes * self.group
+        whole = block.depth - block.depth % step
+        padded = block.depth + (-block.depth & 3)  # a kernel's step may be four deep
+        with code.loop(0, block.lines) as line:
+            for begin, end, is_edge in ((0, whole, False), (whole, padded, True)):
+                with code.loop(begin, end, step) as k:
+                    memory.store(self._place(block, line, k), self._along(block, line, k, lanes, is_edge))
+
+    def _straight_to_panels(self, code: Code, block: Arguments, panels: PanelLayout) -> None:
+        lanes, size = self._lanes(code), self.source.size
+        whole = block.lines - block.lines % panels.width
+        with code.loop(0, block.depth, self.group) as k:
+            plain = (k + self.group <= block.depth).select(whole, 0)
+            with code.loop(0, plain, panels.width) as line:
+                start, ahead = self._place(block, line, k), block.source + line * size
+                for depth, offset in product(range(self.group), range(0, panels.width * size, CACHE_LINE)):
+                    if self.prefetches:
+                        memory.prefetch(
+                            ahead + (k + (depth + _DEPTHS_AHEAD)).at_most(block.depth - 1) * block.depth_stride + offset
+                        )
+                for at in range(0, panels.width, lanes):
+                    memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False))
+            full = (k + self.group <= block.depth).select(block.lines - block.lines % lanes, 0)
+            for begin, end, is_edge in ((plain, full, False), (full, block.lines, True)):
+                with code.loop(begin, end, lanes) as line:
+                    memory.store(self._place(block, line, k), self._across(block, line, k, lanes, is_edge))
+
+    def _transposing(self, code: Code, block: Arguments) -> None:
+        """In squares. An edge square is stored whole, so the target needs room for it, unless `exact`."""
+        lanes = self._lanes(code)
+        step, lines = lanes * self.group, min(lanes, self.most_lines)
+        padded = block.depth if self.panels or self.exact else block.depth + (-block.depth & 3)
+
+        def square(line: Value, k: Value, is_edge: bool, words: int = lanes) -> None:
+            if self.panels:  # lines past the edge repeat the last; their sums are never used
+                indices = [(line + at).at_most(block.lines - 1) if is_edge else line + at for at in range(lines)]
+                loaded = [self._along(block, index, k, lanes, is_edge) for index in indices]
+                loaded += loaded[-1:] * (lanes - lines)
+            else:
+                loaded = [self._across(block, line, k + at * self.group, lanes, is_edge) for at in range(lanes)]
+            for at, vector in enumerate(shuffles.transpose(loaded)[:words]):
+                if self.panels:
+                    memory.store(self._place(block, line, k + at * self.group), vector)
+                elif at < lines:
+                    count = (line + at < block.lines).select(block.depth - k, 0) if self.exact and is_edge else None
+                    memory.store(self._place(block, line + at, k), vector, count)
+
+        def whole_or_edge(line: Value, k: Value) -> None:
+            if lines < lanes:
+                square(line, k, True)
+            else:
+                is_whole = (line + lanes <= block.lines) & (k + step <= block.depth)
+                code.branch(is_whole, lambda: square(line, k, False), lambda: square(line, k, True))
+
+        # The inner loop follows the source, which is what comes from far.
+        ranges = [(0, block.lines, lanes), (0, padded, step)]
+        with code.loop(*ranges[not self.panels]) as outer, code.loop(*ranges[bool(self.panels)]) as inner:
+            line, k = (outer, inner) if self.panels else (inner, outer)
+            ahead = (line + lanes).at_most((block.lines - lanes).at_least(0))
+            for at in range(lanes) if self.prefetches and self.panels else ():
+                memory.prefetch(block.source + (ahead + at) * block.line_stride + k * self.source.size)
+            if self.panels and lanes == 16:  # a short last square needs fewer than half of the shuffles
+                is_short = block.depth - k <= 4 * self.group
+                code.branch(is_short, lambda: square(line, k, True, 4), lambda: whole_or_edge(line, k))
+            else:
+                whole_or_edge(line, k)
+
+    def _sum_panels(self, code: Code, block: Arguments, arithmetic: Arithmetic) -> None:
+        assert self.panels
+        lanes, width = self._lanes(code), self.panels.width
+        ones = code.constant(arithmetic.left, 1, lanes * self.group)
+        with code.loop(0, block.lines, width) as line:
+
+            def add(k: Value, totals: list[Value]) -> list[Value]:
+                places = (self._place(block, line, k) + at * lanes * self._word.size for at in range(len(totals)))
+                loaded = (memory.load(place, self.element, ones.lanes) for place in places)
+                return [code.isa.dot(total, ones, words) for total, words in zip(totals, loaded, strict=True)]
+
+            totals = code.fold(0, block.depth, self.group, [code.constant(I32, 0, lanes)] * (width // lanes), add)
+            for at, total in enumerate(totals):
+                memory.store(block.target + line // width * block.pitch + at * lanes * SUM_BYTES, total)
+
+    def _sum_rows(self, code: Code, block: Arguments, arithmetic: Arithmetic) -> None:
+        lanes = self._lanes(code)
+        ones = code.constant(arithmetic.right, 1, lanes * self.group)
+        with code.loop(0, block.lines) as line:
+
+            def add(k: Value, totals: list[Value]) -> list[Value]:
+                return [
+                    code.isa.dot(totals[0], memory.load(self._place(block, line, k), self.element, ones.lanes), ones)
+                ]
+
+            (total,) = code.fold(0, block.depth, ones.lanes, [code.constant(I32, 0, lanes)], add)
+            memory.store(self._place(block, line, 0) + ROW_SUM, shuffles.reduce(total))

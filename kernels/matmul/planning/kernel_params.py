@@ -1,0 +1,151 @@
+"""The questions that the planner asks Python, and the records in which it gets the answers."""
+
+from dataclasses import replace
+from functools import cache
+
+from .... import hwinfo
+from ... import dtypes
+from ...jit.callbacks import cached_callback
+from ...jit.records import Record, immortal, record
+from ...runtime.signature import Signature
+from ...tiles.panels import PanelLayout
+from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
+from . import algorithm as algorithms
+from . import tuned
+from .algorithm import Form
+from .blocking import blocking_for, most_split_off
+from .kernel_set import KernelSet
+from .problem_key import ProblemKey
+from .scan_kernel import Scan
+from .type_config import TypeConfig, type_config_for
+
+_CYCLES_PER_NANOSECOND = 4
+_BYTES_PER_NANOSECOND = 80
+
+LAYOUTS: list[PanelLayout | None] = [None]
+_configs: dict[int, TypeConfig] = {}
+_kernel_sets: dict[int, KernelSet] = {}
+
+
+@record
+class Types(Record):
+    """`scanned` has a bit for each slot whose range matters. `always_scans` holds even where scanning does not pay."""
+
+    result_code: int
+    scanned: int
+    always_scans: int
+
+
+@record
+class KernelParams(Record):
+    """A strategy and its blocking, for compiled code. The packers and `mirror` are addresses, or 0.
+
+    `left_size` and `right_size` are of packed elements. `right_is_rows` marks the inner form's right operand.
+    """
+
+    swapped: int
+    tile_rows: int
+    tile_columns: int
+    lanes: int
+    most_split_off: int
+    depth_limit: int
+    column_limit: int
+    row_limit: int
+    chunk_rows: int
+    slices: int
+    may_keep_left: int
+    pack_left: int
+    pack_right: int
+    mirror: int
+    left_size: int
+    right_size: int
+    right_header: int
+    right_is_rows: int
+    total_size: int
+    picoseconds: int
+
+
+def layout_number(layout: PanelLayout) -> int:
+    if layout not in LAYOUTS:
+        LAYOUTS.append(layout)
+    return LAYOUTS.index(layout)
+
+
+@cache
+def _types(config: TypeConfig) -> int:
+    signature = config.signature
+    slots = [slot for slot in (LEFT, RIGHT) if config.exact and signature.element(slot).size > 1]
+    if config.has_exact_bias and (config.real or config.never_wraps) and signature.element(BIAS).size > 2:
+        slots.append(BIAS)
+    for slot, owner in ((LEFT_ZERO, signature.element(LEFT)), (RIGHT_ZERO, signature.element(RIGHT)), (OUT_ZERO, None)):
+        if signature.has(slot) and signature.element(slot) != (owner or config.result):
+            slots.append(slot)
+    types = immortal(Types(config.result.code, sum(1 << slot for slot in slots), bool(config.variant)))
+    _configs[types.address] = config
+    return types.address
+
+
+@cached_callback
+def types_for(types: int, options: int, layout: int) -> int:
+    return _types(type_config_for(Signature.decode(types, options), LAYOUTS[layout]))
+
+
+def kernel_set_for(config: TypeConfig, problem: ProblemKey) -> KernelSet:
+    algorithm = algorithms.choose(config, problem, hwinfo.target_features())
+    preference = tuned.preference_for(algorithm)
+    if preference:
+        algorithm = replace(algorithm, variant=preference.variant)
+    return KernelSet(
+        algorithm,
+        blocking_for(algorithm, hwinfo.core_caches(), hwinfo.cache_params(), preference.columns if preference else 0),
+    )
+
+
+@cached_callback
+def params_for(types: int, sizes: int, layouts: int) -> int:
+    kernel_set = kernel_set_for(_configs[types], ProblemKey.decode(sizes, layouts))
+    algorithm, blocking = kernel_set.algorithm, kernel_set.blocking
+    left, right, depth = algorithm.left, algorithm.right, algorithm.problem.depth
+    traffic = sum(side.lines * depth * side.element.size for side in (left, right))
+    traffic += left.lines * right.lines * algorithm.config.result.size
+    nanoseconds = max(algorithm.cycles / _CYCLES_PER_NANOSECOND, traffic / _BYTES_PER_NANOSECOND)
+    routines = kernel_set.left_packer, kernel_set.right_packer, kernel_set.mirror
+    pack_left, pack_right, mirror = (routine.address() if routine else 0 for routine in routines)
+    params = KernelParams(
+        swapped=algorithm.swapped,
+        tile_rows=algorithm.tile[0],
+        tile_columns=algorithm.tile[1],
+        lanes=algorithm.lanes,
+        most_split_off=most_split_off(algorithm),
+        depth_limit=blocking.depth,
+        column_limit=blocking.columns,
+        row_limit=blocking.rows,
+        chunk_rows=blocking.chunk_rows,
+        slices=blocking.slices,
+        may_keep_left=blocking.may_keep_left,
+        pack_left=pack_left,
+        pack_right=pack_right,
+        mirror=mirror,
+        left_size=algorithm.arithmetic.left.size,
+        right_size=algorithm.arithmetic.right.size,
+        right_header=kernel_set.panels.header_bytes if kernel_set.panels else 0,
+        right_is_rows=algorithm.form == Form.DOT,
+        total_size=algorithm.sums.total.size,
+        picoseconds=min(int(1000 * nanoseconds) + 1, 1 << 40),
+    )
+    _kernel_sets[immortal(params).address] = kernel_set
+    return params.address
+
+
+def kernel_set_at(params: int) -> KernelSet:
+    return _kernel_sets[params]
+
+
+@cached_callback
+def kernel_for(params: int, rows: int, columns: int) -> int:
+    return _kernel_sets[params].kernel(rows, columns).address()
+
+
+@cached_callback
+def scan_for(code: int, is_strided: int) -> int:
+    return Scan(hwinfo.target_features(), dtypes.from_code(code), bool(is_strided)).address()

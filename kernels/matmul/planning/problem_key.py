@@ -1,0 +1,109 @@
+"""The coarse facts about a call that decide its strategy, packed into two words.
+
+Sizes up to 16 are exact and larger ones are rounded up by at most a quarter, so one decision serves many calls.
+A modest number of columns is known to within 8, since the width of the last tile matters there.
+"""
+
+from dataclasses import dataclass
+
+from ...jit.native import native
+from ...jit.primitives import bit_length
+from ...runtime.broadcasting import count_from
+from ...runtime.call import OUT, SLOTS, Call, Operand
+from ..epilogue.steps import Step
+from ..slots import LEFT, RIGHT
+
+# Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
+DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * SLOTS + bit for bit in range(4))
+MAGNITUDES_SHIFT = 37
+TINY = 8
+_FINE_COLUMNS = 512
+
+_STILL, _UNIT, _STRIDED, _ALIASING = map(int, Step)
+
+
+@native
+def size_class(size: int) -> int:
+    if size <= 16:
+        return size
+    shift = bit_length(size - 1) - 3
+    return 5 + 4 * shift + (size - 1 >> shift)
+
+
+def largest_in_class(size: int) -> int:
+    return size if size <= 16 else 5 + (size - 17) % 4 << 2 + (size - 17) // 4
+
+
+@native
+def _step_kind(step: int, size: int) -> int:
+    return _STILL if step == 0 else _UNIT if step == size else _STRIDED if step & 1023 else _ALIASING
+
+
+@native
+def _is_dense(operand: Operand, inner_step: int, inner: int, outer_step: int, outer: int) -> bool:
+    """In either order."""
+    size = operand.size
+    if operand.steps[2] != 0 and operand.steps[2] != inner * outer * size:
+        return False
+    if (inner == 1 or inner_step == size) and (outer == 1 or outer_step == inner * size):
+        return True
+    return outer_step == size and inner_step == outer * size
+
+
+@native
+def size_key(call: Call, magnitudes: int) -> int:
+    sizes = size_class(call.extents[0]) | size_class(call.extents[1]) << 8 | size_class(call.depth) << 16
+    matrices = bit_length(count_from(call.extents, 2, call.ndim) - 1)
+    eighths = call.extents[0] - 1 >> 3 & 7 if 64 < call.extents[0] <= _FINE_COLUMNS else 0
+    return sizes | matrices << 24 | (call.depth & 3) << 32 | eighths << 34 | magnitudes << MAGNITUDES_SHIFT
+
+
+@native
+def layout_key(call: Call) -> int:
+    """Two steps for each slot: along the columns and the rows, where a factor has its depth for the one it lacks."""
+    problem = index = extra_axes = 0
+    while index < call.count:
+        slot = call.slots[index]
+        operand = call.operands[slot]
+        columns = _step_kind(operand.depth_step if slot == LEFT else operand.steps[0], operand.size)
+        rows = _step_kind(operand.depth_step if slot == RIGHT else operand.steps[1], operand.size)
+        problem |= (columns | rows << 2) << 4 * slot
+        extra_axes += operand.ndim if slot > OUT else 0
+        index += 1
+    a, b, out = call.operands[LEFT], call.operands[RIGHT], call.operands[OUT]
+    n, m, k = call.extents[0], call.extents[1], call.depth
+    if n <= TINY and k <= TINY and (m > TINY or call.extents[2] > 1) and extra_axes == 0:
+        if _is_dense(a, a.depth_step, k, a.steps[1], m) and _is_dense(b, b.steps[0], n, b.depth_step, k):
+            problem |= DENSE * _is_dense(out, out.steps[0], n, out.steps[1], m)
+        problem |= SHARED_LEFT * (a.steps[2] == 0) | SHARED_RIGHT * (b.steps[2] == 0)
+    if a.data == b.data and a.code == b.code and m == n and call.ndim == 3 and call.extents[2] == 1:
+        problem |= SYMMETRIC * (a.depth_step == b.depth_step and a.steps[1] == b.steps[0])
+    return problem
+
+
+@dataclass(frozen=True)
+class ProblemKey:
+    """The same facts for Python. Sizes are the largest in their classes.
+
+    `magnitudes` are those of a, b and the bias, each as `magnitude_of` gives it, or 0 if it was not scanned.
+    """
+
+    rows: int
+    columns: int
+    depth: int
+    matrices: int
+    depth_remainder: int
+    magnitudes: tuple[int, ...]
+    layouts: int
+
+    @classmethod
+    def decode(cls, sizes: int, layouts: int) -> "ProblemKey":
+        columns, rows, depth = (largest_in_class(sizes >> shift & 255) for shift in (0, 8, 16))
+        if 64 < columns <= _FINE_COLUMNS:
+            columns -= 8 * ((columns - 1 >> 3) - (sizes >> 34) & 7)
+        magnitudes = tuple(sizes >> MAGNITUDES_SHIFT + shift & 255 for shift in (0, 8, 16))
+        return cls(rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts)
+
+    def steps(self, slot: int) -> tuple[Step, Step]:
+        """Along the columns and along the rows."""
+        return Step(self.layouts >> 4 * slot & 3), Step(self.layouts >> 4 * slot + 2 & 3)

@@ -1,0 +1,126 @@
+"""The rules for types: what a product returns, what it sums in, and which mixtures are refused."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ... import dtypes, registry
+from ...activation import catalogue
+from ...activation.functions import BUILTINS
+from ...activation.user_function import UserFunction
+from ...dtypes import BOOL, F32, F64, I8, I32, I64, U8, Element
+from ...runtime.call import OUT
+from ...runtime.signature import Signature
+from ...tiles.panels import PanelLayout
+from ..slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
+
+EPILOGUE_SLOTS = (ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER)
+
+
+@dataclass(frozen=True)
+class TypeConfig:
+    """All that follows from a call's types alone.
+
+    `real` is the float type of the epilogue, or None if it is in integers. The products are summed in that type too,
+    unless they are `exact`. If `never_wraps`, an integer that does not fit the result is an error.
+    """
+
+    signature: Signature
+    layout: PanelLayout | None
+    result: Element
+    real: Element | None
+    exact: bool
+    never_wraps: bool
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(self.layout and self.layout.scale_depth)
+
+    @property
+    def activation(self) -> str | UserFunction | None:
+        return catalogue.from_number(self.signature.activation)
+
+    @property
+    def variant(self) -> registry.Variant | None:
+        return registry.from_number(self.signature.variant, "gemm") if self.signature.variant else None
+
+    @property
+    def has_exact_bias(self) -> bool:
+        """Whether the bias joins the integer sum, and so counts toward its range."""
+        return self.signature.has(BIAS) and (self.signature.operation == "qgemm" or self.real is None)
+
+
+def default_result(a: Element, b: Element) -> Element:
+    """`np.matmul`'s type, except that small integers get room for their sums."""
+    if not (a.is_float or b.is_float or a == b == BOOL) and max(a.size, b.size) <= 2:
+        return I32 if a.size == b.size == 1 else I64
+    return dtypes.from_dtype(np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[2])
+
+
+def _asked_result(signature: Signature) -> Element | None:
+    out = signature.element(OUT).native_order if signature.has(OUT) else None
+    if out and signature.dtype and out != signature.dtype:
+        raise TypeError(f"dtype is {signature.dtype} but out holds {out}; make them agree, or leave dtype out")
+    return signature.dtype or out
+
+
+def _refuse_floats(signature: Signature, slots: tuple[int, ...], result: Element) -> None:
+    remedy = "pass a float dtype, such as dtype=np.float32"
+    for slot in slots:
+        if signature.has(slot) and signature.element(slot).is_float:
+            held = signature.element(slot).native_order
+            raise TypeError(f"{signature.name(slot)} is {held}, which the {result} result would truncate; {remedy}")
+    activation = catalogue.from_number(signature.activation)
+    if activation and not (isinstance(activation, str) and BUILTINS[activation].takes_integers):
+        name = activation if isinstance(activation, str) else activation.dispatcher.__name__
+        raise TypeError(f"activation {name} gives floats, which the {result} result would truncate; {remedy}")
+
+
+def _for_gemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
+    a, b = signature.element(LEFT).native_order, signature.element(RIGHT).native_order
+    asked = _asked_result(signature)
+    result = asked or default_result(a, b)
+    if layout and layout.scale_depth and not a.is_float:
+        raise TypeError(f"a is {a}, but quantized weights take float rows; use pack and qgemm for integers")
+    if result.is_float:
+        is_double = any(side == F64 or (not side.is_float and side.size >= 4) for side in (a, b, result))
+        return TypeConfig(signature, layout, result, F64 if is_double else F32, a.size == b.size == 1, False)
+    _refuse_floats(signature, (LEFT, RIGHT, *EPILOGUE_SLOTS), result)
+    if result == BOOL and (a != BOOL or b != BOOL or signature.activation or any(map(signature.has, EPILOGUE_SLOTS))):
+        raise TypeError("a bool result needs two bool operands and nothing added to them; pass an integer dtype")
+    return TypeConfig(signature, layout, result, None, True, not asked and max(a.size, b.size) <= 2 and result != BOOL)
+
+
+def _for_qgemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
+    if layout and layout.scale_depth:
+        raise TypeError("b holds quantized weights, which gemm takes; qgemm takes pack(b) of int8 or uint8")
+    for slot in (LEFT, RIGHT):
+        if signature.element(slot) not in (I8, U8):
+            raise TypeError(f"{signature.name(slot)} is {signature.element(slot)}, but qgemm takes int8 or uint8")
+    for slot in (BIAS, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO):
+        if signature.has(slot) and signature.element(slot).kind not in "iu":
+            raise TypeError(f"{signature.name(slot)} is {signature.element(slot)}, but qgemm needs integers there")
+    asked = _asked_result(signature)
+    result = asked or (F32 if signature.has(ALPHA) else I32)
+    if result == BOOL:
+        raise TypeError("qgemm cannot give bool; use int32, a float type, int8 or uint8")
+    if signature.has(OUT_ZERO) and result.size != 1:
+        raise TypeError(f"out_zero_point is for int8 and uint8 results, but the result is {result}; pass dtype")
+    if result.is_float or result.size == 1:
+        return TypeConfig(
+            signature, layout, result, F64 if result == F64 and not signature.has(ALPHA) else F32, True, False
+        )
+    if signature.has(ALPHA):
+        raise TypeError(f"scale gives floats, which the {result} result would truncate; use a float or 8-bit dtype")
+    _refuse_floats(signature, EPILOGUE_SLOTS, result)
+    return TypeConfig(signature, layout, result, None, True, not asked)
+
+
+@cache
+def type_config_for(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
+    """Raises TypeError for a mixture of types that has no right answer."""
+    config = (_for_qgemm if signature.operation == "qgemm" else _for_gemm)(signature, layout)
+    if isinstance(config.activation, UserFunction) and config.real:
+        config.activation.lowered(config.real)
+    return config

@@ -1,0 +1,1 @@
+"""Right operands that are packed or quantized ahead of time."""

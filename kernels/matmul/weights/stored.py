@@ -1,0 +1,97 @@
+"""The form in which a `PackedMatrix` is pickled. It says nothing of any CPU's layout.
+
+Version 1 is a dict: `version`, `dtype` (a name), `shape`, `bits` and `block` (None unless quantized), `values`
+(row-major, little-endian bytes; int8 codes if quantized, at 4 bits two to a byte with the first in the low half),
+`scales` (little-endian float32 bytes, a row for each block) and `checksum` (a CRC-32 of all the rest).
+"""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import dtypes
+
+VERSION = 1
+MIN_BLOCK, MAX_BLOCK = 16, 2048
+
+
+class Contents(NamedTuple):
+    """A matrix of `dtype`: its `values`, or if quantized its int8 codes, each times the scale of its block."""
+
+    dtype: np.dtype[Any]
+    values: np.ndarray
+    scales: np.ndarray | None = None
+    bits: int | None = None
+    block: int | None = None
+
+    def matrix(self) -> np.ndarray:
+        if self.scales is None:
+            return self.values
+        scales = np.repeat(self.scales, self.block, axis=0)[: len(self.values)] if self.block else self.scales
+        return (self.values * scales).astype(self.dtype, copy=False)
+
+
+def check_quantization(bits: Any, block: Any) -> None:
+    if bits not in (4, 8):
+        raise ValueError(f"bits must be 8 or 4, not {bits!r}")
+    if block is not None and not (MIN_BLOCK <= block <= MAX_BLOCK and block & block - 1 == 0):
+        raise ValueError(f"block must be None or a power of two from {MIN_BLOCK} to {MAX_BLOCK}, not {block!r}")
+
+
+def _checksum(state: dict[str, Any]) -> int:
+    header = repr([state[name] for name in ("version", "dtype", "shape", "bits", "block")])
+    return zlib.crc32(state["scales"], zlib.crc32(state["values"], zlib.crc32(header.encode())))
+
+
+def _as_bytes(array: np.ndarray) -> bytes:
+    return array.view(f"=u{array.itemsize}").astype(f"<u{array.itemsize}", copy=False).tobytes()
+
+
+def _from_bytes(data: bytes, dtype: np.dtype[Any]) -> np.ndarray:
+    return np.frombuffer(data, f"<u{dtype.itemsize}").astype(f"=u{dtype.itemsize}", copy=False).view(dtype)
+
+
+def encode(contents: Contents) -> dict[str, Any]:
+    values = contents.values
+    if contents.bits == 4:
+        pairs = np.pad(values.ravel(), (0, values.size % 2)).reshape(-1, 2)
+        values = pairs[:, 0] & 15 | pairs[:, 1] << 4
+    state = {
+        "version": VERSION,
+        "dtype": contents.dtype.name,
+        "shape": contents.values.shape,
+        "bits": contents.bits,
+        "block": contents.block,
+        "values": _as_bytes(values),
+        "scales": b"" if contents.scales is None else _as_bytes(contents.scales),
+    }
+    return state | {"checksum": _checksum(state)}
+
+
+def _read(state: dict[str, Any]) -> Contents:
+    if state["checksum"] != _checksum(state):
+        raise ValueError("its checksum does not match")
+    dtype, (depth, columns) = dtypes.BY_NAME[state["dtype"]].dtype, state["shape"]
+    bits, block = state["bits"], state["block"]
+    if bits is None:
+        return Contents(dtype, _from_bytes(state["values"], dtype).reshape(depth, columns))
+    check_quantization(bits, block)
+    codes = np.frombuffer(state["values"], np.int8)
+    if bits == 4:
+        codes = np.stack([codes << 4 >> 4, codes >> 4], axis=1).ravel()[: depth * columns]
+    scales = _from_bytes(state["scales"], np.dtype(np.float32)).reshape(-(-depth // block) if block else 1, columns)
+    return Contents(dtype, codes.reshape(depth, columns), scales, bits, block)
+
+
+def decode(state: Any) -> Contents:
+    """Raises ValueError for a state that is damaged, or from a later version."""
+    try:
+        if state["version"] <= VERSION:
+            return _read(state)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"this pickled PackedMatrix is damaged ({error}); pack the matrix again") from None
+    raise ValueError(
+        f"this PackedMatrix was pickled in format version {state['version']}, and this tilejit reads up to version "
+        f"{VERSION}; upgrade tilejit"
+    )

@@ -1,0 +1,1 @@
+"""`prelu`: `select` picks a kernel, and `driver` walks the operands."""

@@ -1,0 +1,197 @@
+"""`prelu`: finds the order in which x, the slope and `out` are best walked, and hands patches to the kernel."""
+
+from typing import Any, NamedTuple
+
+from ...jit.native import native
+from ...jit.primitives import call_pointer, on_stack, pointer_to, quotient, view
+from ...jit.records import Record, Ref, record
+from ...runtime.broadcasting import align_with_result, count_from, merge_axes, offset_of, pad_axes, swap_axes
+from ...runtime.builtin import Operation, public, report_plan
+from ...runtime.call import DONE, LEFT, OUT, PARAMETER, RAISED, Call
+from ...runtime.entry import AXIS, THREADS, VARIANT
+from ...runtime.overlap import free_copies, separate_from_out
+from ...runtime.signature import Signature
+from ...threads.jobs import Job, Worker, keep_going
+from ...threads.pool import run_job, threads_for
+from .kernel import MAX_PERIOD, Patch, PReLUKernel
+from .select import (
+    CYCLE,
+    PER_CHANNEL,
+    PER_ROW,
+    REPEATED_CYCLE,
+    SLOPES_SHIFT,
+    STREAMS,
+    bytes_beyond_cache,
+    kernel_for,
+    kernel_of,
+    result_code,
+)
+
+_PATCH_ELEMENTS = 1 << 21
+_LONG_ROW = 256
+_GRAIN = 1 << 13
+
+
+@record
+class _Plan(Record):
+    """The job's units are elements. A cycle's axes are joined into the first; `period` is 1 without a cycle."""
+
+    job: Job
+    call: Ref[Call]
+    layout: int
+    kernel: int
+    period: int
+    repeat: int
+    slope_step: int
+
+
+@native
+def _find_result(call: Call) -> int:
+    call.result_code = result_code(call.types, call.options)
+    x = call.operands[LEFT]
+    call.ndim = call.result_ndim = x.ndim
+    axis = 0
+    while axis < x.ndim:
+        call.result_shape[axis] = call.extents[x.ndim - 1 - axis] = x.shape[axis]
+        axis += 1
+    return DONE if call.result_code else RAISED
+
+
+@native
+def _sort_axes(call: Call) -> None:
+    """By the strides of `out`, least first."""
+    steps = call.operands[OUT].steps
+    axis = 1
+    while axis < call.ndim:
+        if abs(steps[axis]) < abs(steps[axis - 1]):
+            swap_axes(call, axis, axis - 1)
+            axis = max(axis - 1, 1)
+        else:
+            axis += 1
+
+
+@native
+def _is_run(call: Call, axis: int) -> bool:
+    """Whether x and `out` go on along this axis where the first ends."""
+    x, out = call.operands[LEFT], call.operands[OUT]
+    length = count_from(call.extents, 0, axis)
+    return x.steps[axis] == length * x.size and out.steps[axis] == length * out.size
+
+
+@native
+def _find_slopes(plan: _Plan) -> int:
+    call, slope = plan.call, plan.call.operands[PARAMETER].steps
+    plan.period, plan.repeat, plan.slope_step = 1, 1, slope[0]
+    last = 1 if slope[0] else 2
+    period = count_from(call.extents, 0, last)
+    is_short = period <= MAX_PERIOD and call.extents[0] < (MAX_PERIOD if slope[0] else _LONG_ROW)
+    if not (is_short and slope[last] == 0 and call.extents[last] >= 4):
+        return PER_CHANNEL if slope[0] else PER_ROW
+    if not (_is_run(call, 0) and _is_run(call, 1) and _is_run(call, last)):
+        return PER_CHANNEL if slope[0] else PER_ROW
+    plan.period, plan.slope_step = period, slope[last - 1]
+    plan.repeat = 1 if slope[0] else call.extents[0]
+    slope[0] = slope[last - 1] = 0
+    merge_axes(call, 0)
+    pad_axes(call, 2)
+    return CYCLE if last == 1 else REPEATED_CYCLE
+
+
+@native
+def _compute_elements(worker: Worker, begin: int, end: int) -> None:
+    plan, patch = view(_Plan, worker.job.plan), on_stack(Patch)
+    call = plan.call
+    patch.call, patch.period, patch.repeat, patch.slope_step = call, plan.period, plan.repeat, plan.slope_step
+    columns, rows = call.extents[0], call.extents[1]
+    while begin < end and keep_going(worker):
+        row = quotient(begin, columns)
+        column, left = begin - row * columns, min(end - begin, _PATCH_ELEMENTS)
+        patch.rows, patch.columns = 1, min(left, columns - column)
+        if column == 0 and left >= 2 * columns and plan.period == 1:
+            patch.rows = min(quotient(left, columns), rows - (row - quotient(row, rows) * rows))
+        patch.phase = column - quotient(column, plan.period) * plan.period
+        patch.x = call.operands[LEFT].data + offset_of(call, LEFT, 0, begin)
+        patch.slope = call.operands[PARAMETER].data + offset_of(call, PARAMETER, 0, begin)
+        patch.out = call.operands[OUT].data + offset_of(call, OUT, 0, begin)
+        call_pointer(plan.kernel, patch.address)
+        begin += patch.rows * patch.columns
+
+
+_compute_task = pointer_to(_compute_elements)
+
+
+@native
+def _plan_and_run(call: Call, elements: int) -> int:
+    plan = on_stack(_Plan)
+    plan.call = call
+    job, x, slope, out = plan.job, call.operands[LEFT], call.operands[PARAMETER], call.operands[OUT]
+    _sort_axes(call)
+    merge_axes(call, 0)
+    pad_axes(call, 3)
+    slopes = _find_slopes(plan)
+    layout = slopes << SLOPES_SHIFT | (plan.slope_step != slope.size and slopes & 1 != slopes >> 1) << PARAMETER
+    if call.extents[0] > 1:
+        layout |= (x.steps[0] != x.size) << LEFT | (out.steps[0] != out.size) << OUT
+    size = elements * x.size
+    if (
+        size > 1 << 20
+        and size > bytes_beyond_cache()
+        and not (call.fresh_out or x.data == out.data or layout >> OUT & 1)
+    ):
+        is_aligned = (out.data | out.steps[1] | out.steps[2]) & out.size - 1 == 0 and call.ndim <= 3
+        layout |= STREAMS * (is_aligned and call.extents[0] >= 4 * _LONG_ROW)
+    plan.layout, plan.kernel = layout, kernel_for(call.types, call.options, layout)
+    job.duration = elements * max(x.size, 4) >> (4 if layout & (1 << LEFT | 1 << OUT) else 7)
+    job.task, job.plan, job.arena, job.units = _compute_task(), plan.address, 0, elements
+    job.threads, job.grain, job.stretch = threads_for(call, job.duration), _GRAIN, 64
+    if plan.kernel == 0 or job.threads == 0:
+        return RAISED
+    return report_plan(plan.address) if call.is_dry_run else run_job(call, job)
+
+
+@native
+def _run(call: Call) -> int:
+    elements = count_from(call.extents, 0, call.ndim)
+    status = DONE if elements == 0 or call.fresh_out else separate_from_out(call)
+    index = 0
+    while index < call.count and status == DONE:
+        status = align_with_result(call, call.slots[index], call.extents)
+        index += 1
+    if status == DONE and elements:
+        status = _plan_and_run(call, elements)
+    free_copies(call)
+    return status
+
+
+class Planned(NamedTuple):
+    """A call's plan. `run` is the length of the innermost loop."""
+
+    kernel: PReLUKernel
+    elements: int
+    run: int
+    threads: int
+    nanoseconds: int
+
+
+def _describe(address: int) -> Planned:
+    plan: Any = view(_Plan, address)
+    call = view(Call, plan.call)
+    kernel = kernel_of(Signature.decode(call.types, call.options), plan.layout)
+    return Planned(kernel, plan.job.units, call.extents[0], plan.job.threads, plan.job.duration)
+
+
+_ROLES = {"x": LEFT, "slope": PARAMETER, "axis": AXIS, "out": OUT, "threads": THREADS, "variant": VARIANT}
+
+
+@public(Operation("prelu", _ROLES, _find_result, _run, _describe))
+def prelu(
+    x: Any, slope: Any, *, axis: int | None = None, out: Any = None, threads: int | None = None, variant: Any = None
+) -> Any:
+    """`x * slope` where `x < 0`, else `x`, in x's float type. `out` may be `x` itself.
+
+    `slope` broadcasts to x's shape as in NumPy and ONNX. With `axis`, a 1-D slope runs along that axis instead;
+    `axis=1` is PyTorch's rule.
+
+    >>> prelu([[-2.0, -2.0], [3.0, -4.0]], [0.5, 0.25]).tolist()
+    [[-1.0, -0.5], [3.0, -1.0]]
+    """

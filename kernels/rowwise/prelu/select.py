@@ -1,0 +1,96 @@
+"""PReLU's decisions, which Python makes once for each kind of call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .... import hwinfo
+from ....hwinfo import CpuFeatures
+from ... import dtypes, registry
+from ...dtypes import PYTHON_FLOAT, PYTHON_INT, Element
+from ...jit.callbacks import cached_callback
+from ...registry import Variant
+from ...runtime.call import LEFT, OUT, PARAMETER, SLOTS
+from ...runtime.signature import Signature
+from .kernel import PReLUKernel, Slopes
+
+SLOPES_SHIFT, STREAMS = SLOTS, 1 << SLOTS + 2  # of the layout word, above a bit for each slot that is strided
+PER_ROW, PER_CHANNEL, CYCLE, REPEATED_CYCLE = range(4)
+
+
+class PReLUConfig(NamedTuple):
+    """XNNPACK's `xnn_prelu_config`. `ukernel` is a variant, which `prelu` takes as `variant=`.
+
+    >>> config = prelu_config("float32", CpuFeatures.from_isa("neon"))
+    >>> config.ukernel.isa, config.row_tile, config.channel_tile
+    ('neon', 2, 8)
+    """
+
+    ukernel: Variant
+    row_tile: int
+    channel_tile: int
+
+
+def _float_type(element: Element, name: str) -> Element:
+    if not element.is_float:
+        raise TypeError(f"{name} is {element.native_order}, but prelu takes float16, bfloat16, float32 or float64")
+    return element.native_order
+
+
+def prelu_config(dtype: object, features: CpuFeatures | None = None) -> PReLUConfig:
+    """The microkernel and tile that XNNPACK's ladder gives for a type, on this CPU or on one with `features`.
+
+    Where XNNPACK has none it is the portable one. `prelu` itself prefers a wider tile; `explain` names it.
+
+    >>> prelu_config("float32", CpuFeatures.from_isa("sse41"))
+    PReLUConfig(ukernel=f32_prelu_sse41_2x8, row_tile=2, channel_tile=8)
+    """
+    if not isinstance(features, CpuFeatures | None):
+        raise TypeError(
+            f"features must be a hwinfo.CpuFeatures, such as CpuFeatures.from_isa('avx2'), not {features!r}"
+        )
+    element = _float_type(dtypes.from_dtype(dtype), "dtype")
+    variant = registry.first_on_ladder(element, features or hwinfo.target_features())
+    return PReLUConfig(variant, variant.row_tile, variant.channel_tile)
+
+
+def variant_for(signature: Signature) -> Variant:
+    """Raises for types that `prelu` refuses."""
+    x = _float_type(signature.element(LEFT), "x")
+    if signature.has(OUT) and signature.element(OUT).native_order != x:
+        raise TypeError(f"out holds {signature.element(OUT).native_order}, but the result has x's type, {x}")
+    if not signature.variant:
+        features = hwinfo.target_features()
+        rows = (row for row in registry.VARIANTS if row.operation == "prelu" and row.runs_on(features))
+        return next(row for row in rows if row.arithmetic.left == x)
+    variant = registry.from_number(signature.variant, "prelu")
+    if variant.arithmetic.left != x:
+        raise ValueError(f"variant {variant} is not for {x}; kernels.variants('prelu', '{x}') lists those that are")
+    return variant
+
+
+def kernel_of(signature: Signature, layout: int) -> PReLUKernel:
+    variant, x, slope = variant_for(signature), signature.element(LEFT), signature.element(PARAMETER)
+    factor = x.native_order
+    if signature.codes[PARAMETER] not in (PYTHON_INT, PYTHON_FLOAT):
+        factor = dtypes.from_dtype(np.multiply.resolve_dtypes((x.dtype, slope.dtype, None))[2])
+    strided = tuple(slot for slot in (LEFT, OUT, PARAMETER) if layout >> slot & 1)
+    streams = bool(layout & STREAMS) and variant.row_tile == 1 and not signature.element(OUT).swapped
+    slopes = list(Slopes)[layout >> SLOPES_SHIFT & 3]
+    return PReLUKernel(variant, x, slope, signature.element(OUT), factor, slopes, strided, streams)
+
+
+@cached_callback
+def result_code(types: int, options: int) -> int:
+    return variant_for(Signature.decode(types, options)).arithmetic.left.code
+
+
+@cached_callback
+def kernel_for(types: int, options: int, layout: int) -> int:
+    return kernel_of(Signature.decode(types, options), layout).address()
+
+
+@cached_callback
+def bytes_beyond_cache() -> int:
+    """From this size of result on, it would only push x out of the caches, and not stay there itself."""
+    return hwinfo.cache_params().last_level_cache_size * 3 // 4

@@ -1,0 +1,111 @@
+"""Lets a product read its operands from the memory that they were loaded from.
+
+A safe load first settles where its tile lies, in the array or in a padded copy, and then reads it. LLVM will not move
+those reads past the next load's branch, and two whole operands do not fit in the registers beside the sums. So a
+product that follows with nothing written in between reads each vector again just where it is needed, and the first
+reads die unused.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from ..simd.code import Index
+from ..simd.value import Value
+from ..tiles.tile import Tile
+from .kinds import Kind
+
+
+class Source:
+    """A tile in memory, whose rows are interleaved in runs of `group`.
+
+    All of it may be read, unless `live_rows` says that the rows from there on are zeros which are not in memory.
+    """
+
+    kind: Kind
+    group = 1
+    live_rows: Value | None = None
+
+    def tile(self) -> Tile:
+        raise NotImplementedError
+
+    def depths(self, row: int, column: Index, count: int) -> Value:
+        """Of a left operand: `count` neighbours in one row, as a short vector."""
+        raise NotImplementedError
+
+    def steps(self, row: Index, group: int) -> list[list[Value]]:
+        """Of a right operand: the next `max(group, self.group)` rows, as rows of vectors interleaved by `group`."""
+        raise NotImplementedError
+
+
+class Position(NamedTuple):
+    """How far the emitting of a function had come."""
+
+    block: ir.Block
+    instructions: int
+    blocks: int
+
+    @classmethod
+    def of(cls, builder: ir.IRBuilder) -> "Position":
+        return cls(builder.block, len(builder.block.instructions), len(builder.function.blocks))
+
+    def instructions_since(self) -> Iterator[ir.Instruction]:
+        """Within one straight run of the user's code. A few from just before may be among them."""
+        yield from self.block.instructions[self.instructions :]
+        for block in self.block.function.blocks[self.blocks :]:
+            yield from block.instructions
+
+
+class _Origin(NamedTuple):
+    source: Source
+    arguments: Sequence[tuple[Any, ir.Value]]
+    position: Position
+
+
+def remember(builder: ir.IRBuilder, vectors: ir.Value, source: Source, arguments: Sequence[Any]) -> None:
+    """`vectors` is the last instruction of a load with these (type, value) arguments.
+
+    Numba hands the same object on only within one straight run of the user's code.
+    """
+    vectors.tile_origin = _Origin(source, arguments, Position.of(builder))
+
+
+def _callee(instruction: ir.Instruction) -> str:
+    is_named = isinstance(instruction, ir.CallInstr) and isinstance(instruction.callee, ir.Function)
+    return instruction.callee.name if is_named else ""
+
+
+def _spares_arrays(instruction: ir.Instruction) -> bool:
+    if isinstance(instruction, ir.StoreInstr):
+        pointer = instruction.operands[1]
+        while isinstance(pointer, ir.GEPInstr | ir.CastInstr):
+            pointer = pointer.operands[0]
+        return isinstance(pointer, ir.AllocaInstr) or pointer in instruction.function.args[:2]  # Numba's results
+    if isinstance(instruction, ir.CallInstr):
+        is_pure = _callee(instruction).startswith("llvm.") and instruction.type != ir.VoidType()
+        return is_pure or _counts_references(instruction)
+    return instruction.opname not in ("atomicrmw", "cmpxchg", "store atomic")
+
+
+def _counts_references(instruction: ir.Instruction) -> bool:
+    return _callee(instruction) in ("NRT_incref", "NRT_decref")
+
+
+@contextmanager
+def recalled(context: Any, builder: ir.IRBuilder, vectors: ir.Value) -> Iterator[Source | None]:
+    """The memory that still holds this tile, if any is known to. It stays allocated inside the block."""
+    origin = getattr(vectors, "tile_origin", None)
+    since = list(origin.position.instructions_since()) if origin else []
+    if not origin or not all(map(_spares_arrays, since)):
+        yield None
+        return
+    at_risk = origin.arguments if any(map(_counts_references, since)) else ()
+    with builder.goto_block(origin.position.block):
+        builder.position_after(vectors)
+        for argument in at_risk:
+            context.nrt.incref(builder, *argument)
+    yield origin.source
+    for argument in at_risk:
+        context.nrt.decref(builder, *argument)

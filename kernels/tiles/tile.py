@@ -1,0 +1,132 @@
+"""A matrix held in vector registers. The library's microkernels and users' kernels are both made of these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..dtypes import Element, integer
+from ..simd import memory
+from ..simd.code import Code, State
+from ..simd.convert import convert
+from ..simd.value import Value
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Rows of vectors, all with the same type and lanes."""
+
+    rows: Sequence[Sequence[Value]]
+
+    @classmethod
+    def build(cls, height: int, vectors: int, make: Callable[[int, int], Value]) -> Tile:
+        """From `make(row, vector)`."""
+        return cls([[make(row, vector) for vector in range(vectors)] for row in range(height)])
+
+    @classmethod
+    def filled(cls, height: int, vectors: int, value: Value) -> Tile:
+        return cls([[value] * vectors] * height)
+
+    @property
+    def height(self) -> int:
+        return len(self.rows)
+
+    @property
+    def vectors(self) -> int:
+        return len(self.rows[0])
+
+    @property
+    def lanes(self) -> int:
+        return self.rows[0][0].lanes
+
+    @property
+    def element(self) -> Element:
+        return self.rows[0][0].element
+
+    @property
+    def code(self) -> Code:
+        return self.rows[0][0].code
+
+    @property
+    def values(self) -> State:
+        """The vectors row by row, to carry through a loop or a branch."""
+        return [value for row in self.rows for value in row]
+
+    def holding(self, values: Sequence[Value]) -> Tile:
+        """A tile of this shape from such a list."""
+        return Tile.build(self.height, self.vectors, lambda row, vector: values[row * self.vectors + vector])
+
+    def map(self, function: Callable[..., Value], *others: Tile) -> Tile:
+        """Apply a function to each vector, with the matching vector of each other tile."""
+        return self.holding([function(*group) for group in zip(self.values, *(o.values for o in others), strict=True)])
+
+    def converted(self, element: Element) -> Tile:
+        return self.map(lambda value: convert(value, element))
+
+    def multiply_accumulate(self, left: Callable[[int], Value], right: Sequence[Value], flips: bool = False) -> Tile:
+        """One step along the depth, which is one group deep.
+
+        `left(row)` gives that row's group, as a short vector. Each of `right` has a group for each lane.
+        If `flips`, the top bit of each left byte is flipped, after its broadcast, where that costs least.
+        """
+        dot, lanes = self.code.isa.dot, self.lanes
+        result = []
+        for index, row in enumerate(self.rows):
+            spread = splat_group(left(index), lanes) ^ 0x80 if flips else splat_group(left(index), lanes)
+            result.append([dot(total, spread, columns) for total, columns in zip(row, right, strict=True)])
+        return Tile(result)
+
+
+def splat_group(group: Value, times: int) -> Value:
+    """A short vector repeated, as one broadcast of its bits."""
+    if group.lanes <= 1:
+        return group.splat(times)
+    return group.view(integer(group.lanes * group.element.size)).splat(times).view(group.element)
+
+
+@dataclass(frozen=True)
+class TileView:
+    """A tile's place in memory. Rows are `row_stride` bytes apart, or all the same row if that is None.
+
+    Elements are adjacent, unless `column_stride` gives their distance or `is_column` says that a row is one value.
+    Only the first `live` lanes of each row's last vector exist, if `live` is given.
+    """
+
+    address: Value
+    element: Element
+    row_stride: Value | int | None
+    column_stride: Value | None = None
+    is_column: bool = False
+    live: Value | None = None
+
+    def _place(self, row: int, vector: int, lanes: int) -> Value:
+        step = self.element.size if self.column_stride is None else self.column_stride
+        return self.address + (0 if self.row_stride is None else self.row_stride * row) + step * (vector * lanes)
+
+    def _count(self, vector: int, vectors: int) -> Value | None:
+        return self.live if vector == vectors - 1 else None
+
+    def load(self, height: int, vectors: int, lanes: int, element: Element) -> Tile:
+        """Converted to `element`. A value that repeats is loaded once."""
+
+        def load_row(row: int) -> list[Value]:
+            if self.is_column:
+                return [convert(memory.load(self._place(row, 0, lanes), self.element), element).splat(lanes)] * vectors
+            loaded = [
+                memory.load(
+                    self._place(row, at, lanes), self.element, lanes, self._count(at, vectors), self.column_stride
+                )
+                for at in range(vectors)
+            ]
+            return [convert(value, element) for value in loaded]
+
+        return Tile([load_row(0)] * height if self.row_stride is None else [load_row(row) for row in range(height)])
+
+    def store(self, tile: Tile) -> None:
+        """Converted to the window's type."""
+        for row, values in enumerate(tile.rows):
+            for at, value in enumerate(values):
+                place, count = self._place(row, at, tile.lanes), self._count(at, tile.vectors)
+                memory.store(
+                    place, convert(value, self.element), count, self.column_stride, swapped=self.element.swapped
+                )
