@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from ...dtypes import F32, I32, I64, Element, integer
+from ...dtypes import I32, I64, Element, integer
 from ...simd import memory
 from ...simd.code import Index
 from ...simd.convert import convert
 from ...simd.value import Value
-from ...tiles.panels import SCALE_BYTES, SUM_BYTES, WHOLE_BLOCK, PanelLayout
+from ...tiles.panels import SUM_BYTES, PanelLayout
 from ...tiles.tile import Tile, TileView
 from ..epilogue.steps import TilePosition
 from ..packing.strided import sign_shift
-from .contract import ROW_SCALE, ROW_SUM, ROW_ZERO, Microkernel
+from .contract import ROW_SUM, Microkernel
 from .prefetch import NO_PREFETCH, Prefetch
 
 
@@ -52,8 +52,6 @@ class OuterKernel(Microkernel):
             return self._steps(block, site, left, places, self.depth(block))
         headers = self._columns(block, site, right, SUM_BYTES)
         places = [place + layout.header_bytes for place in self._columns(block, site, right, layout.column_bytes)]
-        if layout.scale_depth:
-            return self._scaled_steps(block, site, left, places, headers)
         sums = self._steps(
             block, site, left, places, (self.depth(block) + (layout.step_depth - 1)) // layout.step_depth
         )
@@ -175,31 +173,3 @@ class OuterKernel(Microkernel):
             totals = self._row_headers(block, left, ROW_SUM, I32).map(lambda total, shift: total - shift * depth, p)
             sums = sums.map(lambda x, shift, total: x - shift * total, amounts(self.right_shift), totals)
         return sums
-
-    def _scaled_steps(
-        self, block: Any, site: TilePosition, left: Value, places: list[Value], headers: list[Value]
-    ) -> Tile:
-        """Quantized rows times quantized weights: exact sums within each run of one scale, and float32 across runs."""
-        code, layout = left.code, self.right
-        assert isinstance(layout, PanelLayout)
-        run = block.depth if layout.scale_depth == WHOLE_BLOCK else layout.scale_depth
-        steps = (run + (layout.step_depth - 1)) // layout.step_depth
-        data_bytes = steps * layout.step_bytes
-        zeros = Tile.filled(self.rows, self.vectors, code.constant(F32, 0, self.lanes))
-
-        def one_run(index: Value, state: list[Value]) -> list[Value]:
-            offset = index * (data_bytes + SCALE_BYTES * layout.width)
-            sums = self._steps(block, site, left + index * run * self.left.size, [at + offset for at in places], steps)
-            scales = self._column_values([at + layout.header_bytes + offset + data_bytes for at in headers], F32)
-            return sums.converted(F32).map(code.isa.multiply_add, scales, zeros.holding(state)).values
-
-        if isinstance(run, int):
-            state = code.fold(0, (block.depth + (run - 1)) // run, 1, zeros.values, one_run)
-        else:
-            state = one_run(code.index(0), zeros.values)
-        return zeros.holding(state).map(
-            lambda x, zero, total, scale: code.isa.multiply_add(-zero, total, x) * scale,
-            self._row_headers(block, left, ROW_ZERO, F32),
-            self._column_values(headers, F32),
-            self._row_headers(block, left, ROW_SCALE, F32),
-        )

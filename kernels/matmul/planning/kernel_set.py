@@ -13,6 +13,7 @@ from ..forms.contract import Microkernel
 from ..forms.dot import DotKernel
 from ..forms.outer import OuterKernel, Shift
 from ..forms.prefetch import Prefetch
+from ..forms.quantized import QuantizedKernel
 from ..packing.row_quantizer import RowQuantizer
 from ..packing.strided import Order, Packer
 from ..slots import LEFT_ZERO, RIGHT_ZERO
@@ -140,7 +141,7 @@ class KernelSet:
             right_order = self._dense(algorithm.right, columns, by_rows or bool(problem.layouts & SHARED_RIGHT))
             return BatchedSmallKernel(*common, right, left_order, right_order, by_rows)
         stripes = -(-algorithm.left.lines // algorithm.tile[0]) if self.blocking.prefetching.right else 0
-        return OuterKernel(
+        return (QuantizedKernel if algorithm.config.is_quantized else OuterKernel)(
             *common,
             self.panels or right,
             within_panel=not self.panels or self.panels.width % algorithm.tile[1] == 0,
