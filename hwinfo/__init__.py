@@ -7,6 +7,7 @@ True
 
 from .caches import CoreCaches, CpuCacheParams, cache_params, core_caches
 from .cpu_features import CpuFeatures
+from .groups import cpu_groups
 from .host import cpu_name, features, read_topology, usable_cpus
 from .target import jit_features, target_features
 from .topology import Cache, Cpu, Topology
@@ -20,6 +21,7 @@ __all__ = [
     "Topology",
     "cache_params",
     "core_caches",
+    "cpu_groups",
     "cpu_name",
     "features",
     "jit_features",

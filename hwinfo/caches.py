@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from .display import Table, Tabular
 from .host import read_topology
 from .once import once
-from .topology import Topology, format_size
-
-_COUNTED_LEVELS = (1, 2, 3)  # an L4 is too slow to block for
+from .topology import LAST_LEVEL, Topology, checked, format_size
 
 
 @dataclass(frozen=True)
@@ -59,8 +57,8 @@ def cache_params(topology: Topology | None = None) -> CpuCacheParams:
     if topology is None:
         return _host_cache_params()
     local_sizes, last_sizes = [], []
-    for cpu in _checked(topology).cpus:
-        caches = [cache for level in _COUNTED_LEVELS if (cache := cpu.cache(level))]
+    for cpu in checked(topology).cpus:
+        caches = [cache for level in range(1, LAST_LEVEL + 1) if (cache := cpu.cache(level))]
         if not caches:
             return _FALLBACK_PARAMS
         local = [cache for cache in caches if cache.cpus <= cpu.siblings]
@@ -79,7 +77,7 @@ def core_caches(topology: Topology | None = None) -> CoreCaches:
     """
     if topology is None:
         return _host_core_caches()
-    cores = _checked(topology).cores_sharing()
+    cores = checked(topology).cores_sharing()
     l1_sizes = [cache.size for cpu in topology.cpus if (cache := cpu.cache(1))]
     l2_shares = [cache.size // cores[cache] for cpu in topology.cpus if (cache := cpu.cache(2))]
     return CoreCaches(min(l1_sizes, default=_FALLBACK_CORE.l1_size), min(l2_shares, default=_FALLBACK_CORE.l2_share))
@@ -87,12 +85,6 @@ def core_caches(topology: Topology | None = None) -> CoreCaches:
 
 _host_cache_params = once(lambda: cache_params(read_topology()))
 _host_core_caches = once(lambda: core_caches(read_topology()))
-
-
-def _checked(topology: Topology) -> Topology:
-    if not isinstance(topology, Topology):
-        raise TypeError(f"expected a Topology, as read_topology returns, not {type(topology).__name__}")
-    return topology
 
 
 def _size_table(title: str, sizes: dict[str, int]) -> Table:

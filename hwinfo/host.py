@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Collection
 
 from . import linux, llvm, macos, windows
 from .cpu_features import EXTENSIONS, CpuFeatures
@@ -39,15 +40,17 @@ def features() -> CpuFeatures:
     >>> features().arch in ("x86_64", "aarch64", "other")
     True
     """
-    arch = _arch()
+    arch = process_arch()
     names = _x86_features() if arch == "x86_64" else _arm_features() if arch == "aarch64" else set()
     return CpuFeatures.from_names(names, arch).limited_to(names)  # a hypervisor may hide avx and leave avx2
 
 
-def _arch() -> str:
-    import platform
-
-    return _ARCHS.get(platform.machine().lower(), "other")
+def process_arch() -> str:
+    """The architecture that this Python was built for. Under an emulator, that is not the hardware's."""
+    if sys.platform == "win32":  # where platform.machine() names the hardware; sysconfig reads sys.version too
+        return next((arch for name, arch in _ARCHS.items() if f"({name})" in sys.version.lower()), "other")
+    # Rosetta and QEMU give uname the emulated architecture, but a 32-bit process is told the kernel's.
+    return _ARCHS.get(os.uname().machine, "other") if sys.maxsize > 2**32 else "other"
 
 
 def _x86_features() -> set[str]:
@@ -81,7 +84,12 @@ def cpu_name() -> str:
         import cpuinfo
 
         name = cpuinfo.get_cpu_info().get("brand_raw", "")
-    return " ".join(name.split()) or f"unknown {_arch()} CPU"
+    return " ".join(name.split()) or f"unknown {process_arch()} CPU"
+
+
+def allowed_cpus(known: Collection[int] = ()) -> Collection[int]:
+    """The CPUs in the present affinity mask. Without masks: those known, or else as many as the system counts."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else known or range(os.cpu_count() or 1)
 
 
 def usable_cpus() -> int:
@@ -90,7 +98,7 @@ def usable_cpus() -> int:
     >>> 1 <= usable_cpus() <= os.cpu_count()
     True
     """
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = len(allowed_cpus())
     return min(allowed, _cpu_quota() or allowed)
 
 

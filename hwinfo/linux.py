@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cache
 
 from .cpu_features import EXTENSIONS
-from .topology import Cache, Cpu, Topology, set_bits
+from .topology import SLOWER_KIND, Cache, Cpu, Topology, set_bits
 
 CPU_ROOT = "/sys/devices/system/cpu"
 
+_ALIKE = 0.85  # cores of one kind differ a little in their highest clock
 _SIZE_UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _AT_HWCAP, _AT_HWCAP2 = 16, 26
 _ARM_BITS = {
@@ -44,9 +45,36 @@ def read_topology(root: str) -> Topology:
 
     def cpu(number: int) -> Cpu:
         siblings = f"{root}/cpu{number}/topology/thread_siblings"
-        return Cpu(number, sharers(number, f"{siblings}_list", siblings), tuple(caches(number)))
+        core = sharers(number, f"{siblings}_list", siblings)
+        return Cpu(number, core, tuple(caches(number)), nodes.get(number, 0), capacities.get(number, 1.0))
 
+    nodes, capacities = _nodes(f"{root}/../node"), _capacities(root, online)
     return Topology(tuple(map(cpu, sorted(online))))
+
+
+def _nodes(folder: str) -> dict[int, int]:
+    """Each CPU's NUMA node."""
+    nodes = _cpu_list(_read(f"{folder}/online"))
+    return {number: node for node in nodes for number in _cpu_list(_read(f"{folder}/node{node}/cpulist"))}
+
+
+def _capacities(root: str, online: frozenset[int]) -> dict[int, float]:
+    """The capacity of each CPU that is slower than the fastest, from the first source that tells cores apart."""
+
+    def slower_by(file: str) -> dict[int, float]:
+        speeds = {}
+        for number in online:
+            speeds[number] = _number(_read(f"{root}/cpu{number}/{file}"))
+            if not speeds[number]:
+                return {}
+        fastest = max(speeds.values(), default=0)
+        return {number: speed / fastest for number, speed in speeds.items() if speed < _ALIKE * fastest}
+
+    # Intel's efficiency cores have narrower vector units, which neither their clock nor the scheduler's figure shows.
+    efficient = _cpu_list(_read(f"{root}/../../cpu_atom/cpus")) & online
+    if efficient and efficient != online:
+        return dict.fromkeys(efficient, SLOWER_KIND)
+    return slower_by("cpu_capacity") or slower_by("cpufreq/cpuinfo_max_freq")
 
 
 def _cache_indexes(folder: str) -> list[str]:

@@ -22,18 +22,18 @@ def sysctl(key: str) -> bytes:
 
 def read_topology(sysctl: Sysctl) -> Topology:
     """The CPUs, numbered from the fastest kind of core down: macOS gives only counts."""
-    cores: list[frozenset[int]] = []
+    ranks: dict[frozenset[int], int] = {}
     caches: list[Cache] = []
     first = 0
     for prefix in [f"hw.perflevel{kind}" for kind in range(_integer(sysctl("hw.nperflevels")))] or ["hw"]:
         cpus = range(first, first + _integer(sysctl(f"{prefix}.logicalcpu")))
         first = cpus.stop
         threads = len(cpus) // (_integer(sysctl(f"{prefix}.physicalcpu")) or len(cpus) or 1)
-        cores += _groups(cpus, threads)
+        ranks |= dict.fromkeys(_groups(cpus, threads), -cpus.start)
         levels = _older_levels(sysctl) if prefix == "hw" else _levels(sysctl, prefix, threads)
         for level, (size, sharers) in enumerate(levels, 1):
             caches += [Cache(level, size, group) for group in _groups(cpus, sharers) if size]
-    return assemble(cores, caches)
+    return assemble(ranks, caches, nodes={})
 
 
 def _levels(sysctl: Sysctl, prefix: str, threads: int) -> list[tuple[int, int]]:

@@ -1,11 +1,14 @@
 """Which CPUs share which caches: the one form that every operating system's reader produces."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
 from .display import Table, Tabular
+
+LAST_LEVEL = 3  # an L4 is too slow to block for, or to share data through
+SLOWER_KIND = 0.5  # the capacity of a kind of core beside the next faster kind, where the system only ranks them
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Cache:
 class Cpu:
     """A logical CPU. `siblings` are all the hardware threads of its core, itself included.
 
+    `node` is its NUMA node. `capacity` is a rough speed, as a fraction of that of the machine's fastest cores.
+
     >>> Cpu(0, frozenset({0}), (Cache(1, 32768, frozenset({0})),)).cache(1).size
     32768
     """
@@ -32,6 +37,17 @@ class Cpu:
     number: int
     siblings: frozenset[int]
     caches: tuple[Cache, ...]
+    node: int = 0
+    capacity: float = 1.0
+
+    @property
+    def core(self) -> int:
+        """Its physical core, named by the core's first CPU.
+
+        >>> Cpu(5, frozenset({1, 5}), ()).core
+        1
+        """
+        return min(self.siblings)
 
     def cache(self, level: int) -> Cache | None:
         """The cache at this level, if there is one of known size.
@@ -80,14 +96,26 @@ class Topology(Tabular):
         return [Table(title, ("cache", "size", "instances", "cores sharing each", "CPUs"), rows)]
 
 
-def assemble(cores: Iterable[frozenset[int]], caches: Iterable[Cache]) -> Topology:
-    """A topology from a list of cores and a list of caches, which is how macOS and Windows describe one."""
+def checked(topology: Topology) -> Topology:
+    """The argument, if it is a topology."""
+    if not isinstance(topology, Topology):
+        raise TypeError(f"expected a Topology, as read_topology returns, not {type(topology).__name__}")
+    return topology
+
+
+def assemble(ranks: Mapping[frozenset[int], int], caches: Iterable[Cache], nodes: Mapping[int, int]) -> Topology:
+    """A topology as macOS and Windows describe one: cores, ranked higher if faster; caches; and each CPU's node."""
     used: defaultdict[int, list[Cache]] = defaultdict(list)
     for cache in sorted(caches, key=lambda cache: cache.level):
         for number in cache.cpus:
             used[number].append(cache)
-    siblings = {number: core for core in cores for number in core}
-    return Topology(tuple(Cpu(number, siblings[number], tuple(used[number])) for number in sorted(siblings)))
+    capacities = {rank: SLOWER_KIND**place for place, rank in enumerate(sorted(set(ranks.values()), reverse=True))}
+    cpus = (
+        Cpu(number, core, tuple(used[number]), nodes.get(number, 0), capacities[rank])
+        for core, rank in ranks.items()
+        for number in core
+    )
+    return Topology(tuple(sorted(cpus, key=lambda cpu: cpu.number)))
 
 
 def set_bits(mask: int) -> frozenset[int]:

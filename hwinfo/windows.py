@@ -6,7 +6,7 @@ from typing import Any
 
 from .topology import Cache, Topology, assemble, set_bits
 
-_RELATION_CORE, _RELATION_CACHE, _RELATION_ALL = 0, 2, 0xFFFF
+_RELATION_CORE, _RELATION_NODE, _RELATION_CACHE, _RELATION_ALL = 0, 1, 2, 0xFFFF
 _DATA_CACHE_TYPES = (0, 2)  # unified and data
 _GROUP_SIZE = 64
 _ARM_FEATURE_NUMBERS = {"dotprod": 43, "i8mm": 66, "fp16": 67, "bf16": 68}  # PF_ARM_*_INSTRUCTIONS_AVAILABLE
@@ -36,18 +36,21 @@ def _kernel32() -> Any:
 
 def read_topology(records: bytes) -> Topology:
     """The CPUs in a run of SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX records."""
-    cores, caches = [], []
+    ranks, caches = {}, []
+    nodes: dict[int, int] = {}
     start = 0
     while start < len(records):
         relation, length = struct.unpack_from("<II", records, start)
         if relation == _RELATION_CORE:
-            cores.append(_cpus(records, start + 30))
+            ranks[_cpus(records, start + 30)] = records[start + 9]  # EfficiencyClass, which is higher if faster
+        elif relation == _RELATION_NODE:
+            nodes |= dict.fromkeys(_cpus(records, start + 30), *struct.unpack_from("<I", records, start + 8))
         elif relation == _RELATION_CACHE:
             level, size, kind = struct.unpack_from("<B3xII", records, start + 8)
             if kind in _DATA_CACHE_TYPES:
                 caches.append(Cache(level, size, _cpus(records, start + 38)))
         start += length or len(records)
-    return assemble(cores, caches)
+    return assemble(ranks, caches, nodes)
 
 
 def _cpus(records: bytes, start: int) -> frozenset[int]:

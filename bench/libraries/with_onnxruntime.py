@@ -1,18 +1,18 @@
 """ONNX Runtime: a small graph with static shapes and bound buffers, fully optimised."""
 
-import platform
-
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+
+from tilejit import hwinfo
 
 from ..cases.case import BF16, F16, F32, I8, I16, I32, U8
 from ..cases.operands import INPUT_ZERO_POINT, Operands
 from .setups import Setup, Setups, equivalent_products, float_stand_in, has_gaps, product_shape, stored
 
 CONTRIB = "com.microsoft"
-X86 = platform.machine() == "x86_64"
+X86 = hwinfo.features().arch == "x86_64"
 onnx_type = helper.np_dtype_to_tensor_dtype
 
 

@@ -1,6 +1,5 @@
 """What control code can do beyond arithmetic: raw memory, atomics, and calls through pointers."""
 
-import platform
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,13 +8,14 @@ from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import signature
 
+from ...hwinfo.host import process_arch
 from .native import define, instruction, native, reference
 from .records import WORD, AddressType, size_of, word_pointer
 
 T = TypeVar("T")
 _INT = ir.IntType(32)
-_ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
-_ON_ARM = platform.machine().lower() in ("aarch64", "arm64")
+_ON_X86 = process_arch() == "x86_64"
+_ON_ARM = process_arch() == "aarch64"
 
 
 def _compiled_only() -> Any:

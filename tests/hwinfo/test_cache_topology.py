@@ -50,6 +50,31 @@ def test_real_machines_give_ruys_answer(machine, tmp_path):
     assert f"logical CPUs: {len(machine['cpus'])}," in str(topology)
 
 
+def numbers(groups):
+    return [[each.number for each in group] for group in groups]
+
+
+GROUP_SIZES = {
+    "snapdragon-835-pixel-2-xl": [4, 4],
+    "arrow-lake-ultra5-225u": [12, 2],
+    "epyc-7451-2s": [6] * 16,
+    "xeon-silver-4108-2s-smt": [16, 16],
+    "nvidia-gb10": [10, 10],
+    "power9-smt4": [8] * 4,
+    "vmware-opteron-6328": [4] * 4,
+    "xeon-e5-2680v3-cpu0-offline": [9, 8],
+    "xeon-4s-offline-makes-l3-local": [4, 2, 4, 2],
+    "xeon-asymmetric-caches": [2, 2, 2, 2],
+}
+
+
+@pytest.mark.parametrize("machine", real_machines())
+def test_real_machines_fall_into_groups(machine, tmp_path):
+    groups = hwinfo.cpu_groups(sysfs(tmp_path, machine["cpus"]))
+    assert list(map(len, groups)) == GROUP_SIZES.get(machine["name"], [len(machine["cpus"])])
+    assert sorted(each.number for group in groups for each in group) == sorted(each["cpu"] for each in machine["cpus"])
+
+
 SNAPDRAGON_855 = [
     cpu(n, n, (1, l1, n), (2, l2, n), (3, "2M", "0-7"))
     for n, (l1, l2) in enumerate([("32K", "128K")] * 4 + [("64K", "256K")] * 3 + [("64K", "512K")])
@@ -85,6 +110,45 @@ def test_layouts(cpus, params, core, tmp_path):
     assert hwinfo.core_caches(topology) == CoreCaches(*core)
 
 
+def test_numa_nodes_split_a_cache_and_join_private_ones(tmp_path):
+    write(tmp_path / "node", {"online": "0,2", "node0/cpulist": "0-1", "node2/cpulist": "2-3"})
+    for name, level, sharers in [("one L3", 3, "0-3"), ("no L3", 2, None)]:
+        groups = hwinfo.cpu_groups(sysfs(tmp_path / name, [cpu(n, n, (level, "1M", sharers or n)) for n in range(4)]))
+        assert numbers(groups) == [[0, 1], [2, 3]]
+        assert [group[0].node for group in groups] == [0, 2]
+
+
+def per_cpu(file, *values):
+    return {f"system/cpu/cpu{number}/{file}": value for number, value in enumerate(values)}
+
+
+CAPACITIES = {
+    "nothing told": ({}, [1] * 6),
+    "Intel's kinds": ({"cpu_atom/cpus": "2-5"}, [1, 1, 0.5, 0.5, 0.5, 0.5]),
+    "only efficiency cores": ({"cpu_atom/cpus": "0-5"}, [1] * 6),
+    "the scheduler's": (per_cpu("cpu_capacity", 1024, 1000, 768, 768, 256, 256), [1, 1, 0.75, 0.75, 0.25, 0.25]),
+    "clocks": (
+        per_cpu("cpu_capacity", *[1024] * 6) | per_cpu("cpufreq/cpuinfo_max_freq", 5000, 5000, 4800, 4800, 3000, 3000),
+        [1, 1, 1, 1, 0.6, 0.6],
+    ),
+    "some missing": (per_cpu("cpu_capacity", 1024, 256), [1] * 6),
+}
+
+
+@pytest.mark.parametrize(("files", "expected"), CAPACITIES.values(), ids=CAPACITIES)
+def test_cores_and_their_capacities(files, expected, tmp_path):
+    write(tmp_path, files)
+    (group,) = hwinfo.cpu_groups(sysfs(tmp_path / "system/cpu", HYBRID))
+    assert [each.core for each in group] == [0, 0, 2, 3, 4, 5]
+    assert [each.capacity for each in group] == expected
+
+
+def test_groups_hold_only_allowed_cpus(tmp_path, monkeypatch):
+    assert numbers(hwinfo.cpu_groups(sysfs(tmp_path, HYBRID), allowed=[9, 4, 1, 8])) == [[1, 4], [8, 9]]
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {1}, raising=False)
+    assert numbers(hwinfo.cpu_groups()) == [[1]]
+
+
 @pytest.mark.parametrize("offline", [{"online": "1,3"}, {"cpu0/online": 0, "cpu1/online": 1}])
 def test_offline_cpus_are_left_out(offline, tmp_path):
     write(tmp_path, {"cpufreq/boost": 1, **offline})
@@ -106,7 +170,7 @@ def test_old_kernels_give_only_masks(tmp_path):
 def test_wrong_arguments_are_refused(tmp_path):
     with pytest.raises(FileNotFoundError, match="nowhere"):
         hwinfo.read_topology(tmp_path / "nowhere")
-    for rule in (hwinfo.cache_params, hwinfo.core_caches):
+    for rule in (hwinfo.cache_params, hwinfo.core_caches, hwinfo.cpu_groups):
         with pytest.raises(TypeError, match="read_topology"):
             rule(tmp_path)
 
@@ -135,6 +199,7 @@ def test_apple_m1():
     assert len(topology.cpus) == 8
     assert hwinfo.cache_params(topology) == CpuCacheParams(64 * K, 4 * M)
     assert hwinfo.core_caches(topology) == CoreCaches(64 * K, M)
+    assert [[each.capacity for each in group] for group in hwinfo.cpu_groups(topology)] == [[1] * 4, [0.5] * 4]
 
 
 def test_intel_mac_with_the_older_keys():
@@ -158,12 +223,15 @@ def cache_record(level, size, kind, masks, count=None):
 def test_windows_with_two_processor_groups(count):
     records = record(3, bytes(22), {0: 0xF, 1: 0xF})  # a package, which is passed over
     for group in (0, 1):
+        records += record(1, struct.pack("<I18x", group), {group: 0xF}, count)
         for mask in (0b0011, 0b1100):
-            records += record(0, bytes(22), {group: mask})
+            records += record(0, bytes([1, mask == 0b0011]) + bytes(20), {group: mask})
             for level, size, kind in [(1, 64 * K, 1), (1, 48 * K, 2), (2, M, 0)]:
                 records += cache_record(level, size, kind, {group: mask}, count)
     topology = windows.read_topology(records + cache_record(3, 32 * M, 0, {0: 0xF, 1: 0xF}))
     assert [each.number for each in topology.cpus] == [0, 1, 2, 3, 64, 65, 66, 67]
+    assert numbers(hwinfo.cpu_groups(topology)) == [[0, 1, 2, 3], [64, 65, 66, 67]]
+    assert [each.capacity for each in topology.cpus] == [1, 1, 0.5, 0.5] * 2
     assert hwinfo.cache_params(topology) == CpuCacheParams(M, 32 * M)
     assert hwinfo.core_caches(topology) == CoreCaches(48 * K, M)
     assert hwinfo.cache_params(windows.read_topology(b"")) == FALLBACK

@@ -58,6 +58,18 @@ def test_settings_are_read_as_numba_reads_them(environment):
     assert predicted == actual
 
 
+@pytest.mark.parametrize(
+    ("build", "arch"), [("64 bit (AMD64)", "x86_64"), ("64 bit (ARM64)", "aarch64"), ("32 bit (Intel)", "other")]
+)
+def test_windows_on_arm_goes_by_the_pythons_build(build, arch, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("platform.machine", lambda: "ARM64")
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(sys, "version", f"3.12.4 (tags/v3.12.4:8e8a4ba, Jun  6 2024, 19:30:16) [MSC v.1940 {build}]")
+        found = host.process_arch()
+    assert found == arch
+
+
 def test_json_report():
     run = python("-m", "tilejit.hwinfo", "--json", NUMBA_CPU_NAME="generic", TILEJIT_ISA="portable")
     report = json.loads(run.stdout)

@@ -12,6 +12,7 @@ from harness.processes import needs_linux
 from numpy.testing import assert_array_equal
 
 from tilejit import kernels
+from tilejit.hwinfo.host import process_arch
 
 pytestmark = pytest.mark.kernel
 HALVES = pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
@@ -122,7 +123,7 @@ _MODES = {"x86_64": (7, 0x8040 | 0x6000), "aarch64": (0, 1 << 24 | 3 << 22)}
 @contextlib.contextmanager
 def odd_float_mode():
     """Gives a function that says whether the mode is still in force."""
-    libm, (index, bits) = ctypes.CDLL("libm.so.6"), _MODES[platform.machine()]
+    libm, (index, bits) = ctypes.CDLL("libm.so.6"), _MODES[process_arch()]
 
     def current():
         state = (ctypes.c_uint32 * 8)()
@@ -139,7 +140,7 @@ def odd_float_mode():
 
 
 @needs_linux
-@pytest.mark.skipif(platform.machine() not in _MODES or platform.libc_ver()[0] != "glibc", reason="sets glibc's fenv_t")
+@pytest.mark.skipif(process_arch() not in _MODES or platform.libc_ver()[0] != "glibc", reason="sets glibc's fenv_t")
 @pytest.mark.parametrize("size", [3, 300])
 def test_the_callers_float_mode_is_kept_and_changes_no_result(size):
     a = random_values(np.random.default_rng(0), (size, size), np.float32)
