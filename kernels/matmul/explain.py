@@ -1,4 +1,4 @@
-"""The plan of a `gemm` or `qgemm` call, in words."""
+"""The plan of a `gemm` or `qgemm` call, in words. The planner records each reason as it decides."""
 
 from collections.abc import Iterator
 
@@ -8,127 +8,77 @@ from ..explaining.reasons import threads_decision, variant_decision
 from ..explaining.wording import memory
 from ..runtime.explanation import Blocks, Decision, Explanation
 from .operations import Planned
-from .packing.strided import Order
-from .planning import tuned
-from .planning.algorithm import Algorithm, Form, Side, candidates_for
-
-_FORMS = {
-    Form.OUTER: "vectors run along the result's rows",
-    Form.DOT: "vectors run along the depth",
-    Form.BATCHED_SMALL: "the matrices are tiny and lie without gaps",
-}
+from .planning.algorithm import Algorithm, Packing
+from .planning.select import candidates_for
 
 
-def _name(algorithm: Algorithm, side: Side) -> str:
-    return algorithm.config.signature.name(side.slot)
+def _packings(algorithm: Algorithm) -> list[tuple[str, Packing]]:
+    """For a and then b, whichever the kernel has on its left."""
+    name = algorithm.config.signature.name
+    return sorted(
+        [(name(algorithm.left.slot), algorithm.left_packing), (name(algorithm.right.slot), algorithm.right_packing)]
+    )
 
 
 def _packs(algorithm: Algorithm) -> tuple[str, ...]:
-    sides = (algorithm.left, algorithm.packs_left), (algorithm.right, algorithm.packs_right)
-    return tuple(sorted(_name(algorithm, side) for side, is_packed in sides if is_packed))
+    return tuple(name for name, packing in _packings(algorithm) if packing.packs)
 
 
 def _form(algorithm: Algorithm) -> str:
-    return algorithm.form.value + ", transposed" * algorithm.swapped
+    return algorithm.form + ", transposed" * algorithm.swapped
 
 
-def _arithmetic(algorithm: Algorithm) -> Decision:
-    arithmetic, config = algorithm.arithmetic, algorithm.config
-    if config.is_quantized:
-        reason = "a's rows are quantized to meet the weights"
-    elif not config.exact:
-        reason = "sums are never narrower than the operands or the result"
-    elif any(algorithm.problem.magnitudes[:2]):
-        reason = "exact for the range of the operands' values"
-    else:
-        reason = "exact for any values of these types"
-    choice = f"{arithmetic.left} x {arithmetic.right}, summed in {algorithm.sums.total}"
-    return Decision("arithmetic", choice, reason)
-
-
-def _tile(algorithm: Algorithm, is_tuned: bool) -> Decision:
-    if algorithm.form != Form.OUTER:
-        reason = "follows from the form and the result's shape"
-    elif is_tuned or algorithm.config.variant:
-        reason = "stored by tune" if is_tuned else "the named variant's"
-    else:
-        count = len(tuned.tiles_for(algorithm))
-        reason = f"of {count} tiles, covers this result in the fewest cycles"
-    return Decision("tile", "{} x {}".format(*algorithm.tile), reason)
-
-
-def _packing(algorithm: Algorithm, side: Side) -> Decision:
-    is_left, name = side is algorithm.left, _name(algorithm, side)
-    if not is_left and algorithm.config.layout:
-        return Decision(name, "read in place", "it is packed already")
-    if not (algorithm.packs_left if is_left else algorithm.packs_right):
-        return Decision(name, "read in place", "a copy would cost more than it saves")
-    wanted = algorithm.arithmetic.left if is_left else algorithm.arithmetic.right
-    straight = Order.DEPTHS if is_left or algorithm.form == Form.DOT else Order.LINES
-    if side.element != wanted:
-        reason = f"{side.element} becomes {wanted} on the way"
-    elif side.order(straight, algorithm.problem.depth) != straight:
-        reason = "its elements are not adjacent in the order that the kernel reads"
-    elif algorithm.arithmetic.group > 1:
-        reason = f"the dot product takes whole groups of {algorithm.arithmetic.group} along the depth"
-    else:
-        reason = "it is read many times, and faster from contiguous panels"
-    return Decision(name, "packed", reason)
-
-
-def _blocking(plan: Planned, blocks: Blocks, is_tuned: bool) -> Iterator[Decision]:
+def _blocking(plan: Planned, blocks: Blocks) -> Iterator[Decision]:
     algorithm = plan.kernel_set.algorithm
     size = memory(blocks.depth * blocks.columns * algorithm.arithmetic.right.size)
-    reason = (
-        f"{size} of {_name(algorithm, algorithm.right)} at a time, for {memory(hwinfo.core_caches().l2_share)} of L2"
-    )
+    reason = f"{size} of {algorithm.config.signature.name(algorithm.right.slot)}, {plan.kernel_set.blocking.nc_reason}"
     if blocks == (plan.rows, max(plan.depth, 1), plan.columns):
         reason = "the whole product is one block"
-    yield Decision("blocks", "{} x {} x {}".format(*blocks), "stored by tune" if is_tuned else reason)
+    yield Decision("blocks", "{} x {} x {}".format(*blocks), reason)
     if plan.is_part:
         yield Decision("last columns", "a product of their own", "they would fill little of a vector")
     if plan.slices > 1:
-        yield Decision("depth", f"{plan.slices} slices", "summed apart, so that threads can share a small result")
-    if plan.kernel_set.algorithm.upper_only:
+        reason = "split-K: summed apart, so that threads can share a small result"
+        yield Decision("depth", f"{plan.slices} slices", reason)
+    if algorithm.upper_only:
         yield Decision("symmetry", "upper half, mirrored", "b is the transpose of a")
 
 
-def _alternatives(ways: list[Algorithm]) -> Table:
+def _alternatives(candidates: list[Algorithm]) -> Table:
+    least = candidates[0].cycles
     rows = [
-        (_form(way), way.arithmetic.name, " and ".join(_packs(way)) or "nothing", f"{way.cycles / ways[0].cycles:.2f}")
-        for way in ways
+        (_form(each), each.arithmetic.name, " and ".join(_packs(each)) or "nothing", f"{each.cycles / least:.2f}")
+        for each in candidates
     ]
     return Table("Ways considered", ("form", "arithmetic", "packs", "estimated cost"), rows)
 
 
 def explain_product(title: str, plan: Planned, threads: int | None) -> Explanation:
-    algorithm = plan.kernel_set.algorithm
-    ways = sorted(
-        candidates_for(algorithm.config, algorithm.problem, hwinfo.target_features()), key=lambda way: way.cycles
-    )
-    preference = tuned.preference_for(algorithm)
+    algorithm, arithmetic = plan.kernel_set.algorithm, plan.kernel_set.algorithm.arithmetic
+    sums, (mr, nr) = algorithm.sums, algorithm.tile
+    candidates = candidates_for(algorithm.config, algorithm.problem, hwinfo.target_features())
     blocks = Blocks(plan.block_rows, plan.depth_block, plan.block_columns)
-    standing = f"the cheapest of {len(ways)} ways" if len(ways) > 1 else "the only way"
+    standing = f"the cheapest of {len(candidates)} ways" if len(candidates) > 1 else "the only way"
     decisions = (
         variant_decision(algorithm.variant, bool(algorithm.config.variant)),
-        _arithmetic(algorithm),
-        Decision("form", _form(algorithm), f"{standing}; {_FORMS[algorithm.form]}"),
-        _tile(algorithm, bool(preference)),
-        *sorted(_packing(algorithm, side) for side in (algorithm.left, algorithm.right)),
-        *_blocking(plan, blocks, bool(preference and preference.columns)),
+        Decision("arithmetic", f"{arithmetic.left} x {arithmetic.right}, summed in {sums.total}", sums.reason),
+        Decision("form", _form(algorithm), f"{standing}; {algorithm.summary}"),
+        Decision("tile", f"{mr} x {nr}", algorithm.tile_reason),
+        *(Decision(name, "packed" if packs else "read in place", why) for name, (packs, why) in _packings(algorithm)),
+        *_blocking(plan, blocks),
         threads_decision(plan.threads, threads, plan.nanoseconds),
     )
     return Explanation(
         title,
         decisions,
         algorithm.variant,
-        form=algorithm.form.value,
+        form=algorithm.form,
         tile=algorithm.tile,
         blocking=blocks,
         packs=_packs(algorithm),
         swapped=algorithm.swapped,
-        tuned=bool(preference),
+        tuned=plan.kernel_set.is_tuned,
         threads=plan.threads,
-        alternatives=(_alternatives(ways),) if len(ways) > 1 else (),
-        kernel=plan.kernel_set.kernel(min(algorithm.tile[0], plan.rows), min(algorithm.tile[1], plan.columns)),
+        alternatives=(_alternatives(candidates),) if len(candidates) > 1 else (),
+        kernel=plan.kernel_set.kernel(min(mr, plan.rows), min(nr, plan.columns)),
     )

@@ -53,6 +53,20 @@ def test_qgemm_and_prelu():
     assert plan.variant == kernels.variants("prelu", "float32")[0] and "cycle" in plan.form and "mul" in plan.assembly()
 
 
+def reason_for(topic, plan):
+    (reason,) = (decision.reason for decision in plan.decisions if decision.topic == topic)
+    return reason
+
+
+def test_each_reason_is_the_one_that_decided():
+    a = ones(64, 64, dtype=np.uint8)
+    plan = kernels.explain("qgemm", a, ones(64, 64, dtype=np.int8), b_zero_point=3)
+    assert reason_for("a", plan) == "its row sums correct for b's zero point"
+    plan = kernels.explain("gemm", ones(6, 64), kernels.quantize(ones(64, 64)))
+    assert reason_for("a", plan) == "its rows are quantized on the way"
+    assert "streamed" in reason_for("blocks", kernels.explain("gemm", ones(1, 1024), ones(1024, 1024), threads=1))
+
+
 def test_an_empty_result_has_no_kernel():
     plan = kernels.explain("gemm", ones(0, 3), ones(3, 3))
     assert plan.variant is None

@@ -78,7 +78,8 @@ def test_the_products_reach_every_path():
         a, _, operand, out = product.operands()
         reached |= paths_of("gemm", a, operand, out=out, threads=3)
     runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
-    wanted = {"outer", "dot", "batched_small", "swapped", "unswapped", "left in place", "right in place", "prepacked"}
+    wanted = {"outer products", "inner products", "whole matrices in vectors"}
+    wanted |= {"swapped", "unswapped", "left in place", "right in place", "prepacked"}
     wanted |= {"depth blocks", "column blocks", "slices", "kept left", "symmetric", "threads"}
     wanted |= {f"{side} packed from {order}" for side in ("left", "right") for order in ("depths", "lines", "neither")}
     missing = (wanted | {arithmetic.name for arithmetic in runnable}) - reached

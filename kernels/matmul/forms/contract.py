@@ -1,7 +1,7 @@
 """What the driver hands to a microkernel, and the walk over tiles that every form of product shares."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from ....hwinfo import CpuFeatures
 from ...dtypes import Element
@@ -51,6 +51,19 @@ class Block(Record):
     partial_gap: int
     finish: int
     bases: Annotated[list[int], SLOTS]
+
+
+class SharedFields(TypedDict):
+    """The fields of a `Microkernel` that are settled in the same way for every form."""
+
+    features: CpuFeatures
+    arithmetic: Arithmetic
+    epilogue: Epilogue
+    rows: int
+    accumulates: bool
+    upper_only: bool
+    known_depth: int | None
+    prefetches_stack: bool
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class Sums(NamedTuple):
     left: Range
     right: Range
     options: dict[Arithmetic, int]
+    reason: str
 
 
 def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
@@ -102,7 +103,8 @@ def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
         for arithmetic, limit in reversed(limits.items())
         if limit >= min(_LEAST_DEPTH_BLOCK, problem.depth)
     }
-    return Sums(total, config.real or working, checked, left, right, options)
+    extent = "the range of the operands' values" if any(problem.magnitudes[:2]) else "any values of these types"
+    return Sums(total, config.real or working, checked, left, right, options, f"exact for {extent}")
 
 
 def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
@@ -112,8 +114,10 @@ def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
     unused = Range(0, False)
     if config.is_quantized:
         arithmetics = [*BYTES, registry.INT16_PAIRS]
-        return Sums(F32, config.real, False, unused, unused, dict.fromkeys(arithmetics, _ANY_DEPTH))
+        reason = "a's rows are quantized to meet the weights"
+        return Sums(F32, config.real, False, unused, unused, dict.fromkeys(arithmetics, _ANY_DEPTH), reason)
     arithmetics = [registry.FLOAT64 if config.real == F64 else registry.FLOAT32]
     if config.real == F32 and {config.signature.element(slot).native_order for slot in (LEFT, RIGHT)} == {BF16}:
         arithmetics.insert(0, registry.BFLOAT16_PAIRS)
-    return Sums(config.real, config.real, False, unused, unused, dict.fromkeys(arithmetics, _ANY_DEPTH))
+    reason = "sums are never narrower than the operands or the result"
+    return Sums(config.real, config.real, False, unused, unused, dict.fromkeys(arithmetics, _ANY_DEPTH), reason)

@@ -1,6 +1,5 @@
 """The questions that the planner asks Python, and the records in which it gets the answers."""
 
-from dataclasses import replace
 from functools import cache
 
 from .... import hwinfo
@@ -9,12 +8,9 @@ from ...jit.callbacks import cached_callback
 from ...jit.records import Record, immortal, record
 from ...runtime.signature import Signature
 from ...tiles.panels import PanelLayout
+from ..packing.strided import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
-from . import algorithm as algorithms
-from . import tuned
-from .algorithm import Form
-from .blocking import blocking_for, most_split_off
-from .kernel_set import KernelSet
+from .kernel_set import KernelSet, kernel_set_for
 from .problem_key import ProblemKey
 from .scan_kernel import Scan
 from .type_config import TypeConfig, type_config_for
@@ -90,17 +86,6 @@ def types_for(types: int, options: int, layout: int) -> int:
     return _types(type_config_for(Signature.decode(types, options), LAYOUTS[layout]))
 
 
-def kernel_set_for(config: TypeConfig, problem: ProblemKey) -> KernelSet:
-    algorithm = algorithms.choose(config, problem, hwinfo.target_features())
-    preference = tuned.preference_for(algorithm)
-    if preference:
-        algorithm = replace(algorithm, variant=preference.variant)
-    return KernelSet(
-        algorithm,
-        blocking_for(algorithm, hwinfo.core_caches(), hwinfo.cache_params(), preference.columns if preference else 0),
-    )
-
-
 @cached_callback
 def params_for(types: int, sizes: int, layouts: int) -> int:
     kernel_set = kernel_set_for(_configs[types], ProblemKey.decode(sizes, layouts))
@@ -116,12 +101,12 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
         tile_rows=algorithm.tile[0],
         tile_columns=algorithm.tile[1],
         lanes=algorithm.lanes,
-        most_split_off=most_split_off(algorithm),
-        depth_limit=blocking.depth,
-        column_limit=blocking.columns,
-        row_limit=blocking.rows,
+        most_split_off=algorithm.most_split_off,
+        depth_limit=blocking.kc,
+        column_limit=blocking.nc,
+        row_limit=blocking.mc,
         chunk_rows=blocking.chunk_rows,
-        slices=blocking.slices,
+        slices=blocking.split_k,
         may_keep_left=blocking.may_keep_left,
         pack_left=pack_left,
         pack_right=pack_right,
@@ -129,7 +114,7 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
         left_size=algorithm.arithmetic.left.size,
         right_size=algorithm.arithmetic.right.size,
         right_header=kernel_set.panels.header_bytes if kernel_set.panels else 0,
-        right_is_rows=algorithm.form == Form.DOT,
+        right_is_rows=algorithm.right_order == Order.DEPTHS,
         total_size=algorithm.sums.total.size,
         picoseconds=min(int(1000 * nanoseconds) + 1, 1 << 40),
     )

@@ -1,4 +1,4 @@
-"""What `tune` has found to be better than the built-in choice of tile and block width."""
+"""What `tune` has found to be better than the built-in choice of tile and NC."""
 
 import warnings
 
@@ -6,14 +6,14 @@ from .... import hwinfo
 from ....hwinfo.once import once
 from ... import registry
 from . import tuning_file
-from .algorithm import Algorithm, Form
+from .algorithm import Algorithm
 from .problem_key import SYMMETRIC
 from .tuning_file import Preference
 
 
 @once
 def preferences() -> dict[str, Preference]:
-    """This process's winners, which start as those on disk. After a change, call `questions.forget_answers`."""
+    """This process's winners, which start as those on disk. After a change, call `invalidate_plans`."""
     try:
         return tuning_file.read()
     except (OSError, ValueError) as error:
@@ -24,7 +24,7 @@ def preferences() -> dict[str, Preference]:
 
 def key_of(algorithm: Algorithm) -> str | None:
     """Names the kind of call, or is None if it has nothing to tune."""
-    if algorithm.form != Form.OUTER or algorithm.config.variant:
+    if not algorithm.is_tunable or algorithm.config.variant:
         return None
     left, right, problem, layout = algorithm.left, algorithm.right, algorithm.problem, algorithm.config.layout
     how = "prepacked" if layout else "packed" if algorithm.packs_right else "in place"
@@ -36,7 +36,7 @@ def key_of(algorithm: Algorithm) -> str | None:
 
 
 def tiles_for(algorithm: Algorithm) -> tuple[registry.Variant, ...]:
-    """The variants that differ from the strategy's only in their tile, and so give the same bits."""
+    """The variants that differ from the algorithm's only in their tile, and so give the same bits."""
     return registry.best_rows("gemm", algorithm.arithmetic, hwinfo.target_features())
 
 

@@ -46,6 +46,15 @@ class TypeConfig:
         return registry.from_number(self.signature.variant, "gemm") if self.signature.variant else None
 
     @property
+    def has_zero_points(self) -> bool:
+        return self.signature.has(LEFT_ZERO) or self.signature.has(RIGHT_ZERO)
+
+    @property
+    def epilogue_slots(self) -> tuple[int, ...]:
+        """The operands that the call has beside a, b and `out`. All are broadcast against the result."""
+        return tuple(filter(self.signature.has, (*EPILOGUE_SLOTS, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO)))
+
+    @property
     def has_exact_bias(self) -> bool:
         """Whether the bias joins the integer sum, and so counts toward its range."""
         return self.signature.has(BIAS) and (self.signature.operation == "qgemm" or self.real is None)

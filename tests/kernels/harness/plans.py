@@ -14,7 +14,7 @@ def paths_of(operation, *operands, **options):
     kernel_set, algorithm = plan.kernel_set, plan.kernel_set.algorithm
     flags = {
         "swapped" if algorithm.swapped else "unswapped": True,
-        algorithm.form.name.lower(): True,
+        algorithm.form: True,
         algorithm.arithmetic.name: True,
         "left in place": not algorithm.packs_left,
         "right in place": not (algorithm.packs_right or algorithm.config.layout),

@@ -1,0 +1,199 @@
+"""Plans the main form of product, a sum of outer products as in BLIS. It serves every call that has a variant."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ... import registry
+from ...dtypes import Element
+from ...jit.primitives import power_of_two
+from ...registry import Variant
+from ...tiles.panels import PanelLayout
+from ..epilogue.steps import Step
+from ..forms.contract import SharedFields
+from ..forms.outer import OuterKernel
+from ..forms.prefetch import Prefetch
+from ..packing.strided import Order
+from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side, packed_depth_limit
+from .exactness import Sums
+from .problem_key import SYMMETRIC, ProblemKey
+from .type_config import TypeConfig
+
+_FEW_ROWS = 32  # up to here, or four times as many with AVX-512, packing the right operand does not pay
+_KC_BYTES = 2048  # of one left row
+_STREAMED_DEPTH = 32  # rows of an unpacked right operand that are read side by side
+
+_REUSED = Packing(True, "it is read many times, and faster from contiguous panels")
+
+
+def _has_same_bits(stored: Element, wanted: Element) -> bool:
+    are_integers = stored.kind in "iu" and wanted.kind in "iu" and not stored.swapped
+    return stored == wanted or (are_integers and stored.size == wanted.size)
+
+
+def _converted(stored: Element, wanted: Element) -> Packing:
+    return Packing(True, f"{stored} becomes {wanted} on the way")
+
+
+def _grouped(group: int) -> Packing:
+    return Packing(True, f"the dot product takes whole groups of {group} along the depth")
+
+
+@dataclass(frozen=True)
+class OuterProducts(Algorithm):
+    form = "outer products"
+    summary = "vectors run along the result's rows"
+    is_tunable = True
+
+    @classmethod
+    def candidates(
+        cls, config: TypeConfig, problem: ProblemKey, sums: Sums, variants: Sequence[Variant], left: Side, right: Side
+    ) -> Iterator[Self]:
+        arithmetic, layout = variants[0].arithmetic, config.layout
+        if config.has_zero_points and arithmetic.group == 1:
+            return
+        if layout:
+            is_too_deep = sums.options[arithmetic] < min(problem.depth, packed_depth_limit(layout.element))
+            if arithmetic.group > layout.group or (config.exact and is_too_deep) or layout.width % variants[0].lanes:
+                return
+        fastest = f"of {len(variants)} tiles, covers this result in the fewest cycles"
+        tiles = [(registry.best_tile(variants, left.lines, right.lines), fastest)]
+        if problem.layouts & SYMMETRIC and not layout:
+            tiles += [
+                (row, "a narrow tile wastes less along the diagonal") for row in variants if row.vectors in (2, 3)
+            ]
+        for variant, reason in tiles:
+            bare = cls(config, problem, sums, variant, left, right)
+            reason = "the named variant's" if config.signature.variant else reason
+            yield replace(bare, left_packing=bare._pack_left(), right_packing=bare._pack_right(), tile_reason=reason)
+
+    def _pack_left(self) -> Packing:
+        left, arithmetic, depth, layout = self.left, self.arithmetic, self.problem.depth, self.config.layout
+        step_depth = layout.step_depth if layout else arithmetic.group
+        if self.config.is_quantized:
+            return Packing(True, "its rows are quantized on the way")
+        if shift := self.right_shift:
+            cause = "change of sign" if shift.slot is None else "zero point"
+            return Packing(True, f"its row sums correct for {self.config.signature.name(self.right.slot)}'s {cause}")
+        if self.left_shift.constant or not _has_same_bits(left.element, arithmetic.left):
+            return _converted(left.element, arithmetic.left)
+        if self.problem.depth_remainder % step_depth:
+            return _grouped(step_depth)
+        if left.order(Order.DEPTHS, depth) == Order.DEPTHS:
+            return IN_PLACE
+        is_close = left.bytes(depth) <= FITS_L1 or (left.is_narrow and left.line_step == Step.UNIT)
+        is_seldom_read = left.lines <= 16 or self.right.lines <= self.variant.channel_tile
+        is_cheap = (is_close and left.depth_step != Step.ALIASING) or is_seldom_read
+        return IN_PLACE if step_depth == 1 and is_cheap else REORDERED
+
+    def _pack_right(self) -> Packing:
+        right, arithmetic, depth, rows = self.right, self.arithmetic, self.problem.depth, self.left.lines
+        if self.config.layout:
+            return Packing(False, "it is packed already")
+        if arithmetic.group > 1:
+            return _grouped(arithmetic.group)
+        if right.order(Order.LINES, depth) != Order.LINES:
+            return REORDERED
+        if right.element != arithmetic.right and rows > 2 * self.variant.row_tile:
+            return _converted(right.element, arithmetic.right)  # or it would be converted for each row of tiles
+        if self.variant.features.avx512f:  # each step reads whole cache lines, so L2 is close enough
+            few_rows, is_close = 4 * _FEW_ROWS, right.bytes(depth) <= FITS_L2 or right.is_narrow
+        else:
+            few_rows, is_close = _FEW_ROWS, right.bytes(depth) <= FITS_L1
+        return IN_PLACE if rows <= few_rows or (is_close and right.depth_step != Step.ALIASING) else _REUSED
+
+    @property
+    def lanes(self) -> int:
+        is_fixed = self.packs_right or self.config.layout or self.config.signature.variant
+        return self.variant.lanes if is_fixed else self.lanes_for(self.right.lines)
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        return self.variant.row_tile, self.variant.vectors * self.lanes
+
+    @property
+    def chains(self) -> int:
+        """Independent sums for each element. It follows from the result's size, so the tile does not change bits."""
+        vectors, is_long = self.result_vectors, self.problem.depth >= 64 and not self.config.layout
+        return min(8, power_of_two(-(-8 // vectors))) if is_long and vectors < 8 else 1
+
+    @property
+    def upper_only(self) -> bool:
+        problem, config = self.problem, self.config
+        if not problem.layouts & SYMMETRIC or config.layout or config.epilogue_slots:
+            return False
+        return problem.rows > self.tile[1] and problem.depth >= 32 and self.out_step == Step.UNIT
+
+    @property
+    def product_cycles(self) -> float:
+        rows, columns, vectors = self.left.lines, self.right.lines, self.result_vectors
+        steps = -(-self.problem.depth // self.arithmetic.group)
+        one_step = registry.tile_cycles(self.variant, rows, columns) if self.chains == 1 else 0.7 * vectors + 1
+        cycles = self.slowness * steps * one_step + 12 * self.tile_count + vectors
+        return cycles * ((1 + self.tile[1] / columns) / 2) if self.upper_only else cycles
+
+    @property
+    def streams_right(self) -> bool:
+        is_in_place = not (self.packs_right or self.config.layout)
+        return is_in_place and not self.right.is_narrow and self.right.bytes(self.problem.depth) > FITS_L2
+
+    @property
+    def depth_limit(self) -> int:
+        rows, exact_limit = self.left.lines, self.sums.options[self.arithmetic]
+        if layout := self.config.layout:
+            return max(packed_depth_limit(layout.element), layout.scale_depth)
+        if self.streams_right:  # more rows have more partial sums to move for each block
+            deeper = 1 if rows <= 6 else 2 if rows <= 2 * _FEW_ROWS else 4
+            is_crowded = self.right.depth_step == Step.ALIASING and 6 < rows <= _FEW_ROWS
+            return min(exact_limit, _STREAMED_DEPTH // 2 if is_crowded else _STREAMED_DEPTH * deeper)
+        if rows <= 2 and not (self.packs_right or self.config.exact):  # as accurate as a BLAS's vector routine
+            return min(exact_limit, 4 * _STREAMED_DEPTH * self.chains)
+        if self.left.depth_step != Step.UNIT and not self.packs_left and rows > 32:
+            return min(exact_limit, 4 * _STREAMED_DEPTH)
+        return min(exact_limit, max(_KC_BYTES // self.arithmetic.left.size, 384))
+
+    @property
+    def most_split_off(self) -> int:
+        problem, config = self.problem, self.config
+        if self.swapped or config.exact or config.layout or config.signature.variant:
+            return 0
+        is_cheap = self.left.depth_step == Step.UNIT and self.left.bytes(problem.depth) <= FITS_L2
+        is_plain = problem.matrices == 1 and not problem.layouts & SYMMETRIC and not self.packs_left
+        is_large = min(problem.rows, problem.depth) >= 64 and problem.rows * problem.depth > 5000
+        return self.lanes // 4 if is_cheap and is_plain and is_large and 32 < problem.columns <= 320 else 0
+
+    def prefetches(self, last_level: int) -> tuple[bool, bool]:
+        """Only what comes from main memory gains. From the last-level cache, prefetching costs more than it hides."""
+        depth, layout, left, (mr, nr) = self.problem.depth, self.config.layout, self.left, self.tile
+        fetches_left = not self.packs_left and left.depth_step == Step.UNIT
+        fetches_left &= left.bytes(depth) > last_level // 3 and self.right.lines >= 4 * nr
+        fetches_left &= min(self.depth_limit, depth) * left.element.size >= 1024
+        if layout:
+            fetches_right = layout.block_bytes(depth) * self.right.lines // layout.width > last_level // 2
+        else:
+            fetches_right = not self.packs_right and self.right.bytes(depth) > last_level // 4 and left.lines > mr
+        return fetches_left, fetches_right and 1 < left.lines <= 8 * _FEW_ROWS
+
+    @property
+    def panels(self) -> PanelLayout | None:
+        if not self.packs_right:
+            return self.config.layout
+        return PanelLayout(self.arithmetic.right, self.arithmetic.group, self.tile[1], has_sums=bool(self.left_shift))
+
+    def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
+        (mr, nr), panels = self.tile, self.panels
+        stripes = -(-self.left.lines // mr) if prefetching.right else 0
+        return OuterKernel(
+            **shared,
+            left=self.arithmetic.left,
+            right=panels or self.right.element,
+            vectors=-(-columns // self.lanes),
+            lanes=self.lanes,
+            masked=columns % self.lanes != 0,
+            within_panel=not panels or panels.width % nr == 0,
+            left_is_strided=not self.packs_left and self.left.order(Order.DEPTHS, self.problem.depth) != Order.DEPTHS,
+            left_shift=self.left_shift,
+            right_shift=self.right_shift,
+            prefetch=Prefetch(prefetching.left, stripes, mr if stripes else 0),
+            chains=self.chains,
+        )

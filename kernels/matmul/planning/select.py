@@ -1,0 +1,47 @@
+"""Chooses the algorithm for a kind of call: each form offers its candidates, and the one with the fewest cycles wins.
+
+The choice is a pure function of the CPU's features, the types and the problem key.
+"""
+
+from ....hwinfo import CpuFeatures
+from ... import registry
+from ..slots import LEFT, RIGHT
+from .algorithm import Algorithm, Side
+from .batched_small_form import BatchedSmall
+from .dot_form import DotProducts
+from .exactness import sums_for
+from .outer_form import OuterProducts
+from .problem_key import ProblemKey
+from .type_config import TypeConfig
+
+FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall)
+
+
+def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeatures) -> list[Algorithm]:
+    """Every valid algorithm, cheapest first. Of equals, the narrower arithmetic and the unswapped product lead."""
+    sums, named, element = sums_for(config, problem), config.variant, config.signature.element
+    (a_depth, a_line), (b_line, b_depth) = problem.steps(LEFT), problem.steps(RIGHT)
+    a = Side(LEFT, element(LEFT), problem.rows, a_line, a_depth, sums.left)
+    b = Side(RIGHT, element(RIGHT), problem.columns, b_line, b_depth, sums.right)
+    orientations = [(a, b)] if config.layout or config.has_zero_points else [(a, b), (b, a)]
+    found: list[Algorithm] = []
+    for arithmetic in sums.options:
+        variants = registry.best_rows("gemm", arithmetic, features)
+        if named:
+            variants = (named,) if named.arithmetic == arithmetic else ()
+        for left, right in orientations if variants else ():
+            for form in FORMS:
+                found += form.candidates(config, problem, sums, variants, left, right)
+        if found and config.layout and not config.exact:
+            break  # with packed weights, a row's rounding must not depend on how many rows there are
+    return sorted(found, key=lambda algorithm: algorithm.cycles)
+
+
+def choose(config: TypeConfig, problem: ProblemKey, features: CpuFeatures) -> Algorithm:
+    if candidates := candidates_for(config, problem, features):
+        return candidates[0]
+    operands = " and ".join(str(config.signature.element(slot).native_order) for slot in (LEFT, RIGHT))
+    raise ValueError(
+        f"variant {config.variant} cannot give the {config.result} product of these {operands} operands"
+        f"{', as they are packed' if config.layout else ''}; kernels.variants('gemm', dtype) lists those that can"
+    )
