@@ -13,6 +13,7 @@ from ..epilogue.steps import Step
 from ..forms.contract import SharedFields
 from ..forms.outer import OuterKernel
 from ..forms.prefetch import Prefetch
+from ..forms.quantized import QuantizedKernel
 from ..packing.strided import Order
 from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side, packed_depth_limit
 from .exactness import Sums
@@ -183,7 +184,7 @@ class OuterProducts(Algorithm):
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
         (mr, nr), panels = self.tile, self.panels
         stripes = -(-self.left.lines // mr) if prefetching.right else 0
-        return OuterKernel(
+        return (QuantizedKernel if self.config.is_quantized else OuterKernel)(
             **shared,
             left=self.arithmetic.left,
             right=panels or self.right.element,
