@@ -108,7 +108,7 @@ def embed_with_numpy(weights, tokens):
     for layer in (f"encoder.layer.{number}" for number in range(6)):
         names = (f"{layer}.attention.self.{part}" for part in ("query", "key", "value"))
         q, k, v = (linear(x, name).reshape(-1, 12, 32).swapaxes(0, 1) for name in names)
-        scores = np.exp(q @ k.mT / math.sqrt(32))
+        scores = np.exp(q @ k.swapaxes(-1, -2) / math.sqrt(32))
         context = np.hstack(scores / scores.sum(axis=2, keepdims=True) @ v)
         x = norm(x + linear(context, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
         hidden = linear(x, f"{layer}.intermediate.dense")

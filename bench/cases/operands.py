@@ -55,7 +55,7 @@ def make_operands(case: Case) -> Operands:
 
     def array(shape: Shape, dtype: np.dtype, layout: str = "C", spread: float = 1) -> np.ndarray:
         if layout == "T":
-            return array((*shape[:-2], shape[-1], shape[-2]), dtype, "C", spread).mT
+            return array((*shape[:-2], shape[-1], shape[-2]), dtype, "C", spread).swapaxes(-1, -2)
         if layout in "WS":
             parent = array((*shape[:-1], 2 * shape[-1]), dtype, "C", spread)
             return parent[..., : shape[-1]] if layout == "W" else parent[..., ::2]

@@ -43,8 +43,8 @@ def stored(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
 
     These runtimes take no strides. A window is copied for them outside the timing, which is to their advantage.
     """
-    transposed = not matrix.flags.c_contiguous and matrix.mT.flags.c_contiguous
-    return (matrix.mT, True) if transposed else (np.ascontiguousarray(matrix), False)
+    transposed = not matrix.flags.c_contiguous and matrix.swapaxes(-1, -2).flags.c_contiguous
+    return (matrix.swapaxes(-1, -2), True) if transposed else (np.ascontiguousarray(matrix), False)
 
 
 def has_gaps(case: Case) -> bool:

@@ -45,9 +45,9 @@ def _python(name: str, result: str = "word") -> Callable[..., int]:
 
 
 def _numpy(name: str, index: int) -> Callable[..., int]:
-    """`index` is the function's place in NumPy's table, which is fixed for all of NumPy 2."""
+    """`index` is the function's place in NumPy's table, which is the same in NumPy 1 and 2."""
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    capsule = np.empty.__self__._ARRAY_API  # type: ignore[attr-defined]  # in a module that NumPy 2 renamed
     table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     return _bind(name, ctypes.c_int64.from_address(table + 8 * index).value)
 

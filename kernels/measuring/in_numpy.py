@@ -99,7 +99,7 @@ class InNumPy:
             return self._finish(pick(self.a), pick)
         a, b = self._factors()
         rows = a[..., :, None, :] if a.ndim > 1 and b.ndim > 1 else a
-        columns = b if b.ndim == 1 else b.mT[..., None, :, :] if a.ndim > 1 else b.mT
+        columns = b if b.ndim == 1 else b.swapaxes(-1, -2)[..., None, :, :] if a.ndim > 1 else b.swapaxes(-1, -2)
         left, right = (np.broadcast_to(side, (*self.shape, a.shape[-1]))[index] for side in (rows, columns))
         sums = (left.astype(np.longdouble) * right.astype(np.longdouble)).sum(axis=-1)
         return self._finish(np.sign(sums) if self.dtype == bool else sums, pick)

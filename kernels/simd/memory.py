@@ -1,11 +1,14 @@
 """Loads and stores at any alignment, in either byte order, with any stride, and never past a run's end."""
 
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from ..dtypes import BOOL, I32, U8, Element, integer
 from .convert import convert
 from .shuffles import concatenate
 from .value import LANE_INDEX, Value, ir_type
+
+# Masked loads and stores took their alignment as an argument before LLVM 22.
+_ALIGNMENT = (LANE_INDEX(1),) if binding.llvm_version_info < (22,) else ()
 
 
 def first_lanes(count: Value, lanes: int) -> Value:
@@ -31,7 +34,8 @@ def _load_bits(address: Value, element: Element, lanes: int, count: Value | None
 def load_where(address: Value, mask: Value, otherwise: Value) -> Value:
     """Read only the lanes that the mask has set."""
     code, name = address.code, f"llvm.masked.load.{otherwise.suffix}.p0"
-    return Value(code, code.intrinsic(name, otherwise.ir.type, address.ir, mask.ir, otherwise.ir), otherwise.element)
+    loaded = code.intrinsic(name, otherwise.ir.type, address.ir, *_ALIGNMENT, mask.ir, otherwise.ir)
+    return Value(code, loaded, otherwise.element)
 
 
 def load(
@@ -83,8 +87,8 @@ def store(
     elif count is None:
         code.builder.store(value.ir, _pointer(address, value.ir.type), align=1)
     else:
-        mask = first_lanes(count, value.lanes)
-        code.intrinsic(f"llvm.masked.store.{value.suffix}.p0", ir.VoidType(), value.ir, address.ir, mask.ir)
+        name, mask = f"llvm.masked.store.{value.suffix}.p0", first_lanes(count, value.lanes)
+        code.intrinsic(name, ir.VoidType(), value.ir, address.ir, *_ALIGNMENT, mask.ir)
 
 
 def stream(address: Value, value: Value) -> None:

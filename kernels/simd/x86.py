@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from ..dtypes import BF16, F32, I8, I16, I32, U8
 from .portable import Portable
@@ -52,12 +52,18 @@ class X86(Portable):
         def call(name: str, *arguments: ir.Value) -> Value:
             return Value(code, code.intrinsic(f"llvm.x86.{name}", accumulator.ir.type, *arguments), accumulator.element)
 
+        def vnni(name: str) -> Value:
+            sides = [left.ir, right.ir]
+            if binding.llvm_version_info < (22,):  # older ones give the factors the type of the sums
+                sides = [code.builder.bitcast(side, accumulator.ir.type) for side in sides]
+            return call(f"avx512.{name}.{bits}", accumulator.ir, *sides)
+
         if has_vnni and kinds == (U8, I8, I32, 4):
-            return call(f"avx512.vpdpbusd.{bits}", accumulator.ir, left.ir, right.ir)
+            return vnni("vpdpbusd")
         if has_vnni and kinds == (I8, U8, I32, 4):
             return self.dot(accumulator, right, left)
         if has_vnni and kinds == (I16, I16, I32, 2):
-            return call(f"avx512.vpdpwssd.{bits}", accumulator.ir, left.ir, right.ir)
+            return vnni("vpdpwssd")
         if multiply_pairs and kinds == (I16, I16, I32, 2):
             return accumulator + call(str(multiply_pairs), left.ir, right.ir)
         if cpu.avx512bf16 and has_avx512 and kinds == (BF16, BF16, F32, 2):

@@ -85,7 +85,7 @@ def test_one_large_value_anywhere_is_noticed():
             operands = small.copy()
             operands[side][place] = -(2**55) - 1
             a, b = operands
-            for left, right in ((a, b), (a[0], b), (a, b[1]), (a.mT, b[:, ::-1])):
+            for left, right in ((a, b), (a[0], b), (a, b[1]), (a.swapaxes(-1, -2), b[:, ::-1])):
                 assert_array_equal(kernels.gemm(left, right), left @ right)
 
 

@@ -14,7 +14,7 @@ with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkW
 
 
 def onnx_gemm(a, b, c=None, *, alpha=1.0, beta=1.0, transA=0, transB=0):
-    a, b = a.mT if transA and a.ndim > 1 else a, b.T if transB else b
+    a, b = a.swapaxes(-1, -2) if transA and a.ndim > 1 else a, b.T if transB else b
     return kernels.gemm(a, b, alpha=alpha, bias=None if c is None else beta * c)
 
 

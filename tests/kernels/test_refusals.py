@@ -12,6 +12,7 @@ from tilejit import hwinfo, kernels
 from tilejit.kernels import Clamp, PReLU, gemm, prelu, qgemm
 
 F, I8 = np.ones((3, 3), np.float32), np.ones((3, 3), np.int8)
+TEXT = np.dtypes.StringDType() if hasattr(np.dtypes, "StringDType") else str  # NumPy 2 added it
 PACKED, QUANTIZED = kernels.pack(F), kernels.quantize(F)
 GEMM_VARIANT, PRELU_VARIANT = kernels.variants("gemm", "float32")[0], kernels.variants("prelu", "float32")[0]
 FOREIGN = next(row for row in kernels.variants("gemm", runnable=False) if not row.runs_on(hwinfo.features()))
@@ -44,7 +45,7 @@ REFUSED = [
     (gemm, (np.ma.array(F), F), {}, TypeError, "a is a masked array"),
     (gemm, (F, F.astype(complex)), {}, TypeError, "b has .* complex128"),
     (gemm, (F, F.astype(object)), {}, TypeError, "b has .* object"),
-    (gemm, (F.astype(np.dtypes.StringDType()), F), {}, TypeError, "a has .*String"),
+    (gemm, (F.astype(TEXT), F), {}, TypeError, "a has .*(String|U32)"),
     (gemm, (I8.astype("m8[s]"), F), {}, TypeError, "a has .* timedelta"),
     (gemm, (F[:2], F), {}, ValueError, r"out must have.*\(2, 3\)"),
     (gemm, (F, F), {"bias": np.ones(2)}, ValueError, r"bias .*\(2,\)"),

@@ -45,7 +45,7 @@ def test_convolution(example):
 
 def test_attention(example):
     q, k, v = normal(2, 13, 21) * 5, normal(2, 150, 21), normal(2, 150, 70)
-    weights = np.exp(q.astype(np.float64) @ k.mT / np.sqrt(21))
+    weights = np.exp(q.astype(np.float64) @ k.swapaxes(-1, -2) / np.sqrt(21))
     expected = weights / weights.sum(axis=-1, keepdims=True) @ v
     np.testing.assert_allclose(example("attention")["attention"](q, k, v), expected, atol=1e-4)
 

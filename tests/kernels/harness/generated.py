@@ -78,7 +78,7 @@ class Case:
             )
         a = self.array(a_shape, a_type, self.pick(_ANY_BITS), specials=True)
         b = self.array(b_shape, b_type, self.pick(_ANY_BITS), specials=True)
-        return a, a.mT if self.chance(0.1) and vectors and a.ndim > 1 and self.rows < 600 else b
+        return a, a.swapaxes(-1, -2) if self.chance(0.1) and vectors and a.ndim > 1 and self.rows < 600 else b
 
     def run(self, name, *operands, **options):
         options["threads"] = int(self.own.integers(1, 5))
