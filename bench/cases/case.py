@@ -12,6 +12,9 @@ I8, U8, I16, I32, I64 = map(np.dtype, (np.int8, np.uint8, np.int16, np.int32, np
 Shape = tuple[int, ...]
 Types = tuple[np.dtype, np.dtype, np.dtype]
 
+NORMALIZATIONS = ("softmax", "layer_norm", "rms_norm")
+EPS = float(F32.type(1e-5))  # ONNX holds it in float32
+
 
 @dataclass(frozen=True)
 class Case:
@@ -21,7 +24,9 @@ class Case:
     - "layer": `activation(a @ b + bias)` with constant weights `b`;
     - "int8_layer": the same on uint8 rows and int8 weights, requantized to uint8;
     - "quantized": `a @ b` on floats, with constant weights that each library quantizes to `bits`;
-    - "prelu": of `a`, with the slopes `b` along `axis`.
+    - "prelu": of `a`, with the slopes `b` along `axis`;
+    - "softmax": of `a`, along `axis`;
+    - "layer_norm" and "rms_norm": of the rows of `a`, with the weights `b`.
 
     `layout` has a letter an operand: C for contiguous, T for a transposed view, W for a window on a wider matrix and
     S for every second column of one. "gram" is `b.T @ b`.
@@ -58,8 +63,12 @@ class Case:
         return np.broadcast_shapes(self.a[:-2], self.b[:-2])
 
     @property
+    def is_product(self) -> bool:
+        return self.operation not in ("prelu", *NORMALIZATIONS)
+
+    @property
     def result(self) -> Shape:
-        if self.operation == "prelu":
+        if not self.is_product:
             return self.a
         return self.stack + self.a[-2:-1] + (self.b[-1:] if len(self.b) > 1 else ())
 
@@ -72,7 +81,7 @@ class Case:
         """Multiply-adds; each counts as two operations. A symmetric result needs only one triangle."""
         if self.layout == "gram":
             return self.n * (self.n + 1) // 2 * self.k
-        return 0 if self.operation == "prelu" else prod(self.result) * self.k
+        return prod(self.result) * self.k if self.is_product else 0
 
     @property
     def footprint(self) -> int:
@@ -87,7 +96,9 @@ class Case:
         a, b = ("x".join(map(str, shape)) for shape in (self.a, self.b))
         words = [
             "*".join(dict.fromkeys(_short(dtype) for dtype in self.types[:2])),
-            f"{a} axis {self.axis}" if self.operation == "prelu" else f"{a}@{b}",
+            self.operation in NORMALIZATIONS and self.operation,
+            f"{a}@{b}" if self.is_product else a,
+            (self.operation == "prelu" or self.axis != -1) and f"axis {self.axis}",
             self.layout != "CC" and self.layout,
             self.magnitude and f"to {self.magnitude}",
             self.allocate and "new",
@@ -116,6 +127,12 @@ def layer(m: int, k: int, n: int, dtype: np.dtype | Types, activation: str | Non
 
 def prelu(shape: Shape, axis: int, dtype: np.dtype, model: str = "") -> Case:
     return Case("prelu", shape, (shape[axis],), types_of(dtype), axis=axis, model=model)
+
+
+def normalization(operation: str, shape: Shape, dtype: np.dtype = F32, axis: int = -1, model: str = "") -> Case:
+    """Both norms have weights, and layer norm a bias too."""
+    weights = (0,) if operation == "softmax" else shape[-1:]
+    return Case(operation, shape, weights, types_of(dtype), bias=operation == "layer_norm", axis=axis, model=model)
 
 
 def types_of(dtype: np.dtype | Types) -> Types:

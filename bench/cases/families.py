@@ -9,7 +9,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import exp, log
 
-from .case import BF16, F16, F32, F64, I8, I16, I32, I64, U8, Case, layer, prelu, product, types_of
+from .case import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    NORMALIZATIONS,
+    U8,
+    Case,
+    layer,
+    normalization,
+    prelu,
+    product,
+    types_of,
+)
 
 # (m, k, n) of convolutions lowered with channels last, for one image.
 RESNET = [(12544, 147, 64), (3136, 576, 64), (3136, 64, 256), (784, 1152, 128), (196, 1024, 256), (49, 4608, 512)]
@@ -171,6 +188,30 @@ def prelus(draw: Draw) -> Iterator[Case]:
         yield prelu((1, 64, side := draw.size(32, 256), side), 1, dtype, "Real-ESRGAN")
 
 
+def normalizations(draw: Draw) -> Iterator[Case]:
+    def shape(elements: tuple[int, int], lengths: tuple[int, int]) -> tuple[int, int]:
+        length = draw.size(*lengths)
+        return max(1, draw.size(*elements) // length), length
+
+    sizes = [(2000, 20_000), (20_000, 300_000), (300_000, 2_000_000), (2_000_000, 10_000_000)]
+    lengths = [(3, 16), (17, 128), (129, 1024), (1025, 16_384)]
+    for operation in NORMALIZATIONS:
+        yield normalization(operation, (1, draw.size(4, 128)))
+        yield normalization(operation, (draw.size(100, 30_000), 10))
+        for elements, band in zip(sizes, draw.mixed(lengths), strict=True):
+            yield normalization(operation, shape(elements, band))
+        for dtype in draw.sample([F16, BF16, F64], 2):
+            yield normalization(operation, shape((10_000, 2_000_000), (32, 4096)), dtype)
+    yield normalization(draw.choice(NORMALIZATIONS), (1, draw.size(500_000, 4_000_000)))
+    yield normalization("softmax", (draw.size(1, 4), 50257), model="GPT-2 logits")
+    yield normalization("softmax", (12, tokens := draw.size(16, 512), tokens), model="MiniLM scores")
+    yield normalization("softmax", (1, draw.choice([2, 19, 21]), side := draw.size(32, 256), side), F32, 1, "classes")
+    yield normalization("softmax", (draw.size(16, 1000), draw.size(16, 1000)), axis=0)
+    yield normalization("layer_norm", (draw.size(16, 512), 384), model="MiniLM")
+    yield normalization("layer_norm", (draw.choice([1, 16, 128]), 768), model="GPT-2")
+    yield normalization("rms_norm", (draw.choice([1, 16, 128]), 4096), draw.choice([F32, BF16]), model="Llama")
+
+
 def quantized(draw: Draw) -> Iterator[Case]:
     for bits in 8, 4:
         for rows in 1, 16, 256:
@@ -205,5 +246,6 @@ FAMILIES = {
         Family("narrow-layers", "float16, bfloat16 and int8 layers", 1.5, narrow_layers),
         Family("prelu", "PReLU", 4, prelus),
         Family("quantized", "Quantized layers", 1.3, quantized, in_overall_mean=False),
+        Family("normalization", "Softmax, layer norm and RMS norm", 2.5, normalizations, in_overall_mean=False),
     )
 }

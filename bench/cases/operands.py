@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from .case import F32, I32, Case, Shape
+from .case import F32, I32, NORMALIZATIONS, Case, Shape
 
 CACHE_LINE = 64
 # Large arrays repeat their values, which is quicker than drawing them all. A prime period keeps the rows different.
@@ -76,6 +76,11 @@ def make_operands(case: Case) -> Operands:
     a_type, b_type, result_type = case.types
     if case.operation == "prelu":
         return Operands(case, array(case.a, a_type), array(case.b, b_type, spread=0.25))
+    if case.operation == "softmax":
+        return Operands(case, array(case.a, a_type, spread=2), np.empty(case.b, b_type))
+    if case.operation in NORMALIZATIONS:
+        x, weight = array(case.a, a_type), array(case.b, b_type)
+        return Operands(case, x, weight, array(case.b, b_type) if case.bias else None)
     if case.layout == "gram":
         b = array(case.b, b_type, spread=case.k**-0.5)
         return Operands(case, b.T, b)

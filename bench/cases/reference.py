@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .case import BF16, F16, F32, F64, I64
+from .case import BF16, EPS, F16, F32, F64, I64
 from .operands import INPUT_ZERO_POINT, Operands
 
 # Of |result - reference| / (1 + |reference|). float32's tells the two GELUs apart, and any 16-bit shortcut.
@@ -32,7 +32,7 @@ class Reference:
 
     def __init__(self, operands: Operands) -> None:
         self.case = operands.case
-        compute = _prelu if self.case.operation == "prelu" else _product
+        compute = _product if self.case.is_product else _prelu if self.case.operation == "prelu" else _normalization
         self.positions, self.expected = compute(operands)
 
     def error(self, result: np.ndarray) -> float:
@@ -42,6 +42,8 @@ class Reference:
         difference = np.abs(found - expected).astype(F64)
         if case.is_integer:
             allowed = 1 if case.operation == "int8_layer" else 0  # libraries break ties differently
+        elif case.operation == "softmax":  # whose results are near 1 / length, and not near 1
+            allowed = TOLERANCE[case.types[2]] * (1 / case.a[case.axis] + expected)
         else:
             allowed = (QUANTIZED_TOLERANCE[case.bits] if case.bits else TOLERANCE[case.types[2]]) * (1 + abs(expected))
         if wrong := np.count_nonzero(~(difference <= allowed)):
@@ -62,6 +64,25 @@ def _prelu(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
     values = x.reshape(-1)[positions].astype(F64)
     slopes = operands.b[np.unravel_index(positions, x.shape)[operands.case.axis]].astype(F64)
     return positions, np.where(values < 0, values * slopes, values)
+
+
+def _normalization(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
+    case = operands.case
+    length, inner = case.a[case.axis], math.prod(case.a[case.axis :][1:])
+    outer, within = np.divmod(_sample(operands.a.size // length, 64), inner)
+    positions = (outer[:, None] * length + np.arange(length)) * inner + within[:, None]
+    values = operands.a.reshape(-1)[positions].astype(F64)
+    if case.operation == "softmax":
+        values = np.exp(values - values.max(axis=1, keepdims=True))
+        values /= values.sum(axis=1, keepdims=True)
+    else:
+        if case.operation == "layer_norm":
+            values -= values.mean(axis=1, keepdims=True)
+        values *= operands.b.astype(F64) / np.sqrt(np.square(values).mean(axis=1, keepdims=True) + EPS)
+    if case.bias:
+        values += operands.bias.astype(F64)
+    columns = _sample(length, 256)
+    return positions[:, columns], values[:, columns]
 
 
 def _product(operands: Operands) -> tuple[np.ndarray, np.ndarray]:

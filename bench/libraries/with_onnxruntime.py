@@ -7,7 +7,7 @@ from onnxruntime.capi._pybind_state import quantize_matmul_4bits
 
 from tilejit import hwinfo
 
-from ..cases.case import BF16, F16, F32, I8, I16, I32, U8
+from ..cases.case import BF16, EPS, F16, F32, I8, I16, I32, U8
 from ..cases.operands import INPUT_ZERO_POINT, Operands
 from .setups import Setup, Setups, equivalent_products, float_stand_in, has_gaps, product_shape, stored
 
@@ -17,7 +17,8 @@ onnx_type = helper.np_dtype_to_tensor_dtype
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, opset: int = 21) -> None:
+        self.opset = opset
         self.inputs: dict[str, np.ndarray] = {}
         self.constants: list = []
         self.nodes: list = []
@@ -45,7 +46,7 @@ class Graph:
 
         inputs = [describe(*item) for item in self.inputs.items()]
         graph = helper.make_graph(self.nodes, "case", inputs, [describe(output, out)], self.constants)
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid(CONTRIB, 1)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(CONTRIB, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -152,3 +153,26 @@ def prelu(operands: Operands, threads: int) -> Setups:
     graph = Graph()
     value = graph.node("PRelu", graph.input(operands.a), operands.broadcast_slope)
     yield graph.setup("PRelu", value, operands.new_result(), threads)
+
+
+def _normalization(kind: str, operands: Operands, threads: int, *constants: np.ndarray, **attributes: object) -> Setups:
+    """16-bit floats are also tried through float32, which is the only way for bfloat16."""
+    stored_type = operands.a.dtype
+    for dtype in {F16: (F16, F32), BF16: (F32,)}.get(stored_type, (stored_type,)):
+        graph = Graph(opset=23)
+        inputs = [graph.input(operands.a, dtype), *(constant.astype(dtype) for constant in constants)]
+        value = graph.cast(graph.node(kind, *inputs, axis=operands.case.axis, **attributes), dtype, stored_type)
+        yield graph.setup(f"{kind} in {dtype}", value, operands.new_result(), threads)
+
+
+def softmax(operands: Operands, threads: int) -> Setups:
+    return _normalization("Softmax", operands, threads)
+
+
+def layer_norm(operands: Operands, threads: int) -> Setups:
+    return _normalization("LayerNormalization", operands, threads, operands.b, operands.bias, epsilon=EPS)
+
+
+def rms_norm(operands: Operands, threads: int) -> Setups:
+    for kind in "RMSNormalization", "SimplifiedLayerNormalization":
+        yield from _normalization(kind, operands, threads, operands.b, epsilon=EPS)

@@ -1,10 +1,12 @@
 """OpenVINO: a compiled model with static shapes on shared buffers, tuned for latency."""
 
+from collections.abc import Callable
+
 import numpy as np
 import openvino
 from openvino import opset13 as ops
 
-from ..cases.case import BF16, F16, F32, U8
+from ..cases.case import BF16, EPS, F16, F32, U8
 from ..cases.operands import INPUT_ZERO_POINT, Operands
 from .setups import Setup, Setups, equivalent_products, has_gaps, product_shape, stored
 
@@ -101,3 +103,40 @@ def prelu(operands: Operands, threads: int) -> Setups:
     parameter = _parameter(x)
     value = ops.prelu(parameter, _constant(operands.b, x.dtype))
     yield _setup("PRelu", value, [(parameter, x)], operands.new_result().reshape(x.shape), threads)
+
+
+def _normalization(
+    name: str, build: Callable[[openvino.Node], openvino.Node], operands: Operands, threads: int
+) -> Setups:
+    """Rows are also offered as a batch of one sequence, the shape for which its transformer kernels are matched."""
+    if operands.a.dtype not in TYPES:
+        return
+    shapes = [operands.a.shape] + [(1, *operands.a.shape)] * (operands.a.ndim == 2)
+    for x in map(operands.a.reshape, shapes):
+        parameter, out = _parameter(x), operands.new_result().reshape(x.shape)
+        yield _setup(f"{name}, {x.ndim} axes", build(parameter), [(parameter, x)], out, threads)
+
+
+def softmax(operands: Operands, threads: int) -> Setups:
+    axis = operands.case.axis % operands.a.ndim - operands.a.ndim
+    return _normalization("Softmax", lambda x: ops.softmax(x, axis), operands, threads)
+
+
+def layer_norm(operands: Operands, threads: int) -> Setups:
+    def build(x: openvino.Node) -> openvino.Node:
+        weight, bias = (_constant(array, array.dtype) for array in (operands.b, operands.bias))
+        return ops.add(ops.multiply(ops.mvn(x, np.array([-1]), True, EPS, "inside_sqrt"), weight), bias)
+
+    return _normalization("MVN", build, operands, threads)
+
+
+def rms_norm(operands: Operands, threads: int) -> Setups:
+    """In the form that its optimiser fuses into one operator."""
+    dtype = operands.a.dtype
+
+    def build(x: openvino.Node) -> openvino.Node:
+        two, eps, minus_one = (_constant(np.array([number], dtype), dtype) for number in (2, EPS, -1))
+        root = ops.sqrt(ops.add(ops.reduce_mean(ops.power(x, two), np.array([-1]), True), eps))
+        return ops.multiply(_constant(operands.b, dtype), ops.multiply(x, ops.power(root, minus_one)))
+
+    return _normalization("RMS", build, operands, threads)

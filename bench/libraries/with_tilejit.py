@@ -2,6 +2,7 @@
 
 from tilejit import kernels
 
+from ..cases.case import EPS
 from ..cases.operands import INPUT_ZERO_POINT, Operands
 from .setups import Setup, Setups
 
@@ -53,3 +54,18 @@ def quantized(operands: Operands, threads: int) -> Setups:
 def prelu(operands: Operands, threads: int) -> Setups:
     x, slope, axis, out, run = operands.a, operands.b, operands.case.axis, operands.new_result(), kernels.prelu
     yield Setup("prelu", lambda: run(x, slope, axis=axis, out=out))
+
+
+def softmax(operands: Operands, threads: int) -> Setups:
+    x, axis, out, run = operands.a, operands.case.axis, operands.new_result(), kernels.softmax
+    yield Setup("softmax", lambda: run(x, axis, out=out))
+
+
+def layer_norm(operands: Operands, threads: int) -> Setups:
+    x, weight, bias, out, run = operands.a, operands.b, operands.bias, operands.new_result(), kernels.layer_norm
+    yield Setup("layer_norm", lambda: run(x, weight, bias, EPS, out=out))
+
+
+def rms_norm(operands: Operands, threads: int) -> Setups:
+    x, weight, out, run = operands.a, operands.b, operands.new_result(), kernels.rms_norm
+    yield Setup("rms_norm", lambda: run(x, weight, EPS, out=out))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ..cases.case import BF16, F16, F32, F64, I8, I16
+from ..cases.case import BF16, EPS, F16, F32, F64, I8, I16
 from ..cases.operands import INPUT_ZERO_POINT, Operands
 from .setups import SCALAR_LOOP_WORK, Setup, Setups, equivalent_products, float_stand_in, product_shape
 
@@ -140,3 +140,30 @@ def prelu(operands: Operands, threads: int) -> Setups:
     if operands.case.axis == -1:
         x = x.view(-1, len(slope))
     yield _setup("prelu", lambda: run(x, slope))
+
+
+def softmax(operands: Operands, threads: int) -> Setups:
+    x, axis, out = _tensor(operands.a), operands.case.axis, _tensor(operands.new_result())
+    run, into = torch.softmax, torch._softmax
+    yield _setup("softmax", lambda: run(x, axis))
+    yield _setup("_softmax", lambda: into(x, axis, False, out=out))
+
+
+def layer_norm(operands: Operands, threads: int) -> Setups:
+    x, weight, bias = map(_tensor, (operands.a, operands.b, operands.bias))
+    shape, run, native = operands.case.b, torch.layer_norm, torch.native_layer_norm
+    yield _setup("layer_norm", lambda: run(x, shape, weight, bias, EPS))
+    yield _setup("native_layer_norm", lambda: native(x, shape, weight, bias, EPS)[0])
+
+
+def rms_norm(operands: Operands, threads: int) -> Setups:
+    """Its own is a chain of elementwise operators with temporaries, which a chain into `out` can beat."""
+    x, weight, out = map(_tensor, (operands.a, operands.b, operands.new_result()))
+    shape, run, norm = operands.case.b, torch.rms_norm, torch.linalg.vector_norm
+    yield _setup("rms_norm", lambda: run(x, shape, weight, EPS))
+
+    def chain() -> torch.Tensor:
+        scale = norm(x, dim=-1, keepdim=True).square_().div_(shape[0]).add_(EPS).rsqrt_()
+        return torch.mul(x, scale, out=out).mul_(weight)
+
+    yield _setup("vector_norm and products", chain)

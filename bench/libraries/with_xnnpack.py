@@ -145,3 +145,11 @@ def prelu(operands: Operands, threads: int) -> Setups:
     model, x = Model(), operands.a
     inputs = [model.input(x), model.constant(operands.broadcast_slope)]
     yield model.setup("PRELU", model.operator("PRELU", inputs, model.tensor(x.shape, x.dtype)), threads)
+
+
+def softmax(operands: Operands, threads: int) -> Setups:
+    """Only along the last axis."""
+    model, x = Model(), operands.a
+    if x.dtype in (F32, F16) and operands.case.axis == -1:
+        value = model.operator("SOFTMAX", [model.input(x)], model.tensor(x.shape, x.dtype), schema.SoftmaxOptionsT(1.0))
+        yield model.setup("SOFTMAX", value, threads)
