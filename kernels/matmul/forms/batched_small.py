@@ -12,7 +12,7 @@ from ...simd.routine import Fields
 from ...simd.shuffles import concatenate
 from ...simd.value import Value
 from ...tiles.tile import Tile
-from ..epilogue.steps import TilePosition
+from ..epilogue.access import TilePosition
 from .contract import Block, Microkernel
 
 

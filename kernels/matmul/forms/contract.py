@@ -12,7 +12,8 @@ from ...simd.code import Code, Index
 from ...simd.routine import Fields, Routine
 from ...simd.value import Value
 from ...tiles.tile import Tile, TileView
-from ..epilogue.steps import Epilogue, TilePosition
+from ..epilogue.access import TilePosition
+from ..epilogue.steps import Epilogue
 from .prefetch import next_matrices
 
 ROW_HEADER = 64  # bytes before each packed row; they also keep the rows from all falling in one cache set

@@ -13,8 +13,8 @@ from ...simd.convert import convert
 from ...simd.shuffles import reduce_each
 from ...simd.value import Value
 from ...tiles.tile import Tile
-from ..epilogue.steps import TilePosition
-from ..packing.strided import sign_shift
+from ..epilogue.access import TilePosition
+from ..packing.packer import sign_shift
 from .contract import Microkernel
 
 CHAINS = 8  # independent sums that keep the multipliers busy

@@ -12,8 +12,8 @@ from ...simd.convert import convert
 from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES, PanelLayout
 from ...tiles.tile import Tile, TileView
-from ..epilogue.steps import TilePosition
-from ..packing.strided import sign_shift
+from ..epilogue.access import TilePosition
+from ..packing.packer import sign_shift
 from .contract import ROW_SUM, Microkernel
 from .prefetch import NO_PREFETCH, Prefetch
 

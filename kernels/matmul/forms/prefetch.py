@@ -12,7 +12,7 @@ from ...jit.primitives import power_of_two
 from ...simd import memory
 from ...simd.code import Index
 from ...simd.value import Value
-from ..epilogue.steps import TilePosition
+from ..epilogue.access import TilePosition
 
 CACHE_LINE = 64
 _STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 2048, 1 << 16  # bytes

@@ -7,7 +7,7 @@ from ...dtypes import F32
 from ...simd.value import Value
 from ...tiles.panels import SCALE_BYTES, SUM_BYTES, WHOLE_BLOCK, PanelLayout
 from ...tiles.tile import Tile
-from ..epilogue.steps import TilePosition
+from ..epilogue.access import TilePosition
 from .contract import ROW_SCALE, ROW_ZERO
 from .outer import OuterKernel
 

@@ -10,7 +10,7 @@ from ...simd.convert import convert
 from ...simd.routine import Routine
 from ...simd.value import Value
 from ..forms.contract import ROW_SCALE, ROW_ZERO
-from .strided import Arguments
+from .source import Arguments
 
 _BIAS_BITS = 150 << 23  # of 2.0 ** 23
 

@@ -17,10 +17,11 @@ from ...jit.primitives import power_of_two
 from ...registry import Arithmetic, Variant
 from ...runtime.call import OUT
 from ...tiles.panels import PanelLayout
-from ..epilogue.steps import Step
+from ..epilogue.access import Stride
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
-from ..packing.strided import Order, sign_shift
+from ..packing.packer import sign_shift
+from ..packing.source import Order
 from ..slots import LEFT_ZERO, RIGHT, RIGHT_ZERO
 from .exactness import BYTES, Range, Sums
 from .problem_key import ProblemKey
@@ -38,8 +39,8 @@ class Side(NamedTuple):
     slot: int
     element: Element
     lines: int
-    line_step: Step
-    depth_step: Step
+    line_step: Stride
+    depth_step: Stride
     values: Range
 
     def bytes(self, depth: int) -> int:
@@ -53,8 +54,8 @@ class Side(NamedTuple):
     def order(self, preferred: Order, depth: int) -> Order:
         """Which neighbours are adjacent in memory. An axis of length one counts as adjacent."""
         fits = {
-            Order.DEPTHS: self.depth_step == Step.UNIT or depth <= 1,
-            Order.LINES: self.line_step == Step.UNIT or self.lines == 1,
+            Order.DEPTHS: self.depth_step == Stride.UNIT or depth <= 1,
+            Order.LINES: self.line_step == Stride.UNIT or self.lines == 1,
         }
         return next((order for order in (preferred, *fits) if fits[order]), Order.NEITHER)
 
@@ -155,9 +156,9 @@ class Algorithm(ABC):
         return None
 
     @property
-    def out_step(self) -> Step:
+    def out_step(self) -> Stride:
         """How `out` moves along the kernel's rows."""
-        return Step.UNIT if self.right.lines == 1 else self.problem.steps(OUT)[self.swapped]
+        return Stride.UNIT if self.right.lines == 1 else self.problem.steps(OUT)[self.swapped]
 
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
         """Whether the kernel prefetches the left and the right operand, given the last-level cache's size."""
@@ -228,7 +229,7 @@ class Algorithm(ABC):
     def cycles(self) -> float:
         """The rough cost of one matrix, with its operands in cache."""
         cycles = self.product_cycles
-        if self.out_step != Step.UNIT:
+        if self.out_step != Stride.UNIT:
             cycles += 2.5 * self.left.lines * self.right.lines
         if activation := self.config.activation:
             each = BUILTINS[activation].cycles if isinstance(activation, str) else activation.cycles(self.sums.working)

@@ -6,10 +6,10 @@ from typing import Self
 
 from ...registry import Variant
 from ...runtime.call import OUT
-from ..epilogue.steps import Step
+from ..epilogue.access import Stride
 from ..forms.batched_small import BatchedSmallKernel, Dense
 from ..forms.contract import SharedFields
-from ..packing.strided import Order
+from ..packing.source import Order
 from ..slots import LEFT
 from .algorithm import Algorithm, Prefetching, Side
 from .exactness import Sums
@@ -20,10 +20,10 @@ from .type_config import TypeConfig
 def _fits_vectors(problem: ProblemKey, lanes: int) -> bool:
     """Whether each item, a matrix or one row of a tall one, is contiguous and fills no more than two vectors."""
     rows, columns, depth = problem.rows, problem.columns, problem.depth
-    if not problem.layouts & DENSE or depth == 0 or (columns > 1 and problem.steps(OUT)[0] != Step.UNIT):
+    if not problem.layouts & DENSE or depth == 0 or (columns > 1 and problem.steps(OUT)[0] != Stride.UNIT):
         return False
     if rows > TINY:
-        return (depth == 1 or problem.steps(LEFT)[0] == Step.UNIT) and 2 * max(depth, columns) <= lanes + 2
+        return (depth == 1 or problem.steps(LEFT)[0] == Stride.UNIT) and 2 * max(depth, columns) <= lanes + 2
     return max(rows * depth, depth * columns, rows * columns) <= 2 * lanes
 
 
@@ -60,8 +60,8 @@ class BatchedSmall(Algorithm):
         return self.problem.depth
 
     @property
-    def out_step(self) -> Step:
-        return Step.UNIT
+    def out_step(self) -> Stride:
+        return Stride.UNIT
 
     def _dense(self, side: Side, lines: int, is_shared: bool) -> Dense:
         depth = self.problem.depth

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ....hwinfo import CoreCaches, CpuCacheParams
 from ...jit.primitives import round_up
-from ..epilogue.steps import Step
+from ..epilogue.access import Stride
 from ..forms.contract import ROW_HEADER
-from ..packing.strided import Order
+from ..packing.source import Order
 from .algorithm import Algorithm, Prefetching
 
 # The arena's parts, in bytes.
@@ -75,14 +75,14 @@ def _nc(algorithm: Algorithm, caches: CoreCaches, column_bytes: int, prefetching
         return _MAX_NC if rows <= mr else min(1024, in_l2 // 2), "streamed from memory a few rows at a time"
     if algorithm.config.layout and prefetching.right:
         return nr, "one panel, so that the weights are a single run of memory"
-    if algorithm.packs_right and rows <= 2 * mr and algorithm.right.depth_step == Step.UNIT:
+    if algorithm.packs_right and rows <= 2 * mr and algorithm.right.depth_step == Stride.UNIT:
         return caches.l1_size * 3 // 5 // column_bytes, "to stay in L1, since few rows use it"
     return in_l2, "to stay in L2"
 
 
 def _chunk_rows(algorithm: Algorithm, caches: CoreCaches, row_bytes: int) -> int:
     mr = algorithm.tile[0]
-    if algorithm.packs_left and algorithm.left.depth_step == Step.UNIT:
+    if algorithm.packs_left and algorithm.left.depth_step == Stride.UNIT:
         return _multiple(caches.l1_size // 3 // row_bytes, mr)
     # A transposing packer writes squares of up to 16 rows.
     return _multiple(min(caches.l2_share // 8 // row_bytes, 1024), lcm(mr, 16) if algorithm.packs_left else mr)

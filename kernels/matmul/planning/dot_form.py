@@ -10,7 +10,7 @@ from ...jit.primitives import power_of_two
 from ...registry import Variant
 from ..forms.contract import SharedFields
 from ..forms.dot import CHAINS, DotKernel
-from ..packing.strided import Order
+from ..packing.source import Order
 from .algorithm import IN_PLACE, REORDERED, Algorithm, Prefetching, Side
 from .exactness import BYTES, Sums
 from .problem_key import ProblemKey

@@ -8,7 +8,7 @@ from ...jit.callbacks import cached_callback
 from ...jit.records import Record, immortal, record
 from ...runtime.signature import Signature
 from ...tiles.panels import PanelLayout
-from ..packing.strided import Order
+from ..packing.source import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
 from .kernel_set import KernelSet, kernel_set_for
 from .problem_key import ProblemKey

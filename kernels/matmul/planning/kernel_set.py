@@ -8,11 +8,13 @@ from ...jit.primitives import power_of_two
 from ...runtime.call import OUT
 from ...simd.routine import Routine
 from ...tiles.panels import PanelLayout
-from ..epilogue.steps import Access, Epilogue, Step
+from ..epilogue.access import Access, Stride
+from ..epilogue.steps import Epilogue
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
+from ..packing.packer import Packer
 from ..packing.row_quantizer import RowQuantizer
-from ..packing.strided import Order, Packer
+from ..packing.source import Order, Strided
 from . import tuned
 from .algorithm import FITS_L2, Algorithm, Side
 from .blocking import Blocking, blocking_for
@@ -37,7 +39,7 @@ class KernelSet:
             columns, rows = algorithm.problem.steps(slot)[:: -1 if algorithm.swapped else 1]
             columns = algorithm.out_step if slot == OUT else columns
             element = config.signature.element(slot) if config.signature.has(slot) else config.result
-            accesses.append(Access(slot, element, slot == OUT or rows != Step.STILL, min(columns, Step.STRIDED)))
+            accesses.append(Access(slot, element, slot == OUT or rows != Stride.STILL, min(columns, Stride.STRIDED)))
         sums, exact_bias = algorithm.sums, config.has_exact_bias and bool(config.real)
         requantizes = bool(config.real) and not config.result.is_float
         return Epilogue(
@@ -52,8 +54,7 @@ class KernelSet:
         algorithm, arithmetic = self.algorithm, self.algorithm.arithmetic
         return Packer(
             algorithm.variant.features,
-            side.element,
-            side.order(wanted, algorithm.problem.depth),
+            Strided(side.element, side.order(wanted, algorithm.problem.depth)),
             arithmetic.left if side is algorithm.left else arithmetic.right,
             arithmetic.group,
             self.panels if wanted == Order.LINES else None,
@@ -70,7 +71,9 @@ class KernelSet:
             return None
         packer = self._packer(algorithm.left, Order.DEPTHS, algorithm.left_shift, algorithm.right_shift)
         if algorithm.config.is_quantized:
-            return RowQuantizer(packer.features, packer.source, packer.order != Order.DEPTHS, packer.element)
+            return RowQuantizer(
+                packer.features, packer.source.element, packer.source.order != Order.DEPTHS, packer.element
+            )
         return packer
 
     @property
@@ -84,7 +87,7 @@ class KernelSet:
     def mirror(self) -> Routine | None:
         """Copies a symmetric result's upper part to its lower."""
         bits = integer(self.algorithm.config.result.size)
-        packer = Packer(self.algorithm.variant.features, bits, Order.LINES, bits, 1, exact=True)
+        packer = Packer(self.algorithm.variant.features, Strided(bits, Order.LINES), bits, 1, exact=True)
         return packer if self.algorithm.upper_only else None
 
     def kernel(self, rows: int, columns: int) -> Microkernel:

@@ -9,12 +9,12 @@ from ...dtypes import Element
 from ...jit.primitives import power_of_two
 from ...registry import Variant
 from ...tiles.panels import PanelLayout
-from ..epilogue.steps import Step
+from ..epilogue.access import Stride
 from ..forms.contract import SharedFields
 from ..forms.outer import OuterKernel
 from ..forms.prefetch import Prefetch
 from ..forms.quantized import QuantizedKernel
-from ..packing.strided import Order
+from ..packing.source import Order
 from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side, packed_depth_limit
 from .exactness import Sums
 from .problem_key import SYMMETRIC, ProblemKey
@@ -82,9 +82,9 @@ class OuterProducts(Algorithm):
             return _grouped(step_depth)
         if left.order(Order.DEPTHS, depth) == Order.DEPTHS:
             return IN_PLACE
-        is_close = left.bytes(depth) <= FITS_L1 or (left.is_narrow and left.line_step == Step.UNIT)
+        is_close = left.bytes(depth) <= FITS_L1 or (left.is_narrow and left.line_step == Stride.UNIT)
         is_seldom_read = left.lines <= 16 or self.right.lines <= self.variant.channel_tile
-        is_cheap = (is_close and left.depth_step != Step.ALIASING) or is_seldom_read
+        is_cheap = (is_close and left.depth_step != Stride.ALIASING) or is_seldom_read
         return IN_PLACE if step_depth == 1 and is_cheap else REORDERED
 
     def _pack_right(self) -> Packing:
@@ -101,7 +101,7 @@ class OuterProducts(Algorithm):
             few_rows, is_close = 4 * _FEW_ROWS, right.bytes(depth) <= FITS_L2 or right.is_narrow
         else:
             few_rows, is_close = _FEW_ROWS, right.bytes(depth) <= FITS_L1
-        return IN_PLACE if rows <= few_rows or (is_close and right.depth_step != Step.ALIASING) else _REUSED
+        return IN_PLACE if rows <= few_rows or (is_close and right.depth_step != Stride.ALIASING) else _REUSED
 
     @property
     def lanes(self) -> int:
@@ -123,7 +123,7 @@ class OuterProducts(Algorithm):
         problem, config = self.problem, self.config
         if not problem.layouts & SYMMETRIC or config.layout or config.epilogue_slots:
             return False
-        return problem.rows > self.tile[1] and problem.depth >= 32 and self.out_step == Step.UNIT
+        return problem.rows > self.tile[1] and problem.depth >= 32 and self.out_step == Stride.UNIT
 
     @property
     def product_cycles(self) -> float:
@@ -145,11 +145,11 @@ class OuterProducts(Algorithm):
             return max(packed_depth_limit(layout.element), layout.scale_depth)
         if self.streams_right:  # more rows have more partial sums to move for each block
             deeper = 1 if rows <= 6 else 2 if rows <= 2 * _FEW_ROWS else 4
-            is_crowded = self.right.depth_step == Step.ALIASING and 6 < rows <= _FEW_ROWS
+            is_crowded = self.right.depth_step == Stride.ALIASING and 6 < rows <= _FEW_ROWS
             return min(exact_limit, _STREAMED_DEPTH // 2 if is_crowded else _STREAMED_DEPTH * deeper)
         if rows <= 2 and not (self.packs_right or self.config.exact):  # as accurate as a BLAS's vector routine
             return min(exact_limit, 4 * _STREAMED_DEPTH * self.chains)
-        if self.left.depth_step != Step.UNIT and not self.packs_left and rows > 32:
+        if self.left.depth_step != Stride.UNIT and not self.packs_left and rows > 32:
             return min(exact_limit, 4 * _STREAMED_DEPTH)
         return min(exact_limit, max(_KC_BYTES // self.arithmetic.left.size, 384))
 
@@ -158,7 +158,7 @@ class OuterProducts(Algorithm):
         problem, config = self.problem, self.config
         if self.swapped or config.exact or config.layout or config.signature.variant:
             return 0
-        is_cheap = self.left.depth_step == Step.UNIT and self.left.bytes(problem.depth) <= FITS_L2
+        is_cheap = self.left.depth_step == Stride.UNIT and self.left.bytes(problem.depth) <= FITS_L2
         is_plain = problem.matrices == 1 and not problem.layouts & SYMMETRIC and not self.packs_left
         is_large = min(problem.rows, problem.depth) >= 64 and problem.rows * problem.depth > 5000
         return self.lanes // 4 if is_cheap and is_plain and is_large and 32 < problem.columns <= 320 else 0
@@ -166,7 +166,7 @@ class OuterProducts(Algorithm):
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
         """Only what comes from main memory gains. From the last-level cache, prefetching costs more than it hides."""
         depth, layout, left, (mr, nr) = self.problem.depth, self.config.layout, self.left, self.tile
-        fetches_left = not self.packs_left and left.depth_step == Step.UNIT
+        fetches_left = not self.packs_left and left.depth_step == Stride.UNIT
         fetches_left &= left.bytes(depth) > last_level // 3 and self.right.lines >= 4 * nr
         fetches_left &= min(self.depth_limit, depth) * left.element.size >= 1024
         if layout:

@@ -10,7 +10,7 @@ from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...runtime.broadcasting import count_from
 from ...runtime.call import OUT, SLOTS, Call, Operand
-from ..epilogue.steps import Step
+from ..epilogue.access import Stride
 from ..slots import LEFT, RIGHT
 
 # Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
@@ -19,7 +19,7 @@ MAGNITUDES_SHIFT = 37
 TINY = 8
 _FINE_COLUMNS = 512
 
-_STILL, _UNIT, _STRIDED, _ALIASING = map(int, Step)
+_STILL, _UNIT, _STRIDED, _ALIASING = map(int, Stride)
 
 
 @native
@@ -104,6 +104,6 @@ class ProblemKey:
         magnitudes = tuple(sizes >> MAGNITUDES_SHIFT + shift & 255 for shift in (0, 8, 16))
         return cls(rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts)
 
-    def steps(self, slot: int) -> tuple[Step, Step]:
+    def steps(self, slot: int) -> tuple[Stride, Stride]:
         """Along the columns and along the rows."""
-        return Step(self.layouts >> 4 * slot & 3), Step(self.layouts >> 4 * slot + 2 & 3)
+        return Stride(self.layouts >> 4 * slot & 3), Stride(self.layouts >> 4 * slot + 2 & 3)

@@ -1,5 +1,6 @@
 """What a call would run, for tests that must know which code they reached."""
 
+from tilejit.kernels.matmul.packing.packer import Packer
 from tilejit.kernels.runtime.builtin import dry_run
 
 
@@ -27,6 +28,6 @@ def paths_of(operation, *operands, **options):
         "threads": plan.threads > 1,
     }
     for side, packer in (("left", kernel_set.left_packer), ("right", kernel_set.right_packer)):
-        if hasattr(packer, "order"):
-            flags[f"{side} packed from {packer.order.value}"] = True
+        if isinstance(packer, Packer):
+            flags[f"{side} packed from {packer.source.order.value}"] = True
     return {name for name, is_set in flags.items() if is_set}

@@ -4,9 +4,7 @@ A line is a row of the left operand or a column of the right. A word is one line
 """
 
 from dataclasses import dataclass
-from enum import Enum
 from itertools import product
-from typing import NamedTuple
 
 from ....hwinfo import CpuFeatures
 from ...dtypes import I8, I32, U8, Element, integer
@@ -19,28 +17,9 @@ from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES, PanelLayout
 from ..forms.contract import ROW_SUM
 from ..forms.prefetch import CACHE_LINE
+from .source import Arguments, Order, Source
 
 _DEPTHS_AHEAD = 8
-
-
-class Order(Enum):
-    """Which neighbours of the source are adjacent in memory."""
-
-    DEPTHS = "depths"
-    LINES = "lines"
-    NEITHER = "neither"
-
-
-class Arguments(NamedTuple):
-    """`pitch` is the target's distance between rows, or between panels."""
-
-    source: Value
-    line_stride: Value
-    depth_stride: Value
-    lines: Value
-    depth: Value
-    target: Value
-    pitch: Value
 
 
 def sign_shift(values: Element, wanted: Element) -> int:
@@ -53,14 +32,13 @@ class Packer(Routine):
     """Writes `panels` if given, and otherwise rows, which are zero-filled to a whole vector unless `exact`.
 
     If `sums` is given, each line's sum is stored too, by way of that dot product. Fewer than 16 `most_lines` spare
-    part of each transposition.
+    part of each transposition. If it `flips`, the top bit of each byte is flipped.
     """
 
     arguments = len(Arguments._fields)
 
     features: CpuFeatures
-    source: Element
-    order: Order
+    source: Source
     element: Element
     group: int
     panels: PanelLayout | None = None
@@ -83,7 +61,7 @@ class Packer(Routine):
 
     def emit(self, code: Code, *words: Value) -> None:
         block = Arguments(*words)._replace(source=code.address(words[0]), target=code.address(words[5]))
-        if self.order == (Order.DEPTHS if self.panels else Order.LINES):
+        if self.source.order == (Order.DEPTHS if self.panels else Order.LINES):
             self._transposing(code, block)
         elif self.panels:
             self._straight_to_panels(code, block, self.panels)
@@ -92,31 +70,24 @@ class Packer(Routine):
         if self.sums:
             (self._sum_panels if self.panels else self._sum_rows)(code, block, self.sums)
 
-    def _load(self, place: Value, lanes: int, count: Value | None, stride: Value) -> Value:
-        if self.order == Order.NEITHER and count is None and lanes <= 32:
-            loaded = memory.gather(place, self.source, lanes, stride)
-        else:
-            loaded = memory.load(place, self.source, lanes, count, stride if self.order == Order.NEITHER else None)
+    def _converted(self, loaded: Value, count: Value | None) -> Value:
         value = convert(loaded, self.element)
         if not self.flips:
             return value
-        return value ^ 0x80 if count is None else memory.first_lanes(count, lanes).select(value ^ 0x80, 0)
+        return value ^ 0x80 if count is None else memory.first_lanes(count, value.lanes).select(value ^ 0x80, 0)
 
     def _along(self, block: Arguments, line: Value, k: Value, lanes: int, is_edge: bool) -> Value:
         """`lanes` words of one line."""
-        step = block.depth_stride if self.order == Order.NEITHER else self.source.size
         count = block.depth - k if is_edge else None
-        place = block.source + line * block.line_stride + k * step
-        return self._load(place, lanes * self.group, count, block.depth_stride).view(self._word)
+        return self._converted(self.source.along(block, line, k, lanes * self.group, count), count).view(self._word)
 
     def _across(self, block: Arguments, line: Value, k: Value, lanes: int, is_edge: bool) -> Value:
         """One word of each of `lanes` lines."""
-        start = block.source + line * (block.line_stride if self.order == Order.NEITHER else self.source.size)
         parts = []
         for depth in (k + at for at in range(self.group)):
             count = block.lines - line if is_edge else None
-            place = start + (depth.at_most(block.depth - 1) if is_edge else depth) * block.depth_stride
-            part = self._load(place, lanes, count, block.line_stride)
+            loaded = self.source.across(block, line, depth.at_most(block.depth - 1) if is_edge else depth, lanes, count)
+            part = self._converted(loaded, count)
             parts.append((depth < block.depth).select(part, part.like(0)) if is_edge else part)
         return shuffles.interleave(parts).view(self._word)
 
@@ -137,17 +108,16 @@ class Packer(Routine):
                     memory.store(self._place(block, line, k), self._along(block, line, k, lanes, is_edge))
 
     def _straight_to_panels(self, code: Code, block: Arguments, panels: PanelLayout) -> None:
-        lanes, size = self._lanes(code), self.source.size
+        lanes, size = self._lanes(code), self.source.element.size
         whole = block.lines - block.lines % panels.width
         with code.loop(0, block.depth, self.group) as k:
             plain = (k + self.group <= block.depth).select(whole, 0)
             with code.loop(0, plain, panels.width) as line:
-                start, ahead = self._place(block, line, k), block.source + line * size
+                start = self._place(block, line, k)
                 for depth, offset in product(range(self.group), range(0, panels.width * size, CACHE_LINE)):
                     if self.prefetches:
-                        memory.prefetch(
-                            ahead + (k + (depth + _DEPTHS_AHEAD)).at_most(block.depth - 1) * block.depth_stride + offset
-                        )
+                        ahead = (k + (depth + _DEPTHS_AHEAD)).at_most(block.depth - 1)
+                        self.source.prefetch(block, line, ahead, offset)
                 for at in range(0, panels.width, lanes):
                     memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False))
             full = (k + self.group <= block.depth).select(block.lines - block.lines % lanes, 0)
@@ -188,7 +158,7 @@ class Packer(Routine):
             line, k = (outer, inner) if self.panels else (inner, outer)
             ahead = (line + lanes).at_most((block.lines - lanes).at_least(0))
             for at in range(lanes) if self.prefetches and self.panels else ():
-                memory.prefetch(block.source + (ahead + at) * block.line_stride + k * self.source.size)
+                self.source.prefetch(block, ahead + at, k)
             if self.panels and lanes == 16:  # a short last square needs fewer than half of the shuffles
                 is_short = block.depth - k <= 4 * self.group
                 code.branch(is_short, lambda: square(line, k, True, 4), lambda: whole_or_edge(line, k))

@@ -1,0 +1,58 @@
+"""Where a tile lies in the result, and how it reaches the operands that are broadcast against the result."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from ...dtypes import I64, Element
+from ...simd import memory
+from ...simd.value import Value
+from ...tiles.tile import Tile, TileView
+
+
+class Stride(IntEnum):
+    """How an operand moves along an axis."""
+
+    STILL = 0
+    UNIT = 1
+    STRIDED = 2
+    ALIASING = 3  # by a multiple of 1024 bytes, so that all its lines compete for a few cache sets
+
+
+class Access(NamedTuple):
+    """How a kernel reaches one operand that is broadcast against the result."""
+
+    slot: int
+    element: Element
+    has_rows: bool
+    columns: Stride
+
+
+class TilePosition(NamedTuple):
+    """The tile that is being computed. `live` counts the lanes of a row's last vector, if some are missing."""
+
+    block: Any
+    matrix: Value
+    row: Value
+    column: Value
+    rows: int
+    vectors: int
+    lanes: int
+    live: Value | None
+
+    def window(self, access: Access) -> TileView:
+        steps = self.block.call.operands[access.slot].steps
+        address = self.row.code.address(self.block.bases[access.slot]) + self.matrix * steps[2]
+        row_stride = steps[1] if access.has_rows else None
+        column_stride = steps[0] if access.columns > Stride.UNIT else None
+        if row_stride is not None:
+            address += self.row * row_stride
+        if access.columns != Stride.STILL:
+            address += self.column * (access.element.size if column_stride is None else column_stride)
+        return TileView(address, access.element, row_stride, column_stride, access.columns == Stride.STILL, self.live)
+
+    def load(self, access: Access, element: Element) -> Tile:
+        return self.window(access).load(self.rows, self.vectors, self.lanes, element)
+
+    def fail(self, failed: Value, status: int) -> None:
+        with failed.code.when(failed, likely=False):
+            memory.store(failed.code.address(self.block.status), failed.code.constant(I64, status))
