@@ -13,11 +13,13 @@ from ..simd import elementary, shuffles
 from ..simd.code import Code
 from ..simd.convert import convert
 from ..simd.value import Value
+from ..tiles.arithmetic import working_type
+from ..tiles.reduce import greater, lesser
 from ..tiles.tile import Tile
 from . import checks
 from .kinds import Kind, TileType
 from .lowering import Lowering, TileArg, compile_operator, component, operation, saturated
-from .values import broadcast_to, common_shape, working_type
+from .values import broadcast_to, common_shape
 
 Lanewise = Callable[..., Value]
 _Scalar = Callable[[Value, Element], Value]
@@ -185,16 +187,6 @@ def scalar_multiply(tile: Any, scalar: Any) -> Lowering:
     44
     """
     return _with_scalar("scalar_multiply", operator.mul, tile, scalar)
-
-
-def greater(x: Value, y: Value) -> Value:
-    """NaN if either is."""
-    return y.differs(y).select(y, x.at_least(y)) if x.element.is_float else x.at_least(y)
-
-
-def lesser(x: Value, y: Value) -> Value:
-    """NaN if either is."""
-    return y.differs(y).select(y, x.at_most(y)) if x.element.is_float else x.at_most(y)
 
 
 def _nearest(number: Value, element: Element) -> Value:

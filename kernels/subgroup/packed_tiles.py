@@ -78,8 +78,7 @@ class PackedPlacement:
         return block * self.block_stride, row - block * size
 
     def _in_panel(self, column: Value, size: int) -> Value:
-        width = self.layout.width
-        return self.data + (column // width * self.panel_stride + column % width * size + self.layout.header_bytes)
+        return self.data + (self.layout.column_offset(column, self.panel_stride, size) + self.layout.header_bytes)
 
     def _read(self, row: Value, column: Value, lanes: int) -> Value:
         """The values of `lanes` columns in one row and one panel."""
@@ -88,8 +87,8 @@ class PackedPlacement:
         if layout.scale_depth:
             in_block = (self.rows - (row - depth)).at_most(self.depth_block)
             run = self.code.index(layout.scale_depth) if layout.scale_depth > 0 else in_block
-            run_bytes = (run + (layout.step_depth - 1)) // layout.step_depth * layout.step_bytes
-            offset, depth = offset + depth // run * (run_bytes + SCALE_BYTES * layout.width), depth % run
+            data_bytes = layout.data_bytes(run)
+            offset, depth = offset + depth // run * layout.run_bytes(run), depth % run
         word = integer(layout.column_bytes, signed=False)
         place = self._in_panel(column, layout.column_bytes) + (offset + depth // layout.step_depth * layout.step_bytes)
         words = memory.load(place, word, lanes) >> convert(depth % layout.group * layout.element.bits, word)
@@ -98,7 +97,7 @@ class PackedPlacement:
             upper = (depth % layout.step_depth < layout.group).splat(lanes).select(values << 4, values)
             values = (upper.view(U8) & 0xF0).view(I8)
         if layout.scale_depth:
-            scales = memory.load(self._in_panel(column, SCALE_BYTES) + (offset + run_bytes), F32, lanes)
+            scales = memory.load(self._in_panel(column, SCALE_BYTES) + (offset + data_bytes), F32, lanes)
             return convert(values, F32) * scales
         return values
 

@@ -2,18 +2,16 @@
 
 import operator
 from contextlib import ExitStack
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from numba.core.errors import TypingError
 
 from ...hwinfo import CpuFeatures
-from .. import registry
-from ..dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, Element
-from ..registry import Arithmetic
-from ..simd.code import Code, Index, State
-from ..simd.convert import convert
-from ..simd.value import Value
+from ..dtypes import BF16, BOOL, F16, F32, I8, U8, Element
+from ..simd.code import Code, Index
+from ..tiles.arithmetic import arithmetics, default_result, first_available, working_type
+from ..tiles.product import Product, depth_loop
 from ..tiles.tile import Tile
 from . import checks, forwarding, marks
 from .forwarding import Source
@@ -34,72 +32,33 @@ def can_multiply(left: Element, right: Element, result: Element) -> bool:
     return sides == {result} if result in (F16, BF16) else result.size >= max(left.size, right.size)
 
 
-def default_result(left: Element, right: Element) -> Element:
-    if left.is_float:
-        return F64 if F64 in (left, right) else F32
-    return {1: I32, 2: I64}.get(left.size, left)
+def default_sums(left: Element, right: Element) -> Element:
+    """`gemm`'s default result, but a tile of sums is never rounded to 16 bits unless that is asked for."""
+    return working_type(default_result(left, right))
 
 
-def arithmetic_for(left: Element, right: Element, result: Element, depth: int, features: CpuFeatures) -> Arithmetic:
-    """The fastest arithmetic that gives these sums, among those whose groups divide the depth."""
-    if result.is_float:
-        grouped = [registry.BFLOAT16_PAIRS] * (left == right == BF16 and result != F64)
-        plain = registry.FLOAT64 if result == F64 else registry.FLOAT32
-    elif result.size == 8:
-        grouped, plain = [], registry.INT64
-    else:
-        for_bytes = [registry.MIXED_BYTES, registry.SIGNED_BYTES][:: -1 if left == right else 1] * (left.size == 1)
-        grouped, plain = for_bytes + [registry.INT16_PAIRS] * (left in (I8, U8, I16)), registry.INT32
-    usable = (each for each in grouped if depth % each.group == 0 and registry.best_rows("gemm", each, features))
-    return next(usable, plain)
-
-
-def _dot_types(arithmetic: Arithmetic, right: Element) -> tuple[Element, Element]:
-    """What the dot product takes. Bytes on the right stay as they are, and the left suits the instruction."""
-    if arithmetic.left.size > 1:
-        return arithmetic.left, arithmetic.right
-    return (right if arithmetic.left == arithmetic.right else U8 if right == I8 else I8), right
-
-
-def flips_left(arithmetic: Arithmetic, left: Element, right: Element) -> bool:
-    """Whether the dot product wants the left bytes in the other signedness."""
-    return arithmetic.left.size == 1 and _dot_types(arithmetic, right)[0] != left
+def product_for(left: Element, right: Element, result: Element, depth: int, features: CpuFeatures) -> Product:
+    """With the fastest arithmetic that gives these sums, among those whose groups divide the depth."""
+    usable = (each for each in arithmetics(left, right, result) if depth % each.group == 0)
+    return Product.of(first_available(usable, features), left, right)
 
 
 def _accumulate(left: Source, right: Source, sums: Tile) -> Tile:
-    code, depth, result = sums.code, left.kind.columns, sums.element
-    arithmetic = arithmetic_for(left.kind.element, right.kind.element, result, depth, code.features)
-    group, stride = arithmetic.group, max(arithmetic.group, right.group)
-    left_type, right_type = _dot_types(arithmetic, right.kind.element)
-    # Flipping the top bit of a byte adds the value 0x80 of its new type. A row of zeros sums up what that adds.
-    flips = flips_left(arithmetic, left.kind.element, right.kind.element)
-    sums = sums.converted(arithmetic.accumulator)
-    if flips:
-        sums = Tile([*sums.rows, [value.like(0) for value in sums.rows[0]]])
+    depth = left.kind.columns
+    product = product_for(left.kind.element, right.kind.element, sums.element, depth, sums.code.features)
+    group = product.arithmetic.group
+    stride, start = max(group, right.group), product.start(sums)
 
-    def depths(column: Index, row: int) -> Value:
-        if row == left.kind.rows:
-            return code.constant(left_type, 0, group)
-        return convert(left.depths(row, column, group), left_type)
-
-    def advance(first: Index, state: State) -> State:
-        tile = sums.holding(state)
+    def step(tile: Tile, first: Index) -> Tile:
         for part, vectors in enumerate(right.steps(first, group)):
-            columns = [convert(vector, right_type) for vector in vectors]
-            tile = tile.multiply_accumulate(partial(depths, first + part * group), columns, flips)
-        return tile.values
+            tile = product.step(tile, partial(left.depths, column=first + part * group, count=group), vectors)
+        return tile
 
-    state = sums.values
-    if right.live_rows is not None or (depth > stride and depth // group * len(state) > _MOST_UNROLLED):
-        state = code.fold(0, depth if right.live_rows is None else right.live_rows, stride, state, advance)
+    if right.live_rows is None and (depth <= stride or depth // group * len(start.values) <= _MOST_UNROLLED):
+        totals = reduce(step, range(0, depth, stride), start)
     else:
-        for first in range(0, depth, stride):
-            state = advance(first, state)
-    sums = sums.holding(state)
-    if flips:
-        *rows, excess = sums.rows
-        sums = Tile(rows).map(operator.sub, Tile([excess] * len(rows)))
-    return sums.converted(result)
+        totals = depth_loop(start, depth if right.live_rows is None else right.live_rows, stride, step)
+    return product.finish(totals).converted(sums.element)
 
 
 def _product(left: TileArg, right: TileArg, sums: Tile) -> Tile:
@@ -125,7 +84,7 @@ def _result_kind(left: Any, right: Any, element: Element | None) -> Result:
         raise TypingError(f"a product takes a Left and a Right, not {first} and {second}; see as_left and as_right")
     if first.columns != second.rows:
         raise TypingError(f"{first} has {first.columns} columns, but {second} has {second.rows} rows")
-    element = element or default_result(first.element, second.element)
+    element = element or default_sums(first.element, second.element)
     if not can_multiply(first.element, second.element, element):
         raise TypingError(f"{first} times {second} cannot be summed in {element}; cast the tiles, or the result")
     return Result(element, first.rows, second.columns)

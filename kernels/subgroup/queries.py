@@ -13,7 +13,7 @@ from .. import dtypes, registry
 from ..registry import Variant
 from . import marks
 from .kinds import MAX_ELEMENTS, Left, Result, Right
-from .products import arithmetic_for, can_multiply, default_result, flips_left
+from .products import can_multiply, default_sums, product_for
 
 if TYPE_CHECKING:
     from ...tint_types import SubgroupMatrixInfo
@@ -62,12 +62,12 @@ def fast_kinds(
     """
     first = dtypes.from_dtype(left, "left").native_order
     second = first if right is None else dtypes.from_dtype(right, "right").native_order
-    total = default_result(first, second) if result is None else dtypes.from_dtype(result, "result").native_order
+    total = default_sums(first, second) if result is None else dtypes.from_dtype(result, "result").native_order
     if not can_multiply(first, second, total):
         raise TypeError(f"{first} times {second} cannot be summed in {total}")
     features = hwinfo.target_features()
-    arithmetic = arithmetic_for(first, second, total, _ANY_GROUP if depth is None else depth, features)
-    flips = flips_left(arithmetic, first, second)
+    product = product_for(first, second, total, _ANY_GROUP if depth is None else depth, features)
+    arithmetic, flips = product.arithmetic, product.flips_left
     deep = (_DEPTH_WITH_FLIPS if flips else arithmetic.group) if depth is None else depth
     variants = list(registry.best_rows("gemm", arithmetic, features))
     if flips:

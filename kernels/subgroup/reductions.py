@@ -1,6 +1,5 @@
 """Reductions along a tile's rows, which give a column, and down its columns, which give a row."""
 
-import math
 import operator
 from functools import reduce
 from typing import Any
@@ -8,33 +7,16 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from ..dtypes import BOOL, I32, Element
-from ..jit.primitives import power_of_two
+from ..dtypes import BOOL, I32
 from ..simd import shuffles
 from ..simd.code import Code
-from ..simd.shuffles import Combine
 from ..simd.value import Value
+from ..tiles.arithmetic import working_type
+from ..tiles.reduce import MAX, MIN, SUM, Reduction, along_rows, down_columns, place_in_rows
 from ..tiles.tile import Tile
 from . import checks
-from .elementwise import greater, lesser
 from .kinds import Kind
 from .lowering import Lowering, TileArg, operation
-from .reshaping import numbered_columns
-from .values import working_type
-
-
-def _neutral(combine: Combine, element: Element) -> float:
-    low, high = (-math.inf, math.inf) if element.is_float else element.limits
-    return low if combine is greater else high if combine is lesser else 0
-
-
-def _along_rows(tile: Tile, kind: Kind, combine: Combine) -> Tile:
-    is_live = tile.code.vector(I32, range(kind.lanes)) < kind.live_lanes(kind.vectors - 1)
-    neutral = _neutral(combine, tile.element)
-    partial = [reduce(combine, [*row[:-1], is_live.select(row[-1], neutral)]) for row in tile.rows]
-    padding = [partial[-1]] * (power_of_two(kind.rows) - kind.rows)
-    totals = shuffles.reduce_each(partial + padding, combine)
-    return Tile([[totals.shuffle([row])] for row in range(kind.rows)])
 
 
 def _numbers(tile: Any) -> Kind:
@@ -48,37 +30,28 @@ def _widened(tile: TileArg) -> Tile:
     return tile.tile().converted(working_type(tile.kind.element))
 
 
-def _of_rows(tile: Any, combine: Combine) -> Lowering:
+def _of_rows(tile: Any, reduction: Reduction) -> Lowering:
     kind = _numbers(tile)
     return Lowering(
         kind.resized(kind.rows, 1),
-        lambda code, tile: _along_rows(_widened(tile), kind, combine).converted(kind.element),
+        lambda code, tile: along_rows(_widened(tile), reduction, kind.columns).converted(kind.element),
     )
 
 
-def _of_columns(tile: Any, combine: Combine) -> Lowering:
+def _of_columns(tile: Any, reduction: Reduction) -> Lowering:
+    kind = _numbers(tile)
+    return Lowering(
+        kind.resized(1, kind.columns),
+        lambda code, tile: down_columns(_widened(tile), reduction).converted(kind.element),
+    )
+
+
+def _place_of_best(tile: Any, reduction: Reduction) -> Lowering:
     kind = _numbers(tile)
 
     def emit(code: Code, tile: TileArg) -> Tile:
-        return Tile([[reduce(combine, column) for column in zip(*_widened(tile).rows, strict=True)]]).converted(
-            kind.element
-        )
-
-    return Lowering(kind.resized(1, kind.columns), emit)
-
-
-def _place_of_best(tile: Any, combine: Combine) -> Lowering:
-    kind = _numbers(tile)
-
-    def emit(code: Code, held: TileArg) -> Tile:
-        tile, numbers = _widened(held), numbered_columns(code, kind)
-        best = [value.splat(kind.lanes) for value in _along_rows(tile, kind, combine).values]
-
-        def number_if_best(row: int, at: int) -> Value:
-            x = tile.rows[row][at]
-            return (x.equals(best[row]) | x.differs(x)).select(numbers[at], kind.columns)
-
-        return _along_rows(Tile.build(kind.rows, kind.vectors, number_if_best), kind, lesser)
+        wide = _widened(tile)
+        return place_in_rows(wide, along_rows(wide, reduction, kind.columns), kind.columns)
 
     return Lowering(kind.resized(kind.rows, 1).holding(I32), emit)
 
@@ -93,7 +66,7 @@ def row_sum(tile: Any) -> Lowering:
     >>> njit(lambda: row_sum(column_indices(Result(np.int32, 2, 5)))[1, 0])()
     10
     """
-    return _of_rows(tile, operator.add)
+    return _of_rows(tile, SUM)
 
 
 @operation
@@ -106,7 +79,7 @@ def row_max(tile: Any) -> Lowering:
     >>> njit(lambda: row_max(column_indices(Result(np.int32, 2, 5)))[1, 0])()
     4
     """
-    return _of_rows(tile, greater)
+    return _of_rows(tile, MAX)
 
 
 @operation
@@ -119,7 +92,7 @@ def row_min(tile: Any) -> Lowering:
     >>> njit(lambda: row_min(-column_indices(Result(np.int32, 2, 5)))[1, 0])()
     -4
     """
-    return _of_rows(tile, lesser)
+    return _of_rows(tile, MIN)
 
 
 @operation
@@ -132,7 +105,7 @@ def row_argmax(tile: Any) -> Lowering:
     >>> njit(lambda: row_argmax(column_indices(Result(np.int32, 2, 5)) & 2)[1, 0])()
     2
     """
-    return _place_of_best(tile, greater)
+    return _place_of_best(tile, MAX)
 
 
 @operation
@@ -145,7 +118,7 @@ def row_argmin(tile: Any) -> Lowering:
     >>> njit(lambda: row_argmin(abs(column_indices(Result(np.int32, 2, 5)) - 3))[1, 0])()
     3
     """
-    return _place_of_best(tile, lesser)
+    return _place_of_best(tile, MIN)
 
 
 @operation
@@ -158,7 +131,7 @@ def column_sum(tile: Any) -> Lowering:
     >>> njit(lambda: column_sum(row_indices(Result(np.int32, 4, 5)))[0, 2])()
     6
     """
-    return _of_columns(tile, operator.add)
+    return _of_columns(tile, SUM)
 
 
 @operation
@@ -171,7 +144,7 @@ def column_max(tile: Any) -> Lowering:
     >>> njit(lambda: column_max(row_indices(Result(np.int32, 4, 5)))[0, 2])()
     3
     """
-    return _of_columns(tile, greater)
+    return _of_columns(tile, MAX)
 
 
 @operation
@@ -184,7 +157,7 @@ def column_min(tile: Any) -> Lowering:
     >>> njit(lambda: column_min(-row_indices(Result(np.int32, 4, 5)))[0, 2])()
     -3
     """
-    return _of_columns(tile, lesser)
+    return _of_columns(tile, MIN)
 
 
 @operation

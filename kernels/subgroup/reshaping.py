@@ -13,12 +13,14 @@ from ..simd import memory
 from ..simd.code import Code
 from ..simd.convert import convert
 from ..simd.value import Value
+from ..tiles.arithmetic import working_type
+from ..tiles.reduce import column_numbers
 from ..tiles.tile import Tile
 from . import checks
 from .kinds import Kind, Left, Result, Right, StaticType, TileType
 from .lowering import Lowering, TileArg, compile_operator, index, operation
 from .rows import Rows, inside
-from .values import broadcast_to, common_shape, working_type
+from .values import broadcast_to, common_shape
 
 
 def _cast(value: Value, element: Element) -> Value:
@@ -120,10 +122,6 @@ def broadcast(kind: Any, tile: Any) -> Lowering:
     return Lowering(wanted, lambda code, kind, tile: broadcast_to(tile.tile(), own, wanted))
 
 
-def numbered_columns(code: Code, kind: Kind) -> list[Value]:
-    return [code.vector(I32, range(at * kind.lanes, (at + 1) * kind.lanes)) for at in range(kind.vectors)]
-
-
 @operation
 def column_indices(kind: Any) -> Lowering:
     """An int32 tile of the kind's role and shape, in which each element is its column's number.
@@ -134,9 +132,11 @@ def column_indices(kind: Any) -> Lowering:
     >>> njit(lambda: column_indices(Result(np.float32, 2, 8))[1, 5])()
     5
     """
-    return Lowering(
-        checks.kind_argument(kind).holding(I32), lambda code, kind: Tile([numbered_columns(code, kind)] * kind.rows)
-    )
+
+    def emit(code: Code, kind: Kind) -> Tile:
+        return Tile([column_numbers(code, kind.vectors, kind.lanes)] * kind.rows)
+
+    return Lowering(checks.kind_argument(kind).holding(I32), emit)
 
 
 @operation

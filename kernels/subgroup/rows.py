@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
-from ..dtypes import U64, Element, integer
+from ..dtypes import U64, Element
 from ..simd import memory, shuffles
 from ..simd.code import Code, Index
 from ..simd.value import ADDRESS, MASK, Value, ir_type
+from ..tiles.product import load_group
 from ..tiles.tile import Tile
 from .forwarding import Source
 from .kinds import Kind
@@ -60,9 +61,7 @@ class Rows(Source):
                 memory.store(self.place(row, at * tile.lanes), shuffles.resized(vector, self.kind.live_lanes(at)))
 
     def depths(self, row: int, column: Index, count: int) -> Value:
-        element = self.kind.element
-        word = integer(count * element.size) if count > 1 else element
-        return memory.load(self.place(row, column), word).as_vector().view(element)
+        return load_group(self.place(row, column), self.kind.element, count)
 
     def steps(self, row: Index, group: int) -> list[list[Value]]:
         vectors = range(self.kind.vectors)

@@ -10,6 +10,7 @@ weights, in float32. At 4 bits a byte holds two steps: the low half of each byte
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..dtypes import I8, U8, Element, integer
 from ..simd import memory
@@ -18,6 +19,8 @@ from ..simd.value import Value
 
 SUM_BYTES = SCALE_BYTES = 4
 WHOLE_BLOCK = -1
+
+Count = TypeVar("Count", int, Value)
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,27 @@ class PanelLayout:
     def step_bytes(self) -> int:
         return self.width * self.column_bytes
 
+    def steps(self, depth: Count) -> Count:
+        """How many cover this depth."""
+        return (depth + (self.step_depth - 1)) // self.step_depth
+
+    def data_bytes(self, depth: Count) -> Count:
+        """Of one panel's steps over this depth. Their scales, if any, lie at this offset from the first."""
+        return self.steps(depth) * self.step_bytes
+
+    def run_bytes(self, depth: Count) -> Count:
+        """Of the steps that share one row of scales, with those scales."""
+        return self.data_bytes(depth) + SCALE_BYTES * self.width * bool(self.scale_depth)
+
     def block_bytes(self, depth: int) -> int:
         """Of one panel's block."""
-        scales = depth // self.scale_depth if self.scale_depth > 0 else self.scale_depth == WHOLE_BLOCK
-        return self.header_bytes + -(-depth // self.step_depth) * self.step_bytes + scales * SCALE_BYTES * self.width
+        if self.scale_depth > 0:
+            return self.header_bytes + depth // self.scale_depth * self.run_bytes(self.scale_depth)
+        return self.header_bytes + self.run_bytes(depth)
+
+    def column_offset(self, column: Value, panel_stride: Value, size: int) -> Value:
+        """From the first panel to a column, within a part of its panel that has `size` bytes for each column."""
+        return column // self.width * panel_stride + column % self.width * size
 
     def load_step(self, address: Value, lanes: int, group: int) -> list[Value]:
         """One step of `lanes` columns, as vectors for a multiply-add that takes `group` depths at a time.

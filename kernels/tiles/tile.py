@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..dtypes import Element, integer
+from ..dtypes import Element
 from ..simd import memory
 from ..simd.code import Code, State
 from ..simd.convert import convert
@@ -63,26 +63,6 @@ class Tile:
     def converted(self, element: Element) -> Tile:
         return self.map(lambda value: convert(value, element))
 
-    def multiply_accumulate(self, left: Callable[[int], Value], right: Sequence[Value], flips: bool = False) -> Tile:
-        """One step along the depth, which is one group deep.
-
-        `left(row)` gives that row's group, as a short vector. Each of `right` has a group for each lane.
-        If `flips`, the top bit of each left byte is flipped, after its broadcast, where that costs least.
-        """
-        dot, lanes = self.code.isa.dot, self.lanes
-        result = []
-        for index, row in enumerate(self.rows):
-            spread = splat_group(left(index), lanes) ^ 0x80 if flips else splat_group(left(index), lanes)
-            result.append([dot(total, spread, columns) for total, columns in zip(row, right, strict=True)])
-        return Tile(result)
-
-
-def splat_group(group: Value, times: int) -> Value:
-    """A short vector repeated, as one broadcast of its bits."""
-    if group.lanes <= 1:
-        return group.splat(times)
-    return group.view(integer(group.lanes * group.element.size)).splat(times).view(group.element)
-
 
 @dataclass(frozen=True)
 class TileView:
@@ -123,7 +103,7 @@ class TileView:
         return Tile([load_row(0)] * height if self.row_stride is None else [load_row(row) for row in range(height)])
 
     def store(self, tile: Tile) -> None:
-        """Converted to the window's type."""
+        """Converted to the view's type."""
         for row, values in enumerate(tile.rows):
             for at, value in enumerate(values):
                 place, count = self._place(row, at, tile.lanes), self._count(at, tile.vectors)

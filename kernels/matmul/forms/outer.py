@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
-from ...dtypes import I32, I64, Element, integer
+from ...dtypes import I32, Element
 from ...simd import memory
 from ...simd.code import Index
 from ...simd.convert import convert
 from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES, PanelLayout
+from ...tiles.product import Product, depth_loop, load_group
+from ...tiles.signs import flip_sign, sign_shift, without_left_shift, without_right_shift
 from ...tiles.tile import Tile, TileView
 from ..epilogue.access import TilePosition
-from ..packing.packer import sign_shift
 from .contract import ROW_SUM, Microkernel
 from .prefetch import NO_PREFETCH, Prefetch
 
@@ -52,9 +52,7 @@ class OuterKernel(Microkernel):
             return self._steps(block, site, left, places, self.depth(block))
         headers = self._columns(block, site, right, SUM_BYTES)
         places = [place + layout.header_bytes for place in self._columns(block, site, right, layout.column_bytes)]
-        sums = self._steps(
-            block, site, left, places, (self.depth(block) + (layout.step_depth - 1)) // layout.step_depth
-        )
+        sums = self._steps(block, site, left, places, layout.steps(self.depth(block)))
         if not (self.left_shift or self.right_shift):
             return sums
         # The pass that adds slices together has no depth, and no packed operands to read.
@@ -66,10 +64,10 @@ class OuterKernel(Microkernel):
     def _columns(self, block: Any, site: TilePosition, right: Value, size: int) -> list[Value]:
         """For each vector, its panel's address plus `size` bytes for each column before it there."""
         assert isinstance(self.right, PanelLayout)
-        width = self.right.width
+        layout = self.right
 
         def place(column: Value) -> Value:
-            return right + column // width * block.right_stride + column % width * size
+            return right + layout.column_offset(column, block.right_stride, size)
 
         if self.within_panel:
             return [place(site.column) + at * self.lanes * size for at in range(self.vectors)]
@@ -82,7 +80,7 @@ class OuterKernel(Microkernel):
         else:
             loaded = [memory.load(place, self.right, self.lanes, site.live if is_last else None)]
         converted = [convert(vector, arithmetic.right) for vector in loaded]
-        return [vector ^ 0x80 for vector in converted] if self._shift_on_load else converted
+        return [flip_sign(vector) for vector in converted] if self._shift_on_load else converted
 
     @property
     def _shift_on_load(self) -> int:
@@ -96,8 +94,10 @@ class OuterKernel(Microkernel):
         vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
         fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
         fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
-        zero = code.constant(arithmetic.accumulator, 0, self.lanes)
-        zeros = Tile.filled(self.rows, self.vectors << arithmetic.splits_right, zero)
+        product = Product(arithmetic, arithmetic.left, arithmetic.right)  # the packers have flipped the left bytes
+        zeros = product.start(
+            Tile.filled(self.rows, self.vectors, code.constant(arithmetic.accumulator, 0, self.lanes))
+        )
 
         # A packed step may hold several of the arithmetic's. A full tile has no registers to keep them in.
         parts = [places] * (layout.step_depth // arithmetic.group if isinstance(layout, PanelLayout) else 1)
@@ -107,47 +107,20 @@ class OuterKernel(Microkernel):
             parts[1:] = [[start + offset for offset in gap] for start in others]
 
         def group_at(offset: Value) -> Callable[[int], Value]:
-            word = integer(arithmetic.group * self.left.size) if arithmetic.group > 1 else arithmetic.left
-            return lambda row: memory.load(rows[row] + offset, word).as_vector().view(arithmetic.left)
+            return lambda row: load_group(rows[row] + offset, arithmetic.left, arithmetic.group)
 
         def one_step(tile: Tile, index: Value) -> Tile:
             fetch_right(index)
             for part, starts in enumerate(parts):
                 here = [place + index * right_step for place in starts]
                 vectors = [self._load_right(site, place, place is here[-1])[part] for place in here]
-                if arithmetic.splits_right:
-                    vectors = [half for vector in vectors for half in (vector >> 8, vector & 255)]
-                tile = tile.multiply_accumulate(group_at((index * len(parts) + part) * left_step), vectors)
+                tile = product.step(tile, group_at((index * len(parts) + part) * left_step), vectors)
             return tile
 
-        sums = self._along_depth(zeros, count, len(parts), one_step, fetch_left)
-        if not arithmetic.splits_right:
-            return sums
-        wide = sums.converted(I64).rows
-        return Tile.build(self.rows, self.vectors, lambda row, at: (wide[row][2 * at] << 8) + wide[row][2 * at + 1])
-
-    def _along_depth(
-        self, zeros: Tile, count: Index, parts: int, one_step: Callable[[Tile, Value], Tile], fetch: Callable[..., None]
-    ) -> Tile:
-        """The loop over `count` steps, unrolled, with neighbouring steps in different chains."""
-        code, size = zeros.code, len(zeros.values)
         # Unrolling a long loop gains nothing, and tempts LLVM into spilling the sums.
-        is_short = isinstance(count, int) and 0 < count * parts * size <= 160
-        unroll = count if is_short and isinstance(count, int) else self.chains
-
-        def unrolled(first: Value, state: list[Value]) -> list[Value]:
-            tiles = [zeros.holding(state[at : at + size]) for at in range(0, len(state), size)]
-            fetch(first)
-            for ahead in range(unroll):
-                tiles[ahead % self.chains] = one_step(tiles[ahead % self.chains], first + ahead)
-            return [value for tile in tiles for value in tile.values]
-
-        whole = count - count % unroll
-        state = code.fold(0, whole, unroll, zeros.values * self.chains, unrolled)
-        state = [reduce(Value.__add__, state[at::size]) for at in range(size)]
-        if unroll > 1 and not is_short:
-            state = code.fold(whole, count, 1, state, lambda index, state: one_step(zeros.holding(state), index).values)
-        return zeros.holding(state)
+        is_short = isinstance(count, int) and 0 < count * len(parts) * len(zeros.values) <= 160
+        sums = depth_loop(zeros, count, 1, one_step, chains=self.chains, unrolled=is_short, prefetch=fetch_left)
+        return product.finish(sums)
 
     def _row_headers(self, block: Any, left: Value, offset: int, element: Element) -> Tile:
         window = TileView(left + offset, element, block.left_stride, is_column=True)
@@ -157,7 +130,7 @@ class OuterKernel(Microkernel):
         return Tile([[memory.load(place, element, self.lanes) for place in places]] * self.rows)
 
     def _unshifted(self, block: Any, site: TilePosition, sums: Tile, left: Value, headers: list[Value]) -> Tile:
-        """With stored values a and b, the sum of (a - p)(b - q) is sum(ab) - p sum(b) - q (sum(a) - p depth)."""
+        """Take the zero points and sign flips out of the sums, with the row and column sums that the packers left."""
         depth = convert(block.depth, I32)
 
         def amounts(shift: Shift) -> Tile:
@@ -168,8 +141,8 @@ class OuterKernel(Microkernel):
         p = amounts(self.left_shift)
         if self.left_shift:
             totals = self._column_values(headers, I32).map(lambda total: total + depth * self._shift_on_load)
-            sums = sums.map(lambda x, shift, total: x - shift * total, p, totals)
+            sums = without_left_shift(sums, p.map(Value.__mul__, totals))
         if self.right_shift:
-            totals = self._row_headers(block, left, ROW_SUM, I32).map(lambda total, shift: total - shift * depth, p)
-            sums = sums.map(lambda x, shift, total: x - shift * total, amounts(self.right_shift), totals)
+            totals = self._row_headers(block, left, ROW_SUM, I32)
+            sums = without_right_shift(sums, amounts(self.right_shift), totals, p, depth)
         return sums

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from ....hwinfo import CpuFeatures
-from ...dtypes import I8, I32, U8, Element, integer
+from ...dtypes import I32, Element, integer
 from ...registry import Arithmetic
 from ...simd import memory, shuffles
 from ...simd.code import Code, Index
@@ -15,16 +15,12 @@ from ...simd.convert import convert
 from ...simd.routine import Routine
 from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES, PanelLayout
+from ...tiles.signs import flip_sign
 from ..forms.contract import ROW_SUM
 from ..forms.prefetch import CACHE_LINE
 from .source import Arguments, Order, Source
 
 _DEPTHS_AHEAD = 8
-
-
-def sign_shift(values: Element, wanted: Element) -> int:
-    """What flipping the top bit adds to bytes, when a dot product wants the other signedness."""
-    return {(I8, U8): 128, (U8, I8): -128}.get((values, wanted), 0)
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class Packer(Routine):
         value = convert(loaded, self.element)
         if not self.flips:
             return value
-        return value ^ 0x80 if count is None else memory.first_lanes(count, value.lanes).select(value ^ 0x80, 0)
+        return flip_sign(value) if count is None else memory.first_lanes(count, value.lanes).select(flip_sign(value), 0)
 
     def _along(self, block: Arguments, line: Value, k: Value, lanes: int, is_edge: bool) -> Value:
         """`lanes` words of one line."""
@@ -95,7 +91,7 @@ class Packer(Routine):
         if not self.panels:
             return block.target + line * block.pitch + k * self.element.size
         width, start = self.panels.width, block.target + self.panels.header_bytes
-        return start + line // width * block.pitch + line % width * self._word.size + k * (width * self.element.size)
+        return start + self.panels.column_offset(line, block.pitch, self._word.size) + k * (width * self.element.size)
 
     def _straight_to_rows(self, code: Code, block: Arguments) -> None:
         lanes = self._lanes(code)
@@ -177,8 +173,9 @@ class Packer(Routine):
                 return [code.isa.dot(total, ones, words) for total, words in zip(totals, loaded, strict=True)]
 
             totals = code.fold(0, block.depth, self.group, [code.constant(I32, 0, lanes)] * (width // lanes), add)
+            header = block.target + self.panels.column_offset(line, block.pitch, SUM_BYTES)
             for at, total in enumerate(totals):
-                memory.store(block.target + line // width * block.pitch + at * lanes * SUM_BYTES, total)
+                memory.store(header + at * lanes * SUM_BYTES, total)
 
     def _sum_rows(self, code: Code, block: Arguments, arithmetic: Arithmetic) -> None:
         lanes = self._lanes(code)

@@ -17,10 +17,10 @@ from ...jit.primitives import power_of_two
 from ...registry import Arithmetic, Variant
 from ...runtime.call import OUT
 from ...tiles.panels import PanelLayout
+from ...tiles.signs import sign_shift
 from ..epilogue.access import Stride
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
-from ..packing.packer import sign_shift
 from ..packing.source import Order
 from ..slots import LEFT_ZERO, RIGHT, RIGHT_ZERO
 from .exactness import BYTES, Range, Sums

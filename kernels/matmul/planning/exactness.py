@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from ... import dtypes, registry
-from ...dtypes import BF16, BOOL, F32, F64, I8, I16, I32, I64, U8, Element
+from ...dtypes import BOOL, F32, F64, I8, I16, I32, I64, U8, Element
 from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...registry import Arithmetic
+from ...tiles.arithmetic import arithmetics, default_result
 from ..slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, RESIDUAL, RIGHT, RIGHT_ZERO
 from .problem_key import ProblemKey
-from .type_config import TypeConfig, default_result
+from .type_config import TypeConfig
 
 NEGATIVE = 128
 _ANY_DEPTH = 1 << 30
@@ -39,6 +40,11 @@ class Range(NamedTuple):
 
     def fits(self, element: Element) -> bool:
         return self.bits <= element.bits - element.is_signed and (element.is_signed or not self.signed)
+
+    @property
+    def narrowest(self) -> Element:
+        """The narrowest type that a multiply-add takes and that holds the range, or else int64."""
+        return next((element for element in (I8, U8, I16, I32) if self.fits(element)), I64)
 
     def byte(self, preferred: Element) -> Element | None:
         """A byte type that holds the range."""
@@ -91,13 +97,13 @@ def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
     if not (wraps and working.size <= 4):
         limits[registry.FLOAT64] = 1 << max(53 - term_bits, 0)
     limits[registry.INT32] = _ANY_DEPTH if total == I32 else (1 << 31) - 1 >> term_bits
-    if left.fits(I16) and right.fits(I16):
+    in_int32 = arithmetics(left.narrowest, right.narrowest, I32)
+    if registry.INT16_PAIRS in in_int32:
         if (total == I64 and right.bits > 8) or (config.variant and signature.operation == "gemm"):
             whole = max(left.bits, right.bits)  # in a swapped product, the side that is split is the left
             limits[registry.SPLIT_INT16_PAIRS] = (1 << 31) - 1 >> whole + 8
         limits[registry.INT16_PAIRS] = limits[registry.INT32]
-    if left.byte(I8) and right.byte(I8):
-        limits |= dict.fromkeys(BYTES, 1 << 14)
+    limits |= {arithmetic: 1 << 14 for arithmetic in BYTES if arithmetic in in_int32}
     options = {
         arithmetic: max(limit, 1) if limit >= problem.depth else limit // 32 * 32
         for arithmetic, limit in reversed(limits.items())
@@ -113,11 +119,10 @@ def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
     assert config.real
     unused = Range(0, False)
     if config.is_quantized:
-        arithmetics = [*BYTES, registry.INT16_PAIRS]
+        grouped = [arithmetic for arithmetic in arithmetics(U8, I8, I32) if arithmetic.group > 1]
         reason = "a's rows are quantized to meet the weights"
-        return Sums(F32, config.real, False, unused, unused, dict.fromkeys(arithmetics, _ANY_DEPTH), reason)
-    arithmetics = [registry.FLOAT64 if config.real == F64 else registry.FLOAT32]
-    if config.real == F32 and {config.signature.element(slot).native_order for slot in (LEFT, RIGHT)} == {BF16}:
-        arithmetics.insert(0, registry.BFLOAT16_PAIRS)
+        return Sums(F32, config.real, False, unused, unused, dict.fromkeys(grouped, _ANY_DEPTH), reason)
+    a, b = (config.signature.element(slot).native_order for slot in (LEFT, RIGHT))
+    options = dict.fromkeys(arithmetics(a, b, config.real), _ANY_DEPTH)
     reason = "sums are never narrower than the operands or the result"
-    return Sums(config.real, config.real, False, unused, unused, dict.fromkeys(arithmetics, _ANY_DEPTH), reason)
+    return Sums(config.real, config.real, False, unused, unused, options, reason)

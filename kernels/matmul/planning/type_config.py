@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-
-from ... import dtypes, registry
+from ... import registry
 from ...activation import catalogue
 from ...activation.functions import BUILTINS
 from ...activation.user_function import UserFunction
-from ...dtypes import BOOL, F32, F64, I8, I32, I64, U8, Element
+from ...dtypes import BOOL, F32, F64, I8, I32, U8, Element
 from ...runtime.call import OUT
 from ...runtime.signature import Signature
+from ...tiles.arithmetic import default_result
 from ...tiles.panels import PanelLayout
 from ..slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
 
@@ -58,13 +57,6 @@ class TypeConfig:
     def has_exact_bias(self) -> bool:
         """Whether the bias joins the integer sum, and so counts toward its range."""
         return self.signature.has(BIAS) and (self.signature.operation == "qgemm" or self.real is None)
-
-
-def default_result(a: Element, b: Element) -> Element:
-    """`np.matmul`'s type, except that small integers get room for their sums."""
-    if not (a.is_float or b.is_float or a == b == BOOL) and max(a.size, b.size) <= 2:
-        return I32 if a.size == b.size == 1 else I64
-    return dtypes.from_dtype(np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[2])
 
 
 def _asked_result(signature: Signature) -> Element | None:

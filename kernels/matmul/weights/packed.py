@@ -10,15 +10,16 @@ import numpy as np
 from .... import hwinfo
 from ....hwinfo.display import Table, Tabular
 from ... import dtypes, registry
-from ...dtypes import BF16, F64, I8, I16, I32, U8, Element
+from ...dtypes import I32, Element
 from ...jit.primitives import even_block, round_up
 from ...runtime.arguments import as_array
 from ...runtime.call import Packed
 from ...runtime.entry import CarriesPacked
-from ...tiles.panels import SCALE_BYTES, WHOLE_BLOCK, PanelLayout
+from ...tiles.arithmetic import arithmetics, first_available
+from ...tiles.panels import WHOLE_BLOCK, PanelLayout
 from ..operations import gemm
 from ..planning.algorithm import packed_depth_limit
-from ..planning.exactness import BYTES, Range, magnitude_of
+from ..planning.exactness import Range, magnitude_of
 from ..planning.kernel_params import layout_number
 from . import stored
 from .stored import Contents
@@ -35,19 +36,12 @@ def _magnitude(values: np.ndarray) -> int:
 def _layout(contents: Contents, magnitude: int) -> PanelLayout:
     """Integers are stored in the narrowest type that holds them, grouped for the best dot product here."""
     element = dtypes.from_dtype(contents.values.dtype).native_order
-    if element.is_float:
-        preferred = [registry.BFLOAT16_PAIRS] * (element == BF16) + [
-            registry.FLOAT64 if element == F64 else registry.FLOAT32
-        ]
-    else:
-        values = Range.of(element, magnitude)
-        element = next(
-            (narrow for narrow in (I8, U8, I16, I32) if values.fits(narrow) and narrow.size <= element.size), element
-        )
-        preferred = (
-            [*BYTES] * (element.size == 1) + [registry.INT16_PAIRS] * (element in (I8, U8, I16)) + [registry.INT32]
-        )
-    rows = next(filter(None, (registry.best_rows("gemm", each, hwinfo.target_features()) for each in preferred)))
+    if not element.is_float:
+        narrowest = Range.of(element, magnitude).narrowest
+        element = narrowest if narrowest.size <= min(element.size, 4) else element
+    features = hwinfo.target_features()
+    arithmetic = first_available(arithmetics(element, element, element if element.is_float else I32), features)
+    rows = registry.best_rows("gemm", arithmetic, features)
     variant = registry.best_tile(rows, 960, max(contents.values.shape[1], 1))
     scale_depth = 0 if contents.scales is None else contents.block or WHOLE_BLOCK
     has_sums = element.size == 1
@@ -144,9 +138,9 @@ class PackedMatrix(CarriesPacked, Tabular):
         for index, top in enumerate(range(0, record.rows, record.depth_block)):
             depth = min(record.depth_block, record.rows - top)
             run_depth = layout.scale_depth if layout.scale_depth > 0 else round_up(depth, layout.step_depth)
-            count, data_bytes = -(-depth // run_depth), run_depth // layout.step_depth * layout.step_bytes
+            count, data_bytes = -(-depth // run_depth), layout.data_bytes(run_depth)
             block = panels[:, index * record.block_stride :]
-            run_bytes = data_bytes + SCALE_BYTES * width * bool(layout.scale_depth)
+            run_bytes = layout.run_bytes(run_depth)
             runs = block[:, layout.header_bytes :][:, : count * run_bytes].reshape(len(panels), count, run_bytes)
             steps = (
                 runs[..., :data_bytes].view(layout.element.dtype).reshape(len(panels), count, -1, width, layout.group)

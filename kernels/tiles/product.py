@@ -1,0 +1,132 @@
+"""The heart of every product of tiles: one multiply-add step, and the loop that repeats it along the depth (K).
+
+    product = Product.of(arithmetic, left_type, right_type)
+    sums = product.finish(depth_loop(product.start(zeros), depth, stride, step))
+
+Here `step(sums, k)` loads the operands at depth `k` and passes them to `product.step`. So only the loads differ between
+the library's forms of product and users' kernels.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from ..dtypes import I8, I64, U8, Element, integer
+from ..registry import Arithmetic
+from ..simd import memory
+from ..simd.code import Index, State
+from ..simd.convert import convert
+from ..simd.value import Value
+from .signs import flip_sign, sign_shift, without_left_shift
+from .tile import Tile
+
+
+@dataclass(frozen=True)
+class Product:
+    """An arithmetic as it is applied to two operands. `left` and `right` are the types that its instruction is given.
+
+    If `flips_left`, the left bytes change their signedness in each step. One more row of sums then multiplies flipped
+    zeros, which gives the excess that `finish` subtracts (see `signs.py`).
+    """
+
+    arithmetic: Arithmetic
+    left: Element
+    right: Element
+    flips_left: bool = False
+
+    @classmethod
+    def of(cls, arithmetic: Arithmetic, left: Element, right: Element) -> "Product":
+        """For operands of these types. The byte instructions take their signs in either order, so `right` is kept."""
+        if arithmetic.right.size > 1:
+            return cls(arithmetic, arithmetic.left, arithmetic.right)
+        wanted = right if arithmetic.left == arithmetic.right else U8 if right == I8 else I8
+        return cls(arithmetic, wanted, right, bool(sign_shift(left, wanted)))
+
+    def start(self, sums: Tile) -> Tile:
+        """The accumulators for `step`, which begin with these sums."""
+        sums = sums.converted(self.arithmetic.accumulator)
+        zero, rows = sums.values[0].like(0), sums.rows
+        if self.arithmetic.splits_right:
+            rows = [[half for low in row for half in (zero, low)] for row in rows]
+        return Tile([*rows, [zero] * len(rows[0])] if self.flips_left else rows)
+
+    def step(self, sums: Tile, left: Callable[[int], Value], right: Sequence[Value]) -> Tile:
+        """Add `left(row)` times each vector of `right` to each row of accumulators.
+
+        `left(row)` is one group of depths, which is broadcast (an outer product), or a whole vector (dot products).
+        It is called just before its row is computed, so that only one register holds the left operand.
+        """
+        code, right = sums.code, [convert(vector, self.right) for vector in right]
+        if self.arithmetic.splits_right:
+            right = [half for vector in right for half in (vector >> 8, vector & 255)]
+
+        def factor(row: int) -> Value:
+            if self.flips_left and row == sums.height - 1:
+                return flip_sign(code.constant(self.left, 0, right[0].lanes))
+            value = convert(left(row), self.left)
+            value = value if value.lanes == right[0].lanes else _repeated(value, sums.lanes)
+            return flip_sign(value) if self.flips_left else value  # after the broadcast, where it costs least
+
+        def added(totals: Sequence[Value], factor: Value) -> list[Value]:
+            return [code.isa.dot(total, factor, vector) for total, vector in zip(totals, right, strict=True)]
+
+        return Tile([added(totals, factor(row)) for row, totals in enumerate(sums.rows)])
+
+    def finish(self, sums: Tile) -> Tile:
+        """The sums that the accumulators stand for."""
+        if self.flips_left:
+            *rows, excess = sums.rows
+            return without_left_shift(Tile(rows), Tile([excess] * len(rows)))
+        if self.arithmetic.splits_right:
+            wide = sums.converted(I64).rows
+            return Tile([[(high << 8) + low for high, low in zip(row[::2], row[1::2], strict=True)] for row in wide])
+        return sums
+
+
+def load_group(address: Value, element: Element, group: int) -> Value:
+    """Neighbouring depths of a left operand as a short vector, in one scalar load that a broadcast can absorb."""
+    word = integer(group * element.size) if group > 1 else element
+    return memory.load(address, word).as_vector().view(element)
+
+
+def _repeated(group: Value, times: int) -> Value:
+    """A short vector repeated, as one broadcast of its bits."""
+    if group.lanes <= 1:
+        return group.splat(times)
+    return group.view(integer(group.lanes * group.element.size)).splat(times).view(group.element)
+
+
+def depth_loop(
+    sums: Tile,
+    depth: Index,
+    stride: int,
+    step: Callable[[Tile, Value], Tile],
+    *,
+    chains: int = 1,
+    unrolled: bool = False,
+    prefetch: Callable[[Value], None] = lambda _: None,
+) -> Tile:
+    """`sums = step(sums, k)` for `k` in `range(0, depth, stride)`.
+
+    A small tile has too few accumulators to hide the multiply-add's latency. With several `chains`, neighbouring steps
+    go to separate copies of it, which are added at the end; `depth` must then be a multiple of `stride`. If `unrolled`,
+    `depth` is a Python integer and all steps make one round. `prefetch(k)` comes before each round.
+    """
+    code, size = sums.code, len(sums.values)
+    steps = -(-depth // stride) if unrolled and isinstance(depth, int) else chains
+
+    def one_round(first: Value, state: State) -> State:
+        tiles = [sums.holding(state[at : at + size]) for at in range(0, len(state), size)]
+        prefetch(first)
+        for at in range(steps):
+            tiles[at % chains] = step(tiles[at % chains], first + at * stride)
+        return [value for tile in tiles for value in tile.values]
+
+    has_tail = chains > 1 and not unrolled
+    whole = depth - depth % (chains * stride) if has_tail else depth
+    zeros = [value.like(0) for value in sums.values]
+    state = code.fold(0, whole, steps * stride, sums.values + zeros * (chains - 1), one_round)
+    state = [reduce(Value.__add__, state[at::size]) for at in range(size)]
+    if has_tail:
+        state = code.fold(whole, depth, stride, state, lambda k, state: step(sums.holding(state), k).values)
+    return sums.holding(state)
