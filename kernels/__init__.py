@@ -15,7 +15,7 @@ from .matmul.operations import gemm, qgemm
 from .matmul.weights.packed import PackedMatrix, pack
 from .matmul.weights.quantization import quantize
 from .registry import Variant
-from .rowwise.prelu.driver import prelu
+from .rowwise.prelu.operation import prelu
 from .rowwise.prelu.select import PReLUConfig, prelu_config
 from .selection import variants
 from .subgroup.operands import as_bfloat16, as_float16
@@ -24,8 +24,8 @@ from .threads.pool import get_num_threads, set_num_threads
 if TYPE_CHECKING:
     from . import plots
     from .explaining.explain import explain
+    from .explaining.explanation import Explanation
     from .measuring.comparison import Comparison, compare
-    from .runtime.explanation import Explanation
     from .tuning.clearing import clear_cache, clear_tuning
     from .tuning.results import Tuning
     from .tuning.tune import tune
@@ -38,7 +38,7 @@ _LAZY = {
     "clear_cache": ".tuning.clearing",
     "clear_tuning": ".tuning.clearing",
     "compare": ".measuring.comparison",
-    "Explanation": ".runtime.explanation",
+    "Explanation": ".explaining.explanation",
     "explain": ".explaining.explain",
     "tune": ".tuning.tune",
     "warmup": ".tuning.warmup",

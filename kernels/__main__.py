@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from .. import kernels
 from .jit import disk_cache
 from .measuring.demonstration import demonstrate
-from .runtime.call import OPERATIONS
+from .registry import VARIANTS
+from .runtime.operation import OPERATIONS
 
 
 def _shape(text: str) -> tuple[int, ...]:
@@ -17,7 +18,11 @@ def _shape(text: str) -> tuple[int, ...]:
 
 
 def _variants(arguments: argparse.Namespace) -> None:
-    for op in [arguments.op] if arguments.op else ["gemm", "prelu"]:
+    for op in (
+        [arguments.op]
+        if arguments.op
+        else dict.fromkeys(row.operation for row in VARIANTS if row.operation in OPERATIONS)
+    ):
         (table,) = kernels.variants(op, arguments.dtype, runnable=not arguments.all).tables()
         print(f"{op}, preferred first\n{table.render('simple')}\n")
 

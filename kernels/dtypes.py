@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-CODE_BITS = 5
-ABSENT, PYTHON_INT, PYTHON_FLOAT, SWAPPED = 0, 14, 15, 16
+# A code is one byte: the logarithm of the size in three bits, a place among the types of that size, and the byte order.
+CODE_BITS, SIZE_MASK, SWAPPED = 8, 7, 128
+ABSENT, PYTHON_INT, PYTHON_FLOAT = 0, 14 << 3 | 3, 15 << 3 | 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Element:
 
     @property
     def code(self) -> int:
-        return ELEMENTS.index(self.native_order) + 1 + SWAPPED * self.swapped
+        place = [element.name for element in ELEMENTS if element.size == self.size].index(self.name) + 1
+        return place << 3 | self.size.bit_length() - 1 | SWAPPED * self.swapped
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -67,6 +69,7 @@ BF16 = Element("bfloat16", "f", 2)
 
 ELEMENTS = (BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64)
 BY_NAME = {element.name: element for element in ELEMENTS}
+_BY_CODE = {element.code: element for element in ELEMENTS} | {PYTHON_INT: I64, PYTHON_FLOAT: F64}
 
 
 def integer(size: int, signed: bool = True) -> Element:
@@ -76,9 +79,7 @@ def integer(size: int, signed: bool = True) -> Element:
 
 def from_code(code: int) -> Element:
     """The type behind a code. Python's own numbers are held in 64 bits."""
-    if code in (PYTHON_INT, PYTHON_FLOAT):
-        return I64 if code == PYTHON_INT else F64
-    return replace(ELEMENTS[code % SWAPPED - 1], swapped=code >= SWAPPED)
+    return replace(_BY_CODE[code % SWAPPED], swapped=code >= SWAPPED)
 
 
 def unsupported(dtype: np.dtype[Any], argument: str) -> TypeError:

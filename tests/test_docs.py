@@ -7,10 +7,12 @@ import pkgutil
 import re
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from tilejit import kernels
+from tilejit.kernels.runtime.operation import OPERATIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,7 +24,8 @@ NAMESPACES = (*PACKAGES, "kernels.subgroup", "kernels.plots")
 def in_the_checkout(monkeypatch):
     monkeypatch.chdir(ROOT)
     threads = kernels.get_num_threads()
-    yield
+    with patch.dict(OPERATIONS):  # a page adds one
+        yield
     kernels.set_num_threads(threads)
 
 
@@ -68,7 +71,7 @@ def test_the_docstrings_of_a_package(package):
     assert_pass(doctests_of(package))
 
 
-@pytest.mark.parametrize("name", ["gemm", "qgemm", "prelu"])
+@pytest.mark.parametrize("name", sorted(OPERATIONS))
 def test_the_docstring_of_a_builtin(name):
     function = getattr(kernels, name)
     assert_pass([doctest.DocTestParser().get_doctest(function.__doc__, {name: function}, name, None, None)])

@@ -8,8 +8,8 @@ from numba.extending import is_jitted
 
 from ..runtime import entry
 from ..runtime.arguments import as_number, as_operand, as_whole_number
-from ..runtime.call import Call
-from ..runtime.signature import Signature
+from ..runtime.call import ACTIVATION, Call
+from ..runtime.operation import Signature
 from .functions import BUILTINS
 from .user_function import UserFunction
 
@@ -94,20 +94,17 @@ def number_of(activation: Any) -> int:
 def accept(activation: Any) -> None:
     """Check an activation, and let the compiled entry take it from now on."""
     number = number_of(activation)
-    entry.accept_option(entry.ACTIVATION, getattr(activation, "_compiled", [activation])[0], number)
+    entry.accept_option(ACTIVATION, getattr(activation, "_compiled", [activation])[0], number)
 
 
 def from_number(number: int) -> str | UserFunction | None:
     return _numbered[number]
 
 
-def _raise_users_exception(call: Call) -> None:
+def raise_users_exception(call: Call) -> None:
     """Call the function again from Python on the input that failed, so that its own exception comes out."""
-    function = from_number(Signature.decode(call.types, call.options).activation)
+    function = from_number(Signature.of(call).activation)
     assert isinstance(function, UserFunction)
     (x,) = struct.unpack("d", struct.pack("q", call.failing_input))
     for (kind,) in (arguments[:1] for arguments in function.dispatcher.signatures):
         function.dispatcher(np.dtype(str(kind)).type(x) if str(kind) in ("float32", "float64") else x)
-
-
-entry.activation_failure_listeners.append(_raise_users_exception)

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from ..matmul.explain import explain_product
-from ..rowwise.prelu.explain import explain_prelu
 from ..runtime.builtin import dry_run
-from ..runtime.explanation import Decision, Explanation
+from ..runtime.operation import OPERATIONS
+from .explanation import Decision, Explanation
 from .wording import call_title
 
 
 def explain(op: str, /, *operands: Any, **options: Any) -> Explanation:
-    """Which variant, form, blocking, packing and threads a call of "gemm", "qgemm" or "prelu" gets, and why.
+    """Which variant, form, blocking, packing and threads a call of an operation, such as "gemm", gets, and why.
 
     The call is checked, planned and compiled as if it were made, but nothing is computed or written.
 
@@ -20,9 +19,8 @@ def explain(op: str, /, *operands: Any, **options: Any) -> Explanation:
     f32_prelu_scalar_2x4
     """
     plan = dry_run(op, *operands, **options)
-    title = call_title(op, operands, options)
+    arguments = OPERATIONS[op].bind(operands, options)
+    title = call_title(op, arguments)
     if plan is None:
         return Explanation(title, (Decision("variant", "none", "the result is empty"),))
-    if op == "prelu":
-        return explain_prelu(title, plan, options.get("threads"), options.get("variant") is not None)
-    return explain_product(title, plan, options.get("threads"))
+    return OPERATIONS[op].explain(plan, title, arguments)

@@ -4,8 +4,8 @@ import os
 
 from ... import hwinfo
 from ..registry import Variant
-from ..runtime.explanation import Decision
 from ..threads.pool import WORTH_TWO_THREADS, get_num_threads
+from .explanation import Decision
 from .wording import duration
 
 

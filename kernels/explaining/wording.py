@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..matmul.weights.packed import PackedMatrix
 from ..runtime.arguments import as_array
+from ..runtime.call import ARRAY
+from ..runtime.entry import CarriesPacked
+from ..runtime.operation import OPERATIONS, Arguments
 
 
 def duration(seconds: float) -> str:
@@ -20,17 +22,19 @@ def memory(count: int) -> str:
 def _operand(value: Any) -> str:
     if isinstance(value, int | float):
         return repr(value)
-    is_packed = isinstance(value, PackedMatrix)
+    is_packed = isinstance(value, CarriesPacked)
     array = value if is_packed else as_array(value, "an operand")
     kind = f"{value.bits}-bit" if is_packed and value.bits else np.dtype(array.dtype).name
     return f"{'packed ' * is_packed}{kind}[{'x'.join(map(str, array.shape))}]"
 
 
-def call_title(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> str:
+def call_title(op: str, arguments: Arguments) -> str:
     """Such as `gemm(float32[2x3], float32[3x4], bias, relu)`."""
-    parts = [_operand(operand) for operand in operands]
-    parts += [name for name in ("bias", "residual", "scale") if options.get(name) is not None]
-    if (activation := options.get("activation")) is not None:
+    operation = OPERATIONS[op]
+    parts = [_operand(arguments[name]) for name in operation.operands if name in operation.required]
+    terms = (name for name, slot in operation.operands.items() if slot.takes & ARRAY and slot.neutral is None)
+    parts += [name for name in terms if name not in operation.required and arguments.get(name) is not None]
+    if (activation := arguments.get("activation")) is not None:
         parts.append(
             activation if isinstance(activation, str) else getattr(activation, "__name__", type(activation).__name__)
         )

@@ -1,7 +1,8 @@
-"""How control code asks Python for a decision, a kernel, or anything else that is rare.
+"""How control code calls Python: for a decision, a kernel, or anything else that is rare.
 
-A question is a Python function from three integers to a non-zero integer. Compiled code remembers each answer, so
-Python runs once for each kind of call and not for each call. Zero means that Python raised; the exception is pending.
+A callback is a Python function from up to four integers to a non-zero integer. Zero, which is the status RAISED, means
+that Python raised and the exception is pending. A cached callback's results are kept where compiled code finds them, so
+Python runs once for each kind of call and not for each call.
 """
 
 import threading
@@ -16,12 +17,16 @@ from .native import Function, declared_signature, export, instruction, native, r
 from .primitives import atomic_load, on_stack, view
 from .records import WORD, Record, immortal, record
 
-BUCKETS = 8192
+RAISED, DONE = 0, 1  # the statuses that all control code shares
+_BUCKETS, _KEY_WORDS = 8192, 4
 
 
 @record
-class Answer(Record):
-    cached_callback: int
+class _Entry(Record):
+    """A callback's number and arguments, and its result."""
+
+    callback: int
+    w: int
     x: int
     y: int
     z: int
@@ -30,58 +35,58 @@ class Answer(Record):
 
 
 @record
-class Memory(Record):
-    """Chains of answers. Python only ever adds to the front of a chain, and frees nothing, so readers take no lock."""
+class _Cache(Record):
+    """A hash table of chains. Python only adds to the front of a chain and frees nothing, so readers take no lock."""
 
-    respond: int
-    chains: Annotated[list[int], BUCKETS]
+    dispatch: int
+    chains: Annotated[list[int], _BUCKETS]
 
 
-memory = shared("answers", immortal(Memory()))
+_cache = shared("callbacks", immortal(_Cache()))
 ON_DEMAND: list[Callable[..., int]] = []
-FORGETTABLE: list[list[int]] = [memory().chains]  # tables that lead to answers, or to what was worked out from them
-_functions: dict[int, tuple[Callable[[int, int, int], int], bool]] = {}
+PLAN_TABLES: list[list[int]] = [_cache().chains]  # the cached results, and tables of what was derived from them
+_functions: dict[int, tuple[Callable[..., int], bool]] = {}
 
 # By thread. One that Python did not start has nowhere to keep a pending exception, so its exception waits here.
 foreign_exceptions: dict[int, BaseException] = {}
 
 
 @native
-def _chain(cached_callback: int, x: int, y: int, z: int) -> int:
-    mixed = (cached_callback + x) * 0x2545F4914F6CDD1D + y * 0x1E3779B97F4A7C15 + z * 0x369DEA0F31A53F85
-    return mixed >> 51 & BUCKETS - 1
+def _bucket(number: int, w: int, x: int, y: int, z: int) -> int:
+    mixed = (number + w) * 0x2545F4914F6CDD1D + x * 0x1E3779B97F4A7C15 + y * 0x369DEA0F31A53F85 + z * 0x5851F42D4C957F2D
+    return mixed >> 51 & _BUCKETS - 1
 
 
-def _respond(address: int) -> int:
-    asked = view(Answer, address)
-    key = asked.cached_callback, asked.x, asked.y, asked.z
-    function, remember = _functions[asked.cached_callback]
+def _dispatch(address: int) -> int:
+    entry = view(_Entry, address)
+    key = entry.callback, entry.w, entry.x, entry.y, entry.z
+    function, is_cached = _functions[entry.callback]
     try:
         value = function(*key[1:])
     except BaseException as error:
-        if asked.value:  # the asker's thread state
+        if entry.value:  # the caller's thread state
             raise
         foreign_exceptions[threading.get_ident()] = error
-        return 0
-    if remember:
-        chains, index = memory().chains, _chain(*key)
-        chains[index] = immortal(Answer(*key, value, chains[index])).address
+        return RAISED
+    if is_cached:
+        chains, index = _cache().chains, _bucket(*key)
+        chains[index] = immortal(_Entry(*key, value, chains[index])).address
     return value
 
 
-memory().respond = id(immortal(_respond))
+_cache().dispatch = id(immortal(_dispatch))
 
 
 @native
-def _ask_python(cached_callback: int, x: int, y: int, z: int) -> int:
-    asked = on_stack(Answer)
-    asked.cached_callback, asked.x, asked.y, asked.z = cached_callback, x, y, z
-    asked.value = c_api.own_thread_state()
+def _call_python(number: int, w: int, x: int, y: int, z: int) -> int:
+    entry = on_stack(_Entry)
+    entry.callback, entry.w, entry.x, entry.y, entry.z = number, w, x, y, z
+    entry.value = c_api.own_thread_state()
     state = c_api.ensure_gil()
-    value = 0
-    argument = 0 if c_api.pending_error() else c_api.new_integer(asked.address)
+    value = RAISED
+    argument = 0 if c_api.pending_error() else c_api.new_integer(entry.address)
     if argument:
-        result = c_api.call_with_one(memory().respond, argument)
+        result = c_api.call_with_one(_cache().dispatch, argument)
         if result:
             value = c_api.as_integer(result)
         c_api.decrease_references(result)
@@ -91,24 +96,24 @@ def _ask_python(cached_callback: int, x: int, y: int, z: int) -> int:
 
 
 @native
-def _recall(cached_callback: int, x: int, y: int, z: int) -> int:
-    address = atomic_load(memory().address + 8 + 8 * _chain(cached_callback, x, y, z))
+def _look_up(number: int, w: int, x: int, y: int, z: int) -> int:
+    address = atomic_load(_cache().address + 8 + 8 * _bucket(number, w, x, y, z))
     while address:
-        answer = view(Answer, address)
-        if (answer.cached_callback ^ cached_callback) | (answer.x ^ x) | (answer.y ^ y) | (answer.z ^ z) == 0:
-            return answer.value
-        address = answer.next
-    return _ask_python(cached_callback, x, y, z)
+        entry = view(_Entry, address)
+        if (entry.callback ^ number) | (entry.w ^ w) | (entry.x ^ x) | (entry.y ^ y) | (entry.z ^ z) == 0:
+            return entry.value
+        address = entry.next
+    return _call_python(number, w, x, y, z)
 
 
-def _asker(name: str, function: Callable[..., int], remember: bool) -> Callable[..., ir.Value]:
-    number = zlib.crc32(name.encode())  # the same in every process, as cached code needs
+def _emitter(name: str, function: Callable[..., int], is_cached: bool) -> Callable[..., ir.Value]:
+    number = zlib.crc32(name.encode())  # the same in every process, as code from the disk cache needs
     count = function.__code__.co_argcount
-    _functions[number] = (lambda *words: function(*words[:count])), remember
+    _functions[number] = (lambda *words: function(*words[:count])), is_cached
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
-        words = [WORD(number), *values, *[WORD(0)] * (3 - len(values))]
-        return builder.call(reference(builder, _recall if remember else _ask_python), words)
+        words = [WORD(number), *values, *[WORD(0)] * (_KEY_WORDS - len(values))]
+        return builder.call(reference(builder, _look_up if is_cached else _call_python), words)
 
     return emit
 
@@ -119,21 +124,21 @@ def _name(function: Callable[..., Any]) -> str:
 
 def cached_callback(function: Function) -> Function:
     """Let control code call a Python function, once for each set of arguments."""
-    return instruction(_asker(_name(function), function, remember=True))(function)
+    return instruction(_emitter(_name(function), function, is_cached=True))(function)
 
 
 def callback(function: Function) -> Function:
     """Let control code call a Python function, every time."""
-    return instruction(_asker(_name(function), function, remember=False))(function)
+    return instruction(_emitter(_name(function), function, is_cached=False))(function)
 
 
 def on_demand(function: Function) -> Function:
     """Mark control code that many programs never need, to be compiled when first called.
 
-    It must return a status, since it gives 0 like a question if compiling is interrupted.
+    It must return a status, since it gives RAISED if compiling is interrupted.
     """
     ON_DEMAND.append(function)
-    find = _asker(_name(function), lambda: export(function), remember=True)
+    find = _emitter(_name(function), lambda: export(function), is_cached=True)
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         address = find(builder)
@@ -142,7 +147,7 @@ def on_demand(function: Function) -> Function:
             function_type = ir.FunctionType(WORD, [WORD] * len(declared_signature(function).args))
             called, block = builder.call(builder.inttoptr(address, function_type.as_pointer()), values), builder.block
         result = builder.phi(WORD)
-        result.add_incoming(WORD(0), start)
+        result.add_incoming(WORD(RAISED), start)
         result.add_incoming(called, block)
         return result
 
@@ -150,7 +155,7 @@ def on_demand(function: Function) -> Function:
 
 
 def invalidate_plans() -> None:
-    """Have every question asked again, after something that answers depend on has changed."""
-    for table in FORGETTABLE:
+    """Have every cached callback run again, after something that their results depend on has changed."""
+    for table in PLAN_TABLES:
         for index in range(len(table)):  # word by word, as other threads may be reading
             table[index] = 0

@@ -13,14 +13,27 @@ from ..dtypes import PYTHON_FLOAT, PYTHON_INT
 from ..jit import numba_internals
 from ..jit.native import call_from_user_code, shared_address
 from ..jit.records import FIELDS, WORD, size_of, word_pointer
-from ..runtime.builtin import Operation
-from ..runtime.call import ACTIVATION_SHIFT, DONE, RAISED, Call, add_array, add_number, add_packed
-from ..runtime.entry import ACTIVATION, AXIS, DTYPE, THREADS, VARIANT
+from ..runtime.call import (
+    ACTIVATION,
+    ACTIVATION_SHIFT,
+    AXIS,
+    DONE,
+    DTYPE,
+    RAISED,
+    THREADS,
+    VARIANT,
+    Call,
+    Description,
+    add_array,
+    add_number,
+    add_packed,
+)
+from ..runtime.operation import Operation, Parameter
 from ..subgroup.operands import HalfArrayType, PackedType
 from .entry_table import EntryTable
 from .exceptions import SetAside
 from .option_types import ActivationType
-from .signatures import NUMBERS, ROLES_OF_FIELDS, array_of, code_of, is_absent, is_single_number, widened
+from .signatures import NUMBERS, array_of, code_of, is_absent, is_single_number, parameter_of_field, widened
 
 _records: WeakKeyDictionary[ir.Function, ir.Value] = WeakKeyDictionary()
 
@@ -43,14 +56,24 @@ class CallSite:
     def native(self, function: Any, *words: Any) -> ir.Value:
         return call_from_user_code(self.context, self.builder, function, self.call, *words)
 
-    def gate(self, name: str, index: int = 0) -> ir.Value:
-        offset = WORD(FIELDS[EntryTable][name].offset + 8 * index)
-        place = word_pointer(self.builder, shared_address(self.builder, "entry_table"), offset)
-        return self.builder.load_atomic(place, "acquire", 8)
+    def entry(self, name: str) -> ir.Value:
+        """A function of the `EntryTable`."""
+        return self._function(shared_address(self.builder, "entry_table"), FIELDS[EntryTable][name].offset)
 
-    def through(self, gate: ir.Value, *words: ir.Value) -> ir.Value:
+    @property
+    def description(self) -> ir.Value:
+        return shared_address(self.builder, f"operation_{self.operation.name}")
+
+    def step(self, name: str) -> ir.Value:
+        """The operation's "shape" or "run"."""
+        return self._function(self.description, FIELDS[Description][name].offset)
+
+    def _function(self, record: ir.Value, offset: int) -> ir.Value:
+        return self.builder.load_atomic(word_pointer(self.builder, record, WORD(offset)), "acquire", 8)
+
+    def through(self, function: ir.Value, *words: ir.Value) -> ir.Value:
         function_type = ir.FunctionType(WORD, [WORD] * len(words))
-        return self.builder.call(self.builder.inttoptr(gate, function_type.as_pointer()), words)
+        return self.builder.call(self.builder.inttoptr(function, function_type.as_pointer()), words)
 
     def raise_if(self, condition: ir.Value, kind: type[Exception], *message: str) -> None:
         with self.builder.if_then(condition, likely=False):
@@ -59,7 +82,7 @@ class CallSite:
     def check(self, status: ir.Value, *owned: tuple[Any, ir.Value]) -> None:
         """Unless the status is DONE, release the `owned` values and raise."""
         with self.builder.if_then(self.builder.icmp_signed("!=", status, WORD(DONE)), likely=False):
-            self.through(self.gate("fail"), status, self.call)
+            self.through(self.entry("fail"), status, self.call)
             for kind, value in owned:
                 self.context.nrt.decref(self.builder, kind, value)
             self.context.call_conv.return_user_exc(self.builder, SetAside, ())
@@ -68,15 +91,15 @@ class CallSite:
         """The address of a copy."""
         return self.builder.ptrtoint(cgutils.alloca_once_value(self.builder, value), WORD)
 
-    def take(self, name: str, role: int, kind: Any, value: ir.Value) -> None:
-        """Describe one argument, whose type has passed `signatures.request_for`."""
-        context, builder = self.context, self.builder
+    def take(self, parameter: Parameter, kind: Any, value: ir.Value) -> None:
+        """Describe one argument, whose type has passed `signatures.signature_for`."""
+        context, builder, (name, role, _) = self.context, self.builder, parameter
         if is_absent(kind) or role in (DTYPE, VARIANT):
             return
         if isinstance(kind, types.Optional):
             optional = context.make_helper(builder, kind, value)
             with builder.if_then(cgutils.as_bool_bit(builder, optional.valid)):
-                self.take(name, role, kind.type, optional.data)
+                self.take(parameter, kind.type, optional.data)
         elif role == ACTIVATION:
             self._take_activation(kind, value)
         elif role in (THREADS, AXIS):
@@ -85,24 +108,24 @@ class CallSite:
                 self.raise_if(builder.icmp_signed("<", number, WORD(1)), ValueError, "threads must be at least 1")
             builder.store(number, self.field(name))
         elif isinstance(kind, PackedType):
-            self.native(add_packed, context.make_helper(builder, kind, value).record)
+            self.native(add_packed, role, context.make_helper(builder, kind, value).record)
         elif isinstance(kind, NUMBERS):
-            self._take_number(name, role, kind, value)
+            self._take_number(parameter, kind, value)
         else:
             bits = builder.extract_value(value, 0) if isinstance(kind, HalfArrayType) else value
             array = context.make_array(array_of(kind))(context, builder, bits)
             data, shape, strides = builder.ptrtoint(array.data, WORD), *map(self.on_stack, (array.shape, array.strides))
             self.native(add_array, role, code_of(kind, name), data, array_of(kind).ndim, shape, strides)
 
-    def _take_number(self, name: str, role: int, kind: Any, value: ir.Value) -> None:
-        builder, held = self.builder, types.unliteral(kind)
-        if is_single_number(self.operation, role) or name in ("low", "high"):
+    def _take_number(self, parameter: Parameter, kind: Any, value: ir.Value) -> None:
+        builder, held, (name, role, takes) = self.builder, types.unliteral(kind), parameter
+        if is_single_number(parameter):
             held = widened(kind)
         value, code = self.context.cast(builder, value, kind, held), code_of(held, name)
         if kind == types.uint64 and code == PYTHON_INT:
             self.raise_if(builder.icmp_signed("<", value, WORD(0)), OverflowError, f"{name} does not fit in int64")
         if code in (PYTHON_INT, PYTHON_FLOAT):
-            self.native(add_number, role, code, builder.bitcast(value, WORD))
+            self.native(add_number, role, takes, code, builder.bitcast(value, WORD))
         else:
             stored = self.context.get_value_as_data(builder, held, value)
             self.native(add_array, role, code, self.on_stack(stored), 0, 0, 0)
@@ -110,7 +133,7 @@ class CallSite:
     def _take_activation(self, kind: Any, value: ir.Value) -> None:
         if isinstance(kind, ActivationType):
             for index, (name, held) in enumerate(kind.fields):
-                self.take(name, ROLES_OF_FIELDS[name], held, self.builder.extract_value(value, index))
+                self.take(parameter_of_field(self.operation, name), held, self.builder.extract_value(value, index))
         elif isinstance(kind, types.Dispatcher | types.UnicodeType):
             is_function = isinstance(kind, types.Dispatcher)
             option = self._function_option(kind.dispatcher) if is_function else self._name_option(value)
@@ -129,7 +152,7 @@ class CallSite:
         text = cgutils.global_constant(
             builder.module, builder.module.get_unique_name("activation"), cgutils.make_bytearray(pickled)
         )
-        option = self.through(self.gate("activation"), builder.ptrtoint(text, WORD), WORD(len(pickled)), WORD(digest))
+        option = self.through(self.entry("activation"), builder.ptrtoint(text, WORD), WORD(len(pickled)), WORD(digest))
         self.check(builder.select(builder.icmp_signed("==", option, WORD(0)), WORD(RAISED), WORD(DONE)))
         return option
 

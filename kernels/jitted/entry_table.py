@@ -1,27 +1,24 @@
-"""How users' compiled code reaches ours. Code from Numba's cache finds the one `Gates` record by its symbol."""
+"""How users' compiled code reaches ours. Code from Numba's cache finds the `EntryTable` by its symbol."""
 
 import ctypes
 import pickle
-from typing import Annotated
 
 from ..activation import catalogue
 from ..jit.callbacks import cached_callback
 from ..jit.native import export, native, shared
 from ..jit.records import Record, immortal, record
-from ..runtime.builtin import DOORS
-from ..runtime.call import ACTIVATION_SHIFT, DONE, OPERATIONS, RAISED
+from ..runtime.builtin import DISPATCHERS
+from ..runtime.call import ACTIVATION_SHIFT, DONE, RAISED
 from .exceptions import set_aside, set_failure_aside
 
 
 @record
 class EntryTable(Record):
-    """An operation's `shape` is 0 until `open(operation)` has compiled it, and is the last field to be set."""
+    """C functions. `compile(description)` compiles an operation, and the other two with it."""
 
-    open: int
+    compile: int
     fail: int
     activation: int
-    run: Annotated[list[int], len(OPERATIONS)]
-    shape: Annotated[list[int], len(OPERATIONS)]
 
 
 entry_table = shared("entry_table", immortal(EntryTable()))
@@ -40,21 +37,19 @@ def _activation_option(address: int, length: int, digest: int) -> int:
 
 
 def compile_entry_table() -> None:
-    """Those that all operations share."""
+    """The functions that all operations share."""
     entry_table().fail, entry_table().activation = export(set_failure_aside), export(_activation_option)
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-def _open(operation: int) -> int:
+def _compile(description: int) -> int:
     try:
-        parameters, state = DOORS[OPERATIONS[operation]].open(), entry_table()
         compile_entry_table()
-        state.run[operation] = parameters.run
-        state.shape[operation] = parameters.shape
+        next(dispatcher for dispatcher in DISPATCHERS.values() if dispatcher == description).compile()
     except BaseException as error:  # such as Ctrl-C while compiling
         set_aside(error)
         return RAISED
     return DONE
 
 
-entry_table().open = ctypes.cast(immortal(_open), ctypes.c_void_p).value
+entry_table().compile = ctypes.cast(immortal(_compile), ctypes.c_void_p).value

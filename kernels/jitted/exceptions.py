@@ -14,7 +14,7 @@ from ..jit.native import native
 from ..jit.primitives import on_stack
 from ..jit.records import Record, record
 from ..runtime.call import DONE, RAISED, Call
-from ..runtime.entry import raise_for
+from ..runtime.errors import raise_for
 
 _waiting: dict[int, BaseException] = {}
 

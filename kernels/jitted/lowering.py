@@ -11,9 +11,8 @@ from ... import hwinfo
 from ..dtypes import F32, Element
 from ..jit import numba_internals
 from ..jit.records import WORD
-from ..runtime.builtin import Operation
-from ..runtime.call import ACTIVATION_SHIFT, DONE, DTYPE_SHIFT, OPERATIONS, OUT, VARIANT_SHIFT, add_array, begin
-from ..runtime.signature import Signature
+from ..runtime.call import ACTIVATION_SHIFT, ARRAY, DONE, DTYPE_SHIFT, OUT, VARIANT_SHIFT, add_array, begin
+from ..runtime.operation import Operation, Parameter, Signature
 from ..simd import memory
 from ..simd.code import Code
 from ..simd.convert import convert
@@ -22,24 +21,26 @@ from ..subgroup.marks import stamp
 from ..subgroup.operands import HalfArrayType
 from .call_site import CallSite
 from .exceptions import SetAside
-from .signatures import array_of, result_element, signature_for
+from .signatures import array_of, signature_for
 
 
-def _constant_options(request: Signature, kinds: tuple[Any, ...]) -> int:
+def _constant_options(fixed: Signature, kinds: tuple[Any, ...]) -> int:
     """All but a user's function, whose number belongs to this process."""
-    activation = 0 if any(isinstance(kind, types.Dispatcher) for kind in kinds) else request.activation
-    options = OPERATIONS.index(request.operation) | request.variant << VARIANT_SHIFT | activation << ACTIVATION_SHIFT
-    return options | (request.dtype.code << DTYPE_SHIFT if request.dtype else 0)
+    activation = 0 if any(isinstance(kind, types.Dispatcher) for kind in kinds) else fixed.activation
+    options = fixed.variant << VARIANT_SHIFT | activation << ACTIVATION_SHIFT
+    return options | (fixed.dtype.code << DTYPE_SHIFT if fixed.dtype else 0)
 
 
-def _open(site: CallSite, number: int) -> None:
+def _compile_on_first_call(site: CallSite) -> None:
     builder = site.builder
-    with builder.if_then(builder.icmp_signed("==", site.gate("shape", number), WORD(0)), likely=False):
-        site.raise_if(builder.icmp_signed("!=", site.through(site.gate("open"), WORD(number)), WORD(DONE)), SetAside)
+    is_missing = [builder.icmp_signed("==", function, WORD(0)) for function in (site.step("shape"), site.entry("fail"))]
+    with builder.if_then(builder.or_(*is_missing), likely=False):
+        status = site.through(site.entry("compile"), site.description)
+        site.raise_if(builder.icmp_signed("!=", status, WORD(DONE)), SetAside)
 
 
 def _run(site: CallSite, *owned: tuple[Any, ir.Value]) -> None:
-    site.check(site.through(site.gate("run", OPERATIONS.index(site.operation.name)), site.call), *owned)
+    site.check(site.through(site.step("run"), site.call), *owned)
 
 
 def _run_into_array(site: CallSite, kind: Any) -> ir.Value:
@@ -48,7 +49,7 @@ def _run_into_array(site: CallSite, kind: Any) -> ir.Value:
     result = numba_internals.new_array(site.context, site.builder, array_type, shape)
     if isinstance(kind, HalfArrayType):
         result = cgutils.make_anonymous_struct(site.builder, [result])
-    site.take("out", OUT, kind, result)
+    site.take(Parameter("out", OUT, ARRAY), kind, result)
     _run(site, (kind, result))
     return result
 
@@ -66,20 +67,20 @@ def _run_into_number(site: CallSite, kind: Any, element: Element) -> ir.Value:
 
 
 def lower_call(operation: Operation, context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-    request, number = signature_for(operation, signature.args), OPERATIONS.index(operation.name)
+    fixed, element = signature_for(operation, signature.args)
     site, result = CallSite(context, builder, operation), signature.return_type
     stamp(context, builder)
-    _open(site, number)
-    site.native(begin, _constant_options(request, signature.args))
-    for (name, role), kind, value in zip(operation.roles.items(), signature.args, values, strict=True):
-        site.take(name, role, kind, value)
+    _compile_on_first_call(site)
+    site.native(begin, site.description, _constant_options(fixed, signature.args))
+    for parameter, kind, value in zip(operation.parameters, signature.args, values, strict=True):
+        site.take(parameter, kind, value)
     if numba_internals.is_prange_body(builder):
         builder.store(WORD(1), site.field("threads"))
-    site.check(site.through(site.gate("shape", number), site.call))
-    if request.has(OUT):
+    site.check(site.through(site.step("shape"), site.call))
+    if fixed.has(OUT):
         _run(site)
-        return impl_ret_borrowed(context, builder, result, values[list(operation.roles).index("out")])
+        return impl_ret_borrowed(context, builder, result, values[list(operation.declared.parameters).index("out")])
     builder.store(WORD(1), site.field("fresh_out"))
     if array_of(result):
         return _run_into_array(site, result)
-    return _run_into_number(site, result, result_element(request, signature.args[1]))
+    return _run_into_number(site, result, element)

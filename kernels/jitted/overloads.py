@@ -7,7 +7,7 @@ refusal's reason in a list of candidates.
 import inspect
 import operator
 import sys
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from numba import types
@@ -16,8 +16,9 @@ from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin, models, overload, register_model, typeof_impl
 
 from ..matmul.operations import gemm
-from ..rowwise.prelu import driver  # noqa: F401  (it makes the door of `prelu`)
-from ..runtime.builtin import DOORS, Door
+from ..runtime.builtin import Dispatcher
+from ..runtime.call import NONE
+from ..runtime.operation import OPERATIONS
 from ..subgroup.operands import PackedType
 from .lowering import lower_call
 from .signatures import is_absent, result_type
@@ -33,18 +34,21 @@ class OperationType(types.Function):
     """Its signatures have a type for every parameter, with none for those that were left out."""
 
     def get_call_type(self, context: Any, positional: Any, keywords: Any) -> Any:
-        door = DOORS[self.templates[0].__name__]
-        if len(positional) > 2:
-            raise TypingError(f"{door.operation.name} takes its options by keyword{_LOST_KEYWORDS}")
+        operation = OPERATIONS[self.templates[0].__name__]
+        if len(positional) > operation.positional:
+            raise TypingError(f"{operation.name} takes its options by keyword{_LOST_KEYWORDS}")
         try:
-            given = door.signature.bind(*positional, **keywords).arguments
-            kinds = [given.get(name, types.none) for name in door.operation.roles]
+            given = operation.bind(positional, keywords)
+            for name, _, takes in operation.parameters:
+                if isinstance(given.get(name), types.NoneType) and not takes & NONE:
+                    raise TypeError(f"{name} cannot be None")
+            kinds = [given.get(name, types.none) for name in operation.declared.parameters]
             folded = tuple(types.none if is_absent(kind) else kind for kind in kinds)
-            result = result_type(door.operation, folded)
+            result = result_type(operation, folded)
         except (TypeError, ValueError) as error:
-            raise TypingError(f"{door.operation.name}: {error}") from None
+            raise TypingError(f"{operation.name}: {error}") from None
         by_either = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        parameters = [inspect.Parameter(name, by_either, default=None) for name in door.operation.roles]
+        parameters = [inspect.Parameter(name, by_either, default=None) for name in operation.declared.parameters]
         return signature(result, *folded).replace(pysig=inspect.Signature(parameters))
 
     def get_impl_key(self, typed: Any) -> Any:
@@ -53,9 +57,13 @@ class OperationType(types.Function):
 
 register_model(OperationType)(models.OpaqueModel)
 
-_TYPES = {name: OperationType(type(name, (AbstractTemplate,), {"key": f"tilejit.{name}"})) for name in DOORS}
-for _name, _type in _TYPES.items():
-    lower_builtin(_type.typing_key, types.VarArg(types.Any))(partial(lower_call, DOORS[_name].operation))
+
+@cache
+def _type_of_operation(name: str) -> OperationType:
+    kind = OperationType(type(name, (AbstractTemplate,), {"key": f"tilejit.{name}"}))
+    lower_builtin(kind.typing_key, types.VarArg(types.Any))(partial(lower_call, OPERATIONS[name]))
+    return kind
+
 
 _type_of_other_builtin = typeof_impl.dispatch(type(gemm))
 
@@ -63,9 +71,9 @@ _type_of_other_builtin = typeof_impl.dispatch(type(gemm))
 @typeof_impl.register(type(gemm))
 def _type_of_builtin(function: Any, context: Any) -> Any:
     """Numba's own rule for builtins would hide its table of globals."""
-    return (
-        _TYPES[function.__name__] if isinstance(function.__self__, Door) else _type_of_other_builtin(function, context)
-    )
+    if isinstance(function.__self__, Dispatcher):
+        return _type_of_operation(function.__name__)
+    return _type_of_other_builtin(function, context)
 
 
 @overload(operator.matmul)

@@ -1,5 +1,6 @@
 """Reads a call's Numba types: which it refuses, which options they fix, and what it returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numba
@@ -10,17 +11,26 @@ from .. import dtypes
 from ..activation import catalogue
 from ..activation.catalogue import Clamp, PReLU
 from ..dtypes import ABSENT, BF16, F16, PYTHON_FLOAT, PYTHON_INT, Element
-from ..matmul.planning.type_config import type_config_for
-from ..rowwise.prelu.select import variant_for
-from ..runtime.builtin import Operation
-from ..runtime.call import ALPHA, BETA, LEFT, LEFT_ZERO, OUT, PARAMETER, RIGHT, SLOTS, UPPER
-from ..runtime.entry import ACTIVATION, AXIS, DTYPE, THREADS, VARIANT
-from ..runtime.signature import Signature
+from ..runtime.call import (
+    ACTIVATION,
+    ARRAY,
+    AXIS,
+    DTYPE,
+    NEUTRAL_ONE,
+    NEUTRAL_REAL_ZERO,
+    NEUTRAL_ZERO,
+    NONE,
+    NUMBER,
+    OUT,
+    PACKED,
+    THREADS,
+    VARIANT,
+)
+from ..runtime.operation import Operation, Parameter, Signature
 from ..subgroup.operands import HalfArrayType, PackedType
 from .option_types import ActivationType, VariantType
 
 NUMBERS = (types.Integer, types.Float, types.Boolean)
-ROLES_OF_FIELDS = {"slope": PARAMETER, "axis": AXIS, "low": PARAMETER, "high": UPPER}
 _EXAMPLES: dict[type, Any] = {PReLU: PReLU(0), Clamp: Clamp(0, 0)}
 
 
@@ -81,40 +91,50 @@ def _activation(kind: Any) -> int:
     return catalogue.number_of(getattr(kind, "literal_value", kind))
 
 
-def is_single_number(operation: Operation, role: int) -> bool:
-    return role == BETA or (role == ALPHA and operation.name == "gemm")
+def is_single_number(parameter: Parameter) -> bool:
+    return parameter.takes & (ARRAY | NUMBER) == NUMBER
 
 
-def _operand_code(operation: Operation, name: str, role: int, kind: Any) -> int:
-    """ABSENT for a number whose value may make it needless, which has no say in the result's type."""
+def parameter_of_field(operation: Operation, name: str) -> Parameter:
+    """Where an attribute of a `PReLU` or a `Clamp` goes."""
+    assert operation.activations
+    first, second = operation.activations.slots
+    places = {"slope": (first, ARRAY | NUMBER), "axis": (AXIS, NONE), "low": (first, NUMBER), "high": (second, NUMBER)}
+    return Parameter(name, *places[name])
+
+
+def _may_be_left_out(parameter: Parameter, kind: Any) -> bool:
+    return bool(parameter.takes & (NEUTRAL_REAL_ZERO if isinstance(kind, types.Float) else NEUTRAL_ZERO | NEUTRAL_ONE))
+
+
+def _operand_code(parameter: Parameter, kind: Any) -> int:
+    """ABSENT for a number that may be neutral, which has no say in the result's type."""
+    name, role, takes = parameter
     if isinstance(kind, NUMBERS) and role != OUT:
-        is_integer = not isinstance(kind, types.Float)
-        if role == BETA or (is_integer and (role >= LEFT_ZERO or is_single_number(operation, role))):
+        if _may_be_left_out(parameter, kind):
             return ABSENT
-    elif is_single_number(operation, role):
+    elif is_single_number(parameter):
         raise TypeError(f"{name} must be a single number, not {kind}")
-    elif not (array_of(kind) or (role == RIGHT and isinstance(kind, PackedType))):
+    elif not (array_of(kind) or (takes & PACKED and isinstance(kind, PackedType))):
         raise TypeError(f"{name} must be an array, not {kind}")
     if role == OUT and not array_of(kind).mutable:
         raise ValueError("out is read-only; pass a writable array")
-    return code_of(kind, name)
+    return code_of(widened(kind) if is_single_number(parameter) else kind, name)
 
 
-def _without_none(operation: Operation, name: str, role: int, kind: Any) -> Any:
-    if not isinstance(kind, types.Optional):
-        return kind
-    if name in list(operation.roles)[:2] or role in (OUT, ALPHA, DTYPE, VARIANT, ACTIVATION):
-        raise TypeError(f"{name} may or may not be None here, which must be known when the function is compiled")
-    return kind.type
+def _undecided(name: str) -> TypeError:
+    return TypeError(f"{name} may or may not be None here, which must be known when the function is compiled")
 
 
-def signature_for(operation: Operation, kinds: tuple[Any, ...]) -> Signature:
-    """From a type for each parameter. Raises TypeError or ValueError for what cannot be an argument."""
-    codes, options = [ABSENT] * SLOTS, dict[str, Any]()
-    arguments = [(name, role, kind) for (name, role), kind in zip(operation.roles.items(), kinds, strict=True)]
-    for index, (name, role, given) in enumerate(arguments):
-        kind = _without_none(operation, name, role, given)
-        if is_absent(kind) and index >= 2:
+def _signature(operation: Operation, kinds: Sequence[Any]) -> Signature:
+    codes, options = dict[int, int](), dict[str, Any]()
+    arguments = list(zip(operation.parameters, kinds, strict=True))
+    for parameter, given in arguments:
+        name, role, takes = parameter
+        kind = given.type if isinstance(given, types.Optional) else given
+        if kind is not given and (not takes & NONE or role in (OUT, DTYPE, VARIANT, ACTIVATION)):
+            raise _undecided(name)
+        if is_absent(kind) and name not in operation.required:
             continue
         if role == DTYPE:
             options["dtype"] = _dtype(kind)
@@ -122,18 +142,25 @@ def signature_for(operation: Operation, kinds: tuple[Any, ...]) -> Signature:
             options["variant"] = _variant(operation, kind)
         elif role == ACTIVATION:
             options["activation"] = _activation(kind)
-            arguments += [(field, ROLES_OF_FIELDS[field], held) for field, held in getattr(kind, "fields", ())]
+            arguments += [(parameter_of_field(operation, field), held) for field, held in getattr(kind, "fields", ())]
         elif role not in (THREADS, AXIS):
-            codes[role] = _operand_code(operation, name, role, kind)
+            codes[role] = _operand_code(parameter, kind)
         elif not isinstance(kind, types.Integer):
             raise TypeError(f"{name} must be a whole number, not {kind}")
-    return Signature(operation.name, tuple(codes), **options)
+    return Signature.holding(operation.name, codes, **options)
 
 
-def result_element(request: Signature, second: Any) -> Element:
-    if request.operation == "prelu":
-        return variant_for(request).arithmetic.left
-    return type_config_for(request, second.layout if isinstance(second, PackedType) else None).result
+def signature_for(operation: Operation, kinds: Sequence[Any]) -> tuple[Signature, Element]:
+    """From a type for each parameter, with the result's type. Raises TypeError or ValueError for what is refused."""
+    layout = next((kind.layout for kind in kinds if isinstance(kind, PackedType)), None)
+    signature = _signature(operation, kinds)
+    element = operation.result_type(signature, layout)
+    for index, kind in enumerate(kinds):
+        if isinstance(kind, types.Optional):
+            without = _signature(operation, [*kinds[:index], types.none, *kinds[index + 1 :]])
+            if operation.result_type(without, layout) != element:
+                raise _undecided(operation.parameters[index].name)
+    return signature, element
 
 
 def stored_as(element: Element) -> Any:
@@ -143,14 +170,22 @@ def stored_as(element: Element) -> Any:
 
 def result_type(operation: Operation, kinds: tuple[Any, ...]) -> Any:
     """`out`'s type, or a new array's, or a number's. A lone 16-bit float comes as a float32 of the same value."""
-    request = signature_for(operation, kinds)
-    element = result_element(request, kinds[1])
-    if request.has(OUT):
-        return kinds[list(operation.roles).index("out")]
-    a, b = (2 if isinstance(kind, PackedType) else getattr(array_of(kind), "ndim", 0) for kind in kinds[:2])
-    ndim, layout = a, "F" if getattr(array_of(kinds[LEFT]), "layout", "") == "F" else "C"
-    if request.has(RIGHT):
-        ndim, layout = max(a, b, 2) - (a == 1) - (b == 1), "C"
+    signature, element = signature_for(operation, kinds)
+    by_role = {parameter.role: kind for parameter, kind in zip(operation.parameters, kinds, strict=True)}
+    if signature.has(OUT):
+        return by_role[OUT]
+    ranks = {
+        role: 2 if isinstance(kind, PackedType) else getattr(array_of(kind), "ndim", 0)
+        for role, kind in by_role.items()
+    }
+    if operation.like:
+        ndim, layout = (
+            ranks[operation.like],
+            "F" if getattr(array_of(by_role[operation.like]), "layout", "") == "F" else "C",
+        )
+    else:
+        assert operation.result_rank
+        ndim, layout = operation.result_rank(ranks), "C"
     if ndim == 0:
         return types.float32 if element in (F16, BF16) else stored_as(element)
     array = types.Array(stored_as(element), ndim, layout)

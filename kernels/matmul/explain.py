@@ -1,15 +1,47 @@
 """The plan of a `gemm` or `qgemm` call, in words. The planner records each reason as it decides."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ... import hwinfo
 from ...hwinfo.display import Table
+from ..explaining.explanation import Blocks, Decision, Explanation
 from ..explaining.reasons import threads_decision, variant_decision
 from ..explaining.wording import memory
-from ..runtime.explanation import Blocks, Decision, Explanation
-from .operations import Planned
+from ..jit.primitives import view
+from ..runtime.call import Call
+from ..runtime.operation import Arguments
 from .planning.algorithm import Algorithm, Packing
+from .planning.kernel_params import kernel_set_at
+from .planning.kernel_set import KernelSet
+from .planning.plan import Plan
 from .planning.select import candidates_for
+
+
+class Planned(NamedTuple):
+    """A call's plan. Rows and columns are the kernel's, so they are exchanged if the algorithm is swapped."""
+
+    kernel_set: KernelSet
+    matrices: int
+    rows: int
+    depth: int
+    columns: int
+    block_rows: int
+    depth_block: int
+    block_columns: int
+    slices: int
+    threads: int
+    nanoseconds: int
+    is_part: bool
+
+
+def describe(address: int) -> Planned:
+    plan: Any = view(Plan, address)
+    call = view(Call, plan.call)
+    sizes = plan.matrices, plan.rows, call.depth, plan.columns
+    blocks = plan.block_rows, plan.depth_block, min(plan.block_columns, plan.columns), plan.slices
+    threads = min(plan.job.threads, plan.job.units)
+    return Planned(kernel_set_at(plan.params), *sizes, *blocks, threads, plan.job.duration, bool(call.is_part))
 
 
 def _packings(algorithm: Algorithm) -> list[tuple[str, Packing]]:
@@ -53,7 +85,7 @@ def _alternatives(candidates: list[Algorithm]) -> Table:
     return Table("Ways considered", ("form", "arithmetic", "packs", "estimated cost"), rows)
 
 
-def explain_product(title: str, plan: Planned, threads: int | None) -> Explanation:
+def explain_product(plan: Planned, title: str, arguments: Arguments) -> Explanation:
     algorithm, arithmetic = plan.kernel_set.algorithm, plan.kernel_set.algorithm.arithmetic
     sums, (mr, nr) = algorithm.sums, algorithm.tile
     candidates = candidates_for(algorithm.config, algorithm.problem, hwinfo.target_features())
@@ -66,7 +98,7 @@ def explain_product(title: str, plan: Planned, threads: int | None) -> Explanati
         Decision("tile", f"{mr} x {nr}", algorithm.tile_reason),
         *(Decision(name, "packed" if packs else "read in place", why) for name, (packs, why) in _packings(algorithm)),
         *_blocking(plan, blocks),
-        threads_decision(plan.threads, threads, plan.nanoseconds),
+        threads_decision(plan.threads, arguments.get("threads"), plan.nanoseconds),
     )
     return Explanation(
         title,

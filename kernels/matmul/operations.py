@@ -1,52 +1,80 @@
 """`gemm` and `qgemm`, as users call them."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from ..activation import catalogue
-from ..jit.primitives import view
-from ..runtime.builtin import Operation, public
-from ..runtime.call import OUT, Call
-from ..runtime.entry import ACTIVATION, DTYPE, THREADS, VARIANT
+from ..dtypes import I8, U8, Element
+from ..registry import Variant
+from ..runtime.builtin import public
+from ..runtime.call import ARRAY, NUMBER, PACKED
+from ..runtime.operation import Activations, Operation, Signature, Slot
 from .driver import multiply
-from .planning.kernel_params import kernel_set_at
-from .planning.kernel_set import KernelSet
-from .planning.plan import Plan
-from .shapes import find_result
-from .slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RESIDUAL, RIGHT, RIGHT_ZERO
+from .explain import describe, explain_product
+from .failures import FAILURES
+from .planning.exactness import sums_for
+from .planning.problem_key import ProblemKey
+from .planning.type_config import type_config_for
+from .reference import product_reference
+from .shapes import find_result, product_rank
+from .slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
+
+_ANY_PRODUCT = ProblemKey(
+    rows=1024, columns=1024, depth=1024, matrices=1, depth_remainder=0, magnitudes=(0, 0, 0), layouts=0
+)
 
 
-class Planned(NamedTuple):
-    """A call's plan. Rows and columns are the kernel's, so they are exchanged if the strategy is swapped."""
-
-    kernel_set: KernelSet
-    matrices: int
-    rows: int
-    depth: int
-    columns: int
-    block_rows: int
-    depth_block: int
-    block_columns: int
-    slices: int
-    threads: int
-    nanoseconds: int
-    is_part: bool
+def _serves_gemm(variant: Variant, element: Element | None) -> bool:
+    if element is None:
+        return True
+    config = type_config_for(Signature.holding("gemm", {LEFT: element.code, RIGHT: element.code}), None)
+    arithmetic = variant.arithmetic
+    is_narrow = (arithmetic.group > 1 or element.size > 1) and arithmetic.left.size <= 4 * element.size
+    return is_narrow and arithmetic in sums_for(config, _ANY_PRODUCT).options  # wider ones would only add to the list
 
 
-def _describe(address: int) -> Planned:
-    plan: Any = view(Plan, address)
-    call = view(Call, plan.call)
-    sizes = plan.matrices, plan.rows, call.depth, plan.columns
-    blocks = plan.block_rows, plan.depth_block, min(plan.block_columns, plan.columns), plan.slices
-    threads = min(plan.job.threads, plan.job.units)
-    return Planned(kernel_set_at(plan.params), *sizes, *blocks, threads, plan.job.duration, bool(call.is_part))
+def _serves_qgemm(variant: Variant, element: Element | None) -> bool:
+    return element in (None, I8, U8) and _serves_gemm(variant, element or I8)
 
 
-def _product(name: str, **roles: int) -> Operation:
-    roles |= {"out": OUT, "dtype": DTYPE, "threads": THREADS, "variant": VARIANT}
-    return Operation(name, {"a": LEFT, "b": RIGHT, **roles}, find_result, multiply, _describe, catalogue.accept)
+def _term(slot: int, **details: Any) -> Slot:
+    """An operand of the epilogue, which is broadcast against the result."""
+    return Slot(slot, ARRAY | NUMBER, may_be_out=True, **details)
 
 
-@public(_product("gemm", bias=BIAS, residual=RESIDUAL, activation=ACTIVATION, alpha=ALPHA, beta=BETA))
+_product = partial(
+    Operation,
+    result_type=lambda signature, layout: type_config_for(signature, layout).result,
+    result_rank=lambda ranks: product_rank(ranks[LEFT], ranks[RIGHT]),
+    shape=find_result,
+    run=multiply,
+    describe=describe,
+    explain=explain_product,
+    family="gemm",
+    failures=FAILURES,
+    activations=Activations(catalogue.accept, (PARAMETER, UPPER)),
+)
+_SHARED_OPERANDS = {
+    "a": Slot(LEFT),
+    "b": Slot(RIGHT, ARRAY | PACKED),
+    "bias": _term(BIAS),
+    "the activation's parameter": _term(PARAMETER, follows_axis=True),
+    "Clamp's high": _term(UPPER),
+}
+
+
+@public(
+    _product(
+        _SHARED_OPERANDS
+        | {
+            "residual": _term(RESIDUAL),
+            "alpha": Slot(ALPHA, NUMBER, neutral=1),
+            "beta": Slot(BETA, NUMBER, neutral=0.0),
+        },
+        reference=partial(product_reference, is_quantized=False),
+        serves=_serves_gemm,
+    )
+)
 def gemm(
     a: Any,
     b: Any,
@@ -76,13 +104,15 @@ def gemm(
 
 @public(
     _product(
-        "qgemm",
-        a_zero_point=LEFT_ZERO,
-        b_zero_point=RIGHT_ZERO,
-        bias=BIAS,
-        scale=ALPHA,
-        activation=ACTIVATION,
-        out_zero_point=OUT_ZERO,
+        _SHARED_OPERANDS
+        | {
+            "a_zero_point": Slot(LEFT_ZERO, ARRAY | NUMBER, neutral=0),
+            "b_zero_point": Slot(RIGHT_ZERO, ARRAY | NUMBER, neutral=0),
+            "out_zero_point": _term(OUT_ZERO, neutral=0),
+            "scale": _term(ALPHA),
+        },
+        reference=partial(product_reference, is_quantized=True),
+        serves=_serves_qgemm,
     )
 )
 def qgemm(

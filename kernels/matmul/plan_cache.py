@@ -9,17 +9,17 @@ from typing import Annotated
 
 from ..activation.functions import BUILTINS
 from ..jit import c_api
-from ..jit.callbacks import FORGETTABLE, on_demand
+from ..jit.callbacks import PLAN_TABLES, on_demand
 from ..jit.native import native, shared
 from ..jit.primitives import atomic_load, atomic_replace, copy_bytes, on_stack, view
 from ..jit.records import FIELDS, Record, immortal, record, size_of
-from ..runtime.call import ACTIVATION_SHIFT, DONE, OUT, SLOTS, Call, Operand
+from ..runtime.call import ACTIVATION_SHIFT, DONE, OUT, Call, Operand
 from ..runtime.overlap import Span, measure
 from .forms.contract import Block
 from .macrokernel import run_one_block
 from .planning.kernel_params import Types
 from .planning.plan import Plan
-from .slots import LEFT, LEFT_ZERO, RIGHT
+from .slots import LEFT, LEFT_ZERO, PRODUCT_SLOTS, RIGHT
 
 CACHE_MISS = -1
 _PLACES, _TRIES, _MAX_NDIM = 1024, 4, 4
@@ -43,7 +43,7 @@ class _Layout(Record):
 class _CachedPlan(Record):
     """`layouts` starts with that of `out`. `call` is cut off after the last operand in use."""
 
-    layouts: Annotated[list[_Layout], SLOTS]
+    layouts: Annotated[list[_Layout], PRODUCT_SLOTS]
     plan: Plan
     block: Block
     call: Call
@@ -55,7 +55,7 @@ class _Table(Record):
 
 
 _table = shared("shortcuts", immortal(_Table()))
-FORGETTABLE.append(_table().places)
+PLAN_TABLES.append(_table().places)
 _PLAN_BYTES, _OPERAND_BYTES = size_of(Plan), size_of(Operand)
 _BLOCK_HEAD_BYTES = FIELDS[Block]["bases"].offset
 _CALL_START, _CALL_HEAD_BYTES = FIELDS[_CachedPlan]["call"].offset, FIELDS[Call]["operands"].offset

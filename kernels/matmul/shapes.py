@@ -7,22 +7,8 @@ from ..jit.native import native
 from ..jit.primitives import on_stack, view
 from ..jit.records import Record, record
 from ..runtime.broadcasting import align, align_with_result, merge_axes, pad_axes
-from ..runtime.call import (
-    BETA_NEEDS_OUT,
-    DEPTH_MISMATCH,
-    DONE,
-    MAX_AXES,
-    OUT,
-    RAISED,
-    SCALAR_OPERAND,
-    STACK_MISMATCH,
-    ZERO_POINT_SHAPE,
-    Call,
-    Operand,
-    Packed,
-    failure,
-    has,
-)
+from ..runtime.call import DONE, MAX_AXES, OUT, RAISED, Call, Operand, Packed, failure, has
+from .failures import BETA_NEEDS_OUT, DEPTH_MISMATCH, SCALAR_OPERAND, STACK_MISMATCH, ZERO_POINT_SHAPE
 from .planning.kernel_params import Types, types_for
 from .slots import BETA, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT
 
@@ -43,9 +29,16 @@ def _step(operand: Operand, from_end: int) -> int:
 
 
 @native
+def product_rank(left: int, right: int) -> int:
+    """A vector operand leaves an axis out of the result."""
+    return max(left, right, 2) - (left == 1) - (right == 1)
+
+
+@native
 def find_result(call: Call) -> int:
     """Check the types and the factors' shapes, and fill in the result's. Returns a status."""
-    call.config = types_for(call.types, call.options, view(Packed, call.packed).layout if call.packed else 0)
+    layout = view(Packed, call.packed).layout if call.packed else 0
+    call.config = types_for(call.types[0], call.types[1], call.options, layout)
     if call.config == 0:
         return RAISED
     call.result_code = view(Types, call.config).result_code
@@ -70,7 +63,7 @@ def find_result(call: Call) -> int:
             call.result_shape[ndim] = call.extents[axis]
             ndim += 1
         axis -= 1
-    call.result_ndim = ndim
+    call.result_ndim = product_rank(a.ndim, b.ndim)
     return DONE
 
 
@@ -105,7 +98,7 @@ def find_steps(call: Call) -> int:
     while index < call.count:
         slot = call.slots[index]
         index += 1
-        if slot > RIGHT:
+        if slot != LEFT and slot != RIGHT:
             is_zero_point = LEFT_ZERO <= slot < OUT_ZERO
             status = _align_zero_point(call, slot) if is_zero_point else align_with_result(call, slot, result)
             if status != DONE:

@@ -1,17 +1,4 @@
 """Where each operand of `gemm` and `qgemm` lies in a `Call`. `qgemm`'s scale takes the place of alpha."""
 
-from ..runtime.call import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
-
-__all__ = [
-    "ALPHA",
-    "BETA",
-    "BIAS",
-    "LEFT",
-    "LEFT_ZERO",
-    "OUT_ZERO",
-    "PARAMETER",
-    "RESIDUAL",
-    "RIGHT",
-    "RIGHT_ZERO",
-    "UPPER",
-]
+PRODUCT_SLOTS = 12  # with `out`, which is first
+LEFT, RIGHT, ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO = range(1, PRODUCT_SLOTS)

@@ -10,15 +10,15 @@ from threadpoolctl import threadpool_limits
 
 from ...hwinfo.display import Table, Tabular
 from ..explaining.explain import explain
+from ..explaining.explanation import Explanation
 from ..explaining.wording import duration
 from ..runtime.arguments import as_array
-from ..runtime.builtin import DOORS
-from ..runtime.explanation import Explanation
-from .in_numpy import InNumPy
+from ..runtime.builtin import DISPATCHERS, converted
+from ..runtime.operation import OPERATIONS
 from .stopwatch import least_time, wait_until_idle
 from .workloads import Workload, own_call
 
-_SAMPLES, _SAMPLED_PRODUCTS = 4096, 1 << 21
+_SAMPLES, _SAMPLED_TERMS = 4096, 1 << 21
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,30 +77,33 @@ def _error(found: np.ndarray, exact: np.ndarray) -> float:
 
 
 def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
-    explanation = explain(workload.op, *workload.operands, **workload.options)
+    operation, given = OPERATIONS[workload.op], workload.arguments
+    explanation = explain(workload.op, **given)
     wait_until_idle()
-    fresh = own_call(workload.op, workload.operands, workload.options)  # `beta` must meet the old `out` in both
-    result = as_array(fresh.run(), "the result")
-    in_numpy = InNumPy(workload, result.shape, result.dtype)
-    depth = 1 if workload.op == "prelu" else in_numpy.a.shape[-1]
-    count = min(_SAMPLES, result.size, 1 + _SAMPLED_PRODUCTS // max(depth, 1))
+    # Each run has its own `out`, since `beta` must meet the old one in all.
+    result = as_array(own_call(workload.op, (), given).run(), "the result")
+    own = own_call(workload.op, (), given).arguments
+    arrays = {
+        each.name: converted(operation, each, own[each.name]) for each in operation.parameters if each.name in own
+    }
+    reference = operation.reference(arrays, result)
+    count = min(_SAMPLES, result.size, 1 + _SAMPLED_TERMS // max(reference.terms, 1))
     places = np.random.default_rng(0).choice(result.size, count, replace=False)
     index = np.unravel_index(places, result.shape) if result.ndim else ()
 
-    ours = least_time(partial(DOORS[workload.op].builtin, *workload.operands, **workload.options), seconds)
-    is_bare = workload.op == "gemm" and not in_numpy.terms and in_numpy.activation is None
-    is_bare = is_bare and in_numpy.a.dtype == in_numpy.b.dtype == result.dtype
-    with threadpool_limits(workload.options.get("threads")), np.errstate(all="ignore"):
-        exact = in_numpy.exactly_at(index)
-        errors = [_error(np.asarray(each)[index].astype(np.longdouble), exact) for each in (result, in_numpy())]
-        theirs = least_time(partial(np.matmul, in_numpy.a, in_numpy.b) if is_bare else in_numpy, seconds)
-    traffic = result.nbytes + sum(getattr(operand, "nbytes", 0) for operand in (in_numpy.a, workload.operands[1]))
-    operations = result.size * (1 if workload.op == "prelu" else 2 * depth)
-    return Comparison(explanation, ours, theirs, errors[0], errors[1], operations, traffic)
+    positional = [given[each.name] for each in operation.parameters if each.name in operation.required]
+    keywords = {name: value for name, value in given.items() if name not in operation.required}
+    ours = least_time(partial(DISPATCHERS[workload.op].builtin, *positional, **keywords), seconds)
+    with threadpool_limits(given.get("threads")), np.errstate(all="ignore"):
+        exact = reference.exactly_at(index)
+        errors = [_error(np.asarray(each)[index].astype(np.longdouble), exact) for each in (result, reference.run())]
+        theirs = least_time(reference.run, seconds)
+    traffic = result.nbytes + sum(getattr(arrays[name], "nbytes", 0) for name in operation.required)
+    return Comparison(explanation, ours, theirs, errors[0], errors[1], reference.operations, traffic)
 
 
 def compare(op: str, /, *operands: Any, **options: Any) -> Comparison:
-    """Time a call of "gemm", "qgemm" or "prelu" on your own arrays beside NumPy, and measure the error of both.
+    """Time a call of an operation, such as "gemm", on your own arrays beside NumPy, and measure the error of both.
 
     Errors are against extended precision, at up to 4096 places. `threads` limits NumPy too. `out` is not written.
 

@@ -21,7 +21,7 @@ def _calls() -> Iterator[Workload]:
     yield made_up_product((48, 384, 1536), packed=True, bias=bias, activation=PReLU(bias))
     yield made_up_product((192, 256, 256), np.int8)
     for dtype in (np.float32, np.float16):
-        yield Workload("prelu", (random_array((250, 250, 10), dtype), random_array((10,), dtype)), {})
+        yield Workload("prelu", {"x": random_array((250, 250, 10), dtype), "slope": random_array((10,), dtype)})
 
 
 def demonstrate() -> None:

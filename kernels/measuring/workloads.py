@@ -10,34 +10,33 @@ from .. import dtypes
 from ..explaining.wording import call_title
 from ..matmul.weights.packed import pack
 from ..runtime.arguments import as_out, as_whole_number
-from ..runtime.builtin import DOORS, dry_run
+from ..runtime.builtin import DISPATCHERS, dry_run
+from ..runtime.operation import OPERATIONS, Arguments
 
 
 @dataclass(frozen=True)
 class Workload:
     op: str
-    operands: tuple[Any, ...]
-    options: dict[str, Any]
+    arguments: Arguments
 
     @property
     def title(self) -> str:
-        return call_title(self.op, self.operands, self.options)
+        return call_title(self.op, self.arguments)
 
     def dry_run(self) -> Any:
-        return dry_run(self.op, *self.operands, **self.options)
+        return dry_run(self.op, **self.arguments)
 
     def run(self) -> Any:
-        return DOORS[self.op].builtin(*self.operands, **self.options)
+        return DISPATCHERS[self.op].builtin(**self.arguments)
 
 
 def own_call(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Workload:
     """A checked call that may be run any number of times, since it has a copy of `out`."""
     dry_run(op, *operands, **options)
-    if len(operands) != 2:
-        raise TypeError(f'pass both operands by position, as in ("{op}", first, second)')
-    if options.get("out") is not None:
-        options = options | {"out": as_out(options["out"]).copy("K")}
-    return Workload(op, operands, options)
+    arguments = OPERATIONS[op].bind(operands, options)
+    if arguments.get("out") is not None:
+        arguments["out"] = as_out(arguments["out"]).copy("K")
+    return Workload(op, arguments)
 
 
 def random_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

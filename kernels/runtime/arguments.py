@@ -7,19 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes
-from . import entry
+from . import entry, tensors
 from .call import NO_AXIS
-
-
-def _from_tensor(tensor: Any, name: str) -> np.ndarray:
-    torch = sys.modules["torch"]
-    if tensor.device.type != "cpu" or tensor.layout != torch.strided:
-        what = f"on {tensor.device}" if tensor.device.type != "cpu" else "sparse"
-        raise TypeError(f"{name} is a tensor that is {what}; pass a dense CPU tensor")
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16)).view(dtypes.BF16.dtype)
-    return np.asarray(tensor)
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
@@ -37,7 +26,7 @@ def as_array(value: Any, name: str) -> np.ndarray:
         if value is None or isinstance(value, entry.CarriesPacked):
             raise TypeError(f"{name} must be an array, not {'None' if value is None else 'a PackedMatrix'}")
         try:
-            value = _from_tensor(value, name) if _is_instance(value, "torch", "Tensor") else np.asarray(value)
+            value = tensors.memory_of(value, name) if tensors.is_tensor(value) else np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a regular array: {error}") from None
     if not entry.takes_type(value.dtype):
@@ -74,10 +63,10 @@ def as_whole_number(value: Any, name: str) -> int:
 
 def as_out(value: Any) -> np.ndarray:
     """The memory of `out`, which must already exist and be writable."""
-    if not isinstance(value, np.ndarray) and not _is_instance(value, "torch", "Tensor"):
+    if tensors.is_tensor(value):
+        tensors.check_writable(value)
+    elif not isinstance(value, np.ndarray):
         raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(value).__name__}")
-    if getattr(value, "requires_grad", False):
-        raise ValueError("out is a tensor that requires gradients, which writing to it would corrupt; detach it")
     array = as_array(value, "out")
     if not array.flags.writeable:
         raise ValueError("out is read-only; pass a writable array")

@@ -1,5 +1,6 @@
 """NumPy's broadcasting, as rules over a call's descriptors."""
 
+from ..jit.callbacks import cached_callback
 from ..jit.native import native
 from ..jit.primitives import quotient
 from .call import (
@@ -10,12 +11,32 @@ from .call import (
     NO_BROADCAST,
     OUT,
     OUT_REPEATS,
-    PARAMETER,
+    RAISED,
     WRONG_OUT_SHAPE,
     Call,
     Operand,
     failure,
 )
+from .operation import OPERATIONS, Signature
+
+
+@cached_callback
+def _result_code(low_types: int, high_types: int, options: int) -> int:
+    signature = Signature.decode(low_types, high_types, options)
+    return OPERATIONS[signature.operation].result_type(signature, None).code
+
+
+@native
+def find_like_result(call: Call) -> int:
+    """The `shape` step of an operation whose result is `like` an operand. Returns a status."""
+    call.result_code = _result_code(call.types[0], call.types[1], call.options)
+    model = call.operands[call.operation.like]
+    call.ndim = call.result_ndim = model.ndim
+    axis = 0
+    while axis < model.ndim:
+        call.result_shape[axis] = call.extents[model.ndim - 1 - axis] = model.shape[axis]
+        axis += 1
+    return DONE if call.result_code else RAISED
 
 
 @native
@@ -41,7 +62,7 @@ def align_with_result(call: Call, slot: int, extents: list[int]) -> int:
     """Broadcast an operand to the result, whose shape is `extents`. Returns a status."""
     operand, ndim = call.operands[slot], call.result_ndim
     first = 0
-    if slot == PARAMETER and call.axis != NO_AXIS:
+    if call.axis != NO_AXIS and call.operation.follows_axis >> slot & 1:
         if not -ndim <= call.axis < ndim:
             return BAD_AXIS
         if operand.ndim > 1:

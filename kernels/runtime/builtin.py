@@ -6,106 +6,109 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from ... import hwinfo
-from .. import dtypes, registry
+from .. import dtypes
 from ..jit import c_api
 from ..jit.callbacks import callback
-from ..jit.native import Function, export
+from ..jit.native import Function, export, shared
 from ..jit.primitives import view
 from ..jit.records import immortal
 from ..threads.pool import checked_threads
-from . import entry
+from . import entry, tensors
 from .arguments import as_array, as_number, as_operand, as_out, as_whole_number
-from .call import ALPHA, BETA, DONE, OPERATIONS, OUT, RIGHT
-from .entry import ACTIVATION, AXIS, DTYPE, THREADS, VARIANT, Parameters
+from .call import ACTIVATION, ARRAY, AXIS, DONE, DTYPE, NONE, NUMBER, OUT, PACKED, THREADS, VARIANT, Description
+from .operation import OPERATIONS, Operation, Parameter, operation_named
 
 _TAKES_TUPLE_AND_DICT = 0x3  # METH_VARARGS | METH_KEYWORDS
-_PACKAGE = __name__.rsplit(".", 2)[0]
-_rehearsals = threading.local()
+_PACKAGE = __name__.partition(".runtime.")[0]
+_dry_runs = threading.local()
 
 
-@dataclass(frozen=True)
-class Operation:
-    """`shape(call)` checks a call and finds its result's type and shape; `run(call)` computes it. Both are native.
-
-    `roles` has the slot or option for each parameter. `describe(plan_address)` reads a rehearsed plan.
-    """
-
-    name: str
-    roles: dict[str, int]
-    shape: Callable[..., Any]
-    run: Callable[..., Any]
-    describe: Callable[[int], Any]
-    accept_activation: Callable[[Any], None] | None = None
-
-    def variant_number(self, variant: Any) -> int:
-        return registry.number_of(variant, "prelu" if self.name == "prelu" else "gemm", hwinfo.target_features())
-
-    def convert(self, name: str, value: Any) -> Any:
-        """An argument in a form that the compiled entry takes."""
-        role = self.roles[name]
-        if role in (ALPHA, BETA) and self.name == "gemm":
-            return as_number(value, name)
-        if name in list(self.roles)[:2]:
-            if role == RIGHT and isinstance(value, entry.CarriesPacked):
-                return value
-            return as_array(value, name) if role <= RIGHT or value is None else as_operand(value, name)
-        if value is None:
-            return None
-        if role == DTYPE:
-            element = dtypes.from_dtype(value).native_order
-            value = value if isinstance(value, type | str) else element.dtype
-            entry.accept_option(DTYPE, value, element.code)
-        elif role == VARIANT:
-            entry.accept_option(VARIANT, value, self.variant_number(value))
-        elif role == ACTIVATION and self.accept_activation:
-            self.accept_activation(value)
-        elif role == OUT:
-            return as_out(value)
-        else:
-            return {THREADS: checked_threads, AXIS: as_whole_number}.get(role, as_operand)(value, name)
+def converted(operation: Operation, parameter: Parameter, value: Any) -> Any:
+    """An argument in a form that the compiled entry takes. Raises for one that the parameter refuses."""
+    name, role, takes = parameter
+    if (value is None and takes & NONE) or (takes & PACKED and isinstance(value, entry.CarriesPacked)):
         return value
+    if role == DTYPE:
+        element = dtypes.from_dtype(value).native_order
+        value = value if isinstance(value, type | str) else element.dtype
+        entry.accept_option(DTYPE, value, element.code)
+    elif role == VARIANT:
+        entry.accept_option(VARIANT, value, operation.variant_number(value))
+    elif role == ACTIVATION:
+        assert operation.activations
+        operation.activations.accept(value)
+    elif role == OUT:
+        return as_out(value)
+    elif role == THREADS:
+        return checked_threads(value, name)
+    elif role == AXIS:
+        return as_whole_number(value, name)
+    else:
+        return {ARRAY: as_array, NUMBER: as_number, ARRAY | NUMBER: as_operand}[takes & (ARRAY | NUMBER)](value, name)
+    return value
+
+
+def _description(operation: Operation, is_dry_run: bool) -> Description:
+    slots = operation.operands.values()
+    description = Description(
+        number=list(OPERATIONS).index(operation.name),
+        is_dry_run=is_dry_run,
+        like=operation.like or OUT,
+        may_be_out=sum(slot.may_be_out << slot.number for slot in slots),
+        follows_axis=sum(slot.follows_axis << slot.number for slot in slots),
+        activation_slots=operation.activations.slots if operation.activations else (),
+        positional=operation.positional,
+        count=len(operation.parameters),
+    )
+    for index, (name, role, takes) in enumerate(operation.parameters):
+        parameter = description.parameters[index]
+        parameter.name, parameter.role, parameter.takes = id(immortal(sys.intern(name))), role, takes
+        description.required |= (name in operation.required) << index
+    return description
 
 
 class _Method(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
-class Door(int):
-    """Stands behind a builtin. Its value is the address of its `Parameters`, and calling it is the slow way in."""
+class Dispatcher(int):
+    """The object that a builtin is bound to. Its value is the address of the operation's `Description`.
+
+    Calling it is the fallback: it converts or refuses the arguments in Python, and then goes to the compiled entry.
+    """
 
     operation: Operation
-    signature: inspect.Signature
     method: _Method
     builtin: Callable[..., Any]
-    is_open = False
 
-    def open(self) -> Parameters:
-        """Compile, and send later calls straight to the compiled entry."""
-        parameters = view(Parameters, self)
-        if not self.is_open:
-            parameters.shape, parameters.run = export(self.operation.shape), export(self.operation.run)
-            view(c_api.Builtin, id(self.builtin)).vectorcall = export(entry.enter)
-            self.is_open = True
-        return parameters
+    def compile(self) -> None:
+        """Compile the operation's steps, and send later calls straight to the compiled entry."""
+        description = view(Description, self)
+        if not description.shape:
+            description.run = export(self.operation.run)
+            description.shape = export(self.operation.shape)
+        view(c_api.Builtin, id(self.builtin)).vectorcall = export(entry.enter)
 
     def __call__(self, *positional: Any, **keywords: Any) -> Any:
-        roles = self.operation.roles
-        given = dict(zip(roles, positional[:2], strict=False), **keywords)
-        if len(positional) > 2:
-            raise TypeError(f"{self.operation.name}() takes 2 positional arguments; pass the rest by name, as in out=")
-        if len(positional) != 2 or len(given) != 2 + len(keywords) or not given.keys() <= roles.keys():
-            try:
-                self.signature.bind(*positional, **keywords)
-            except TypeError as error:
-                raise TypeError(f"{self.operation.name}() {error}") from None
-        converted = {sys.intern(str(name)): self.operation.convert(name, value) for name, value in given.items()}
-        self.open()
-        result = self.builtin(**converted)
-        return result if given.get("out") is None else given["out"]
+        operation = self.operation
+        try:
+            given = operation.bind(positional, keywords)
+        except TypeError as error:
+            raise TypeError(f"{operation.name}() {error}") from None
+        arguments = {
+            sys.intern(each.name): converted(operation, each, given[each.name])
+            for each in operation.parameters
+            if each.name in given
+        }
+        self.compile()
+        out = given.get("out")
+        if tensors.is_tensor(out) and not view(Description, self).is_dry_run:
+            tensors.mark_written(out)  # first, since an interrupted call has written a part
+        result = self.builtin(**arguments)
+        return result if out is None else out
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A bound builtin pickles as an attribute of its owner, and the package has an attribute of that name.
@@ -115,54 +118,50 @@ class Door(int):
         return _PACKAGE
 
 
-def _new_door(operation: Operation, signature: inspect.Signature, doc: str, *, is_dry_run: bool) -> Door:
-    parameters = immortal(Parameters(operation=OPERATIONS.index(operation.name), is_dry_run=is_dry_run))
-    parameters.count = len(operation.roles)
-    for index, (name, role) in enumerate(operation.roles.items()):
-        parameters.names[index], parameters.roles[index] = id(immortal(sys.intern(name))), role
-    door = immortal(Door(parameters.address))
-    door.operation, door.signature = operation, signature
+def _new_dispatcher(operation: Operation, doc: str, *, is_dry_run: bool) -> Dispatcher:
+    dispatcher = immortal(Dispatcher(immortal(_description(operation, is_dry_run)).address))
+    dispatcher.operation = operation
     # The method is CPython's own "call this object", so importing compiles nothing. Such a builtin has an empty
-    # vectorcall slot, which takes precedence once `open` has filled it.
+    # vectorcall slot, which takes precedence once `compile` has filled it.
     forward = c_api.address_in_python("PyObject_Call")
-    text = f"{operation.name}{signature}\n--\n\n{doc}"
-    door.method = _Method(operation.name.encode(), forward, _TAKES_TUPLE_AND_DICT, text.encode())
-    new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2, ctypes.c_void_p)
-    door.builtin = new_method(("PyCMethod_New", ctypes.pythonapi))(ctypes.addressof(door.method), door, _PACKAGE, None)
-    return door
+    text = f"{operation.name}{operation.declared}\n--\n\n{doc}"
+    dispatcher.method = method = _Method(operation.name.encode(), forward, _TAKES_TUPLE_AND_DICT, text.encode())
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2, ctypes.c_void_p)
+    new_method = prototype(("PyCMethod_New", ctypes.pythonapi))
+    dispatcher.builtin = new_method(ctypes.addressof(method), dispatcher, _PACKAGE, None)
+    return dispatcher
 
 
-DOORS: dict[str, Door] = {}
-_rehearsal_doors: dict[str, Door] = {}
+DISPATCHERS: dict[str, Dispatcher] = {}
+_dry_dispatchers: dict[str, Dispatcher] = {}
 
 
 def public(operation: Operation) -> Callable[[Function], Function]:
-    """Replace a declaration, which gives the signature and the docstring, with the operation's builtin."""
+    """Replace a declaration, which gives the name, the signature and the docstring, with the operation's builtin."""
 
     def decorate(declaration: Function) -> Any:
-        declared = inspect.signature(declaration).parameters.values()
-        signature = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in declared])
-        assert list(signature.parameters) == list(operation.roles)
-        for doors in (DOORS, _rehearsal_doors):
-            doc = inspect.getdoc(declaration) or ""
-            doors[operation.name] = _new_door(operation, signature, doc, is_dry_run=doors is _rehearsal_doors)
-        return DOORS[operation.name].builtin
+        name, doc = declaration.__name__, inspect.getdoc(declaration) or ""
+        parameters = inspect.signature(declaration).parameters.values()
+        declared = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+        OPERATIONS[name] = named = replace(operation, name=name, declared=declared)
+        DISPATCHERS[name] = _new_dispatcher(named, doc, is_dry_run=False)
+        _dry_dispatchers[name] = _new_dispatcher(named, doc, is_dry_run=True)
+        # Users' code from Numba's cache finds the description by this symbol.
+        shared(f"operation_{name}", view(Description, DISPATCHERS[name]))
+        return DISPATCHERS[name].builtin
 
     return decorate
 
 
 @callback
 def report_plan(address: int) -> int:
-    """Ends a rehearsal."""
-    _rehearsals.plan = _rehearsals.describe(address)
+    """Ends a dry run."""
+    _dry_runs.plan = _dry_runs.describe(address)
     return DONE
 
 
 def dry_run(name: str, /, *operands: Any, **options: Any) -> Any:
-    """Check, plan and compile a call without running it. Gives the operation's description, or None if it is empty."""
-    if name not in _rehearsal_doors:
-        raise ValueError(f"op is {name!r}; use one of {', '.join(map(repr, OPERATIONS))}")
-    door = _rehearsal_doors[name]
-    _rehearsals.describe, _rehearsals.plan = door.operation.describe, None
-    door.builtin(*operands, **options)
-    return _rehearsals.plan
+    """Check, plan and compile a call without running it. Gives its plan, or None if its result is empty."""
+    _dry_runs.describe, _dry_runs.plan = operation_named(name).describe, None
+    _dry_dispatchers[name].builtin(*operands, **options)
+    return _dry_runs.plan

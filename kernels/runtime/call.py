@@ -1,29 +1,61 @@
-"""One call of any operation, as plain descriptors. Python's entry and `@njit` code both fill it in."""
+"""One call of any operation, as plain descriptors. The entry from Python and `@njit` code both fill it in."""
 
 from typing import Annotated
 
-from ..dtypes import ABSENT, CODE_BITS, PYTHON_FLOAT, PYTHON_INT, SWAPPED, from_code
+from ..dtypes import ABSENT, CODE_BITS, PYTHON_FLOAT, PYTHON_INT, SIZE_MASK
+from ..jit.callbacks import DONE as DONE
+from ..jit.callbacks import RAISED as RAISED
 from ..jit.native import native
-from ..jit.primitives import words_at
+from ..jit.primitives import address_of, words_at
 from ..jit.records import FIELDS, Record, Ref, record
 
-# An operand's slot. `prelu` uses LEFT for x and PARAMETER for the slope; `qgemm` uses ALPHA for its scale.
-SLOTS = 12
-LEFT, RIGHT, OUT, ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO = range(SLOTS)
+# Each operation numbers its own operands' slots, from 1. The options that are not operands are numbered after them.
+SLOTS, OUT = 16, 0
+THREADS, AXIS, DTYPE, VARIANT, ACTIVATION = range(SLOTS, SLOTS + 5)
 
-OPERATIONS = ("gemm", "qgemm", "prelu")
-DTYPE_SHIFT, VARIANT_SHIFT, ACTIVATION_SHIFT = 2, 8, 20  # of the fields of `Call.options`, after the operation
+# What a parameter takes, and the Python numbers for which it is left out.
+ARRAY, NUMBER, PACKED, NONE, NEUTRAL_ZERO, NEUTRAL_ONE, NEUTRAL_REAL_ZERO = (1 << bit for bit in range(7))
+
+DTYPE_SHIFT, VARIANT_SHIFT, ACTIVATION_SHIFT = (
+    8,
+    16,
+    28,
+)  # of the fields of `Call.options`, after the operation's number
 NO_AXIS = 1 << 62
 MAX_AXES = 68  # NumPy's 64, the two that vectors lack, and padding
 
-# Statuses. A failure about one operand has its slot in the second byte.
-RAISED, DONE = 0, 1
-SCALAR_OPERAND, DEPTH_MISMATCH, STACK_MISMATCH, NO_BROADCAST, BAD_AXIS, AXIS_NEEDS_VECTOR = range(2, 8)
-WRONG_OUT_SHAPE, OUT_REPEATS, ZERO_POINT_RANGE, ZERO_POINT_SHAPE, BETA_NEEDS_OUT = range(8, 13)
-OVERFLOW, ACTIVATION_RAISED, NO_MEMORY = range(13, 16)
+# The failures that any operation can have. One that is about an operand has its slot in the second byte.
+NO_BROADCAST, BAD_AXIS, AXIS_NEEDS_VECTOR, WRONG_OUT_SHAPE, OUT_REPEATS, NO_MEMORY, FIRST_OWN_STATUS = range(2, 9)
 
-# A hex digit for each element code, as one signed word.
-_SIZES = sum(from_code(code).size << 4 * code for code in range(1, SWAPPED)) - (1 << 64)
+
+@record
+class Parameter(Record):
+    """`name` is the address of the interned string, and `role` a slot or an option."""
+
+    name: int
+    role: int
+    takes: int
+
+
+@record
+class Description(Record):
+    """What compiled code knows of an `Operation`. `shape` is 0 until the two steps are compiled, and is set last.
+
+    `required` has a bit for each parameter, and `may_be_out` and `follows_axis` have one for each slot.
+    """
+
+    number: int
+    shape: int
+    run: int
+    is_dry_run: int
+    like: int
+    may_be_out: int
+    follows_axis: int
+    activation_slots: Annotated[list[int], 2]
+    positional: int
+    required: int
+    count: int
+    parameters: Annotated[list[Parameter], ACTIVATION + 1]
 
 
 @record
@@ -65,13 +97,15 @@ class Packed(Record):
 
 @record
 class Call(Record):
-    """`types` has each slot's element code. `extents` is the space to loop over, innermost axis first.
+    """`types` has each slot's element code, and `slots` lists the `count` slots in use.
 
-    A `rehearsal` plans and compiles, reports its plan to Python, and computes nothing. `is_part` marks a call
-    that has been cut down to a part of its result.
+    `extents` is the space to loop over, innermost axis first, and `depth` the length of the axis that is summed over.
+    A dry run plans and compiles, reports its plan to Python, and computes nothing. `is_part` marks a call that has
+    been cut down to a part of its result. `config` is the operation's own.
     """
 
-    types: int
+    operation: Ref[Description]
+    types: Annotated[list[int], 2]
     options: int
     packed: int
     axis: int
@@ -95,36 +129,34 @@ class Call(Record):
 
 
 @native
-def begin(call: Call, options: int) -> None:
+def begin(call: Call, operation: Description, options: int) -> None:
     """Start describing a call."""
-    call.options, call.axis = options, NO_AXIS
-    call.types = call.packed = call.threads = call.holds_gil = call.fresh_out = call.is_dry_run = 0
-    call.copies = call.count = call.is_part = 0
+    call.operation, call.options, call.axis = operation, operation.number | options, NO_AXIS
+    call.types[0] = call.types[1] = call.packed = call.threads = call.holds_gil = call.fresh_out = 0
+    call.is_dry_run = call.copies = call.count = call.is_part = 0
 
 
 @native
 def has(call: Call, slot: int) -> bool:
-    return call.types >> CODE_BITS * slot & (1 << CODE_BITS) - 1 != ABSENT
+    return call.types[slot >> 3] >> CODE_BITS * (slot & 7) & (1 << CODE_BITS) - 1 != ABSENT
 
 
 @native
 def add_array(call: Call, slot: int, code: int, data: int, ndim: int, shape: list[int], strides: list[int]) -> None:
     operand = call.operands[slot]
     operand.data, operand.code, operand.ndim, operand.shape, operand.strides = data, code, ndim, shape, strides
-    operand.size = _SIZES >> 4 * (code & SWAPPED - 1) & 15
-    call.types |= code << CODE_BITS * slot
+    operand.size = 1 << (code & SIZE_MASK)
+    call.types[slot >> 3] |= code << CODE_BITS * (slot & 7)
     call.slots[call.count] = slot
     call.count += 1
 
 
 @native
-def add_number(call: Call, slot: int, code: int, bits: int) -> None:
-    """Add a Python int or float by its 64 bits, unless its value makes its step needless."""
-    if code == PYTHON_INT and bits == 0 and slot >= LEFT_ZERO:
+def add_number(call: Call, slot: int, takes: int, code: int, bits: int) -> None:
+    """Add a Python int or float by its 64 bits, unless it is the parameter's neutral value."""
+    if code == PYTHON_INT and takes & (NEUTRAL_ZERO * (bits == 0) | NEUTRAL_ONE * (bits == 1)):
         return
-    if slot == BETA and (bits << 1 if code == PYTHON_FLOAT else bits) == 0:
-        return
-    if slot == ALPHA and code == PYTHON_INT and bits == 1 and call.options & 3 == 0:
+    if code == PYTHON_FLOAT and takes & NEUTRAL_REAL_ZERO and bits << 1 == 0:
         return
     operand = call.operands[slot]
     operand.number = bits
@@ -132,9 +164,14 @@ def add_number(call: Call, slot: int, code: int, bits: int) -> None:
 
 
 @native
-def add_packed(call: Call, packed: Packed) -> None:
+def add_packed(call: Call, slot: int, packed: Packed) -> None:
     call.packed = packed.address
-    add_array(call, RIGHT, packed.code, packed.data, 2, words_at(packed.address), words_at(packed.address))
+    add_array(call, slot, packed.code, packed.data, 2, words_at(packed.address), words_at(packed.address))
+
+
+@native
+def is_packed(call: Call, operand: Operand) -> bool:
+    return call.packed != 0 and address_of(operand.shape) == call.packed
 
 
 @native

@@ -1,11 +1,10 @@
 """The way in from Python: a compiled function that reads the arguments' headers, in a fraction of a ufunc's time.
 
 It takes only what it is sure of: exact ndarrays, Python numbers, and options that it has met before. Anything else
-goes to the operation's `Door`, which converts or refuses the arguments and then comes back here.
+goes to the operation's `Dispatcher`, which converts or refuses the arguments and then comes back here.
 """
 
 import sys
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,24 +17,25 @@ from ..jit.callbacks import callback
 from ..jit.native import native, shared
 from ..jit.primitives import address_of, call_pointer, on_stack, view, words_at
 from ..jit.records import Record, immortal, record
-from . import errors
 from .call import (
-    ACTIVATION_RAISED,
+    ACTIVATION,
     ACTIVATION_SHIFT,
-    ALPHA,
-    BETA,
+    ARRAY,
+    AXIS,
     DONE,
+    DTYPE,
     DTYPE_SHIFT,
-    LEFT,
     NO_AXIS,
+    NONE,
+    NUMBER,
     OUT,
-    PARAMETER,
+    PACKED,
     RAISED,
-    RIGHT,
-    SLOTS,
-    UPPER,
+    THREADS,
+    VARIANT,
     VARIANT_SHIFT,
     Call,
+    Description,
     Packed,
     add_array,
     add_number,
@@ -43,11 +43,11 @@ from .call import (
     begin,
     has,
 )
+from .errors import raise_for
 
-# Parameters that are not operands are numbered on from the slots.
-THREADS, AXIS, DTYPE, VARIANT, ACTIVATION = range(SLOTS, SLOTS + 5)
-_MAX_PARAMETERS, _TYPE_NUMBERS = 16, 1024
+_TYPE_NUMBERS = 1024
 _ARGUMENT_COUNT = (1 << 63) - 1  # the top bit is a flag
+_ANY = ARRAY | NUMBER | NONE
 _TUPLE_ITEMS = tuple.__basicsize__
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
@@ -81,19 +81,6 @@ class Objects(Record):
     known_options: Annotated[list[int], 3]
     dtypes: Annotated[list[int], 2 * SWAPPED]
     codes: Annotated[list[int], _TYPE_NUMBERS]
-
-
-@record
-class Parameters(Record):
-    """An operation's parameters, the first two positional, and its two steps: `shape(call)` and `run(call)`."""
-
-    operation: int
-    shape: int
-    run: int
-    is_dry_run: int
-    count: int
-    names: Annotated[list[int], _MAX_PARAMETERS]
-    roles: Annotated[list[int], _MAX_PARAMETERS]
 
 
 def _admit(found: Objects, element: dtypes.Element) -> None:
@@ -150,23 +137,22 @@ def _take_array(call: Call, slot: int, array: Array) -> bool:
 
 
 @native
-def _take_value(call: Call, role: int, value: int) -> bool:
+def _take_value(call: Call, role: int, takes: int, value: int) -> bool:
     """Describe one argument, unless it needs Python's attention."""
     known, kind = objects(), view(Object, value).type
+    if kind == known.ndarray:
+        return takes & ARRAY != 0 and _take_array(call, role, view(Array, value))
     if value == known.none:
-        return role > RIGHT and role != BETA and (role != ALPHA or call.options & 3 != 0)
+        return takes & NONE != 0
     if role >= DTYPE:
         number = c_api.dictionary_item(known.known_options[role - DTYPE], value)
         if number:
             call.options |= c_api.as_integer(number)
         return number != 0
-    if kind == known.ndarray:
-        takes_array = role < SLOTS and role != BETA and (role != ALPHA or call.options & 3 != 0)
-        return takes_array and _take_array(call, role, view(Array, value))
-    if kind == known.real and OUT < role < SLOTS:
-        add_number(call, role, PYTHON_FLOAT, view(Object, value).first)
+    if kind == known.real and takes & NUMBER:
+        add_number(call, role, takes, PYTHON_FLOAT, view(Object, value).first)
         return True
-    if kind != known.integer or role <= OUT:
+    if kind != known.integer or not (takes & NUMBER or role >= THREADS):
         return False
     number = c_api.as_integer(value)
     if role == THREADS:
@@ -175,92 +161,83 @@ def _take_value(call: Call, role: int, value: int) -> bool:
     if role == AXIS:
         call.axis = number
     else:
-        add_number(call, role, PYTHON_INT, number)
+        add_number(call, role, takes, PYTHON_INT, number)
     return not (role == AXIS and number == NO_AXIS) and (number != -1 or not c_api.pending_error())
 
 
 @native
-def _take(call: Call, role: int, value: int) -> bool:
+def _take(call: Call, role: int, takes: int, value: int) -> bool:
+    """The same, also for the objects that carry operands: a `PackedMatrix`, and an activation with parameters."""
     known, kind = objects(), view(Object, value).type
-    base = known.carries_packed if role == RIGHT else known.carries_operands if role == ACTIVATION else 0
+    base = known.carries_packed if takes & PACKED else known.carries_operands if role == ACTIVATION else 0
     if base == 0 or kind == known.ndarray or not c_api.is_subtype(kind, base):
-        return _take_value(call, role, value)
+        return _take_value(call, role, takes, value)
     carried = c_api.get_attribute(value, known.compiled_name)
     if carried == 0:
         return False
     c_api.decrease_references(carried)  # the argument keeps it alive
-    if role == RIGHT:
-        add_packed(call, view(Packed, c_api.as_integer(carried)))
+    if role != ACTIVATION:
+        add_packed(call, role, view(Packed, c_api.as_integer(carried)))
         return True
-    items = words_at(carried + _TUPLE_ITEMS)
-    taken = _take_value(call, ACTIVATION, items[0]) and _take_value(call, AXIS, items[1])
-    return taken and _take_value(call, PARAMETER, items[2]) and _take_value(call, UPPER, items[3])
+    items, slots = words_at(carried + _TUPLE_ITEMS), call.operation.activation_slots
+    taken = _take_value(call, ACTIVATION, 0, items[0]) and _take_value(call, AXIS, NONE, items[1])
+    return taken and _take_value(call, slots[0], _ANY, items[2]) and _take_value(call, slots[1], _ANY, items[3])
 
 
 @native
-def _take_all(call: Call, parameters: Parameters, arguments: list[int], count: int, keywords: int) -> bool:
-    begin(call, parameters.operation)
+def _take_all(call: Call, operation: Description, arguments: list[int], count: int, keywords: int) -> bool:
+    begin(call, operation, 0)
     total = count + (view(Object, keywords).first if keywords else 0)
     position = seen = 0
     while position < total:
         index = position
         if position >= count:
-            index = parameters.count - 1
-            while index >= 0 and parameters.names[index] != words_at(keywords + _TUPLE_ITEMS)[position - count]:
+            index, name = operation.count - 1, words_at(keywords + _TUPLE_ITEMS)[position - count]
+            while index >= 0 and operation.parameters[index].name != name:
                 index -= 1
-        if count > 2 or index < 0 or seen >> index & 1 or not _take(call, parameters.roles[index], arguments[position]):
+        if count > operation.positional or index < 0 or seen >> index & 1:
+            return False
+        if not _take(call, operation.parameters[index].role, operation.parameters[index].takes, arguments[position]):
             return False
         seen |= 1 << index
         position += 1
-    return seen & 3 == 3 and has(call, parameters.roles[1])
+    return seen & operation.required == operation.required
 
 
 @native
-def _new_result(call: Call, first_argument: int) -> int:
+def _new_result(call: Call) -> int:
     dtype = objects().dtypes[call.result_code] or _admit_bfloat16()
     if dtype == 0:
         return 0
     c_api.increase_references(dtype)
-    if first_argument:
-        return c_api.new_array_like(first_argument, c_api.KEEP_ORDER, dtype, 0)
+    if call.operation.like:
+        return c_api.new_array_like(call.operands[call.operation.like].owner, c_api.KEEP_ORDER, dtype, 0)
     return c_api.new_array(objects().ndarray, dtype, call.result_ndim, address_of(call.result_shape), 0, 0, 0, 0)
-
-
-@callback
-def raise_for(status: int, address: int) -> int:
-    call = view(Call, address)
-    if status == ACTIVATION_RAISED:
-        for listener in activation_failure_listeners:
-            listener(call)
-    raise errors.exception(status, call)
-
-
-activation_failure_listeners: list[Callable[[Call], None]] = []
 
 
 @native
 def enter(builtin: c_api.Builtin, arguments: list[int], count: int, keywords: int) -> int:
-    """The vectorcall function of a builtin that is bound to a `Door`."""
-    door, count = builtin.owner, count & _ARGUMENT_COUNT
-    parameters, call = view(Parameters, c_api.as_integer(door)), on_stack(Call)
-    if not _take_all(call, parameters, arguments, count, keywords):
+    """The vectorcall function of a builtin that is bound to a `Dispatcher`."""
+    dispatcher, count = builtin.owner, count & _ARGUMENT_COUNT
+    operation, call = view(Description, c_api.as_integer(dispatcher)), on_stack(Call)
+    if not _take_all(call, operation, arguments, count, keywords):
         c_api.clear_error()
-        return c_api.call_object(door, address_of(arguments), count, keywords)
-    call.holds_gil, call.is_dry_run = 1, parameters.is_dry_run
-    status = call_pointer(parameters.shape, call.address)
+        return c_api.call_object(dispatcher, address_of(arguments), count, keywords)
+    call.holds_gil, call.is_dry_run = 1, operation.is_dry_run
+    status = call_pointer(operation.shape, call.address)
     result = 0
     if status == DONE:
         if has(call, OUT):
             result = call.operands[OUT].owner
             c_api.increase_references(result)
         else:
-            result = _new_result(call, 0 if has(call, RIGHT) else call.operands[LEFT].owner)
+            result = _new_result(call)
             if result == 0:
                 return 0
             call.fresh_out = _take_array(call, OUT, view(Array, result))
-        status = call_pointer(parameters.run, call.address)
+        status = call_pointer(operation.run, call.address)
     if status == DONE:
-        return c_api.array_or_scalar(result) if call.fresh_out and has(call, RIGHT) else result
+        return c_api.array_or_scalar(result) if call.fresh_out and not operation.like else result
     if status != RAISED:
         raise_for(status, call.address)
     c_api.decrease_references(result)

@@ -9,7 +9,8 @@ from ..jit.primitives import copy_bytes, on_stack, quotient, view, words_at
 from ..jit.records import Record, record
 from ..threads.jobs import Job, Worker, join, keep_going
 from ..threads.pool import let_python_run
-from .call import DONE, LEFT, MAX_AXES, NO_MEMORY, OUT, RIGHT, Call, Operand, failure, has
+from .broadcasting import align_with_result, count_from
+from .call import DONE, MAX_AXES, NO_MEMORY, OUT, Call, Operand, failure, is_packed
 
 
 @record
@@ -80,8 +81,8 @@ def _copy_if_shared(call: Call, slot: int) -> int:
         return DONE
     size = operand.size
     for axis in range(operand.ndim):
-        size *= operand.shape[axis] if operand.strides[axis] else 1
-    if size == 0:  # it does not broadcast, which is reported next
+        size *= operand.shape[axis] if operand.strides[axis] else min(operand.shape[axis], 1)
+    if size == 0:
         return DONE
     address = c_api.allocate(_HEADER + size)
     if address == 0:
@@ -124,7 +125,7 @@ def _is_same_view(operand: Operand, out: Operand) -> bool:
 def separate_from_out(call: Call) -> int:
     """Copy what overlaps `out`, which must not be empty. Returns a status.
 
-    An elementwise input that is `out` itself needs no copy: each element is read just before it is written.
+    An input that `may_be_out` needs no copy if it is `out` itself.
     """
     out = call.operands[OUT]
     written, read = on_stack(Span), on_stack(Span)
@@ -134,15 +135,26 @@ def separate_from_out(call: Call) -> int:
         slot = call.slots[index]
         operand = call.operands[slot]
         index += 1
-        is_factor = slot <= RIGHT and has(call, RIGHT)
-        if slot == OUT or (is_factor and (call.depth == 0 or (slot != LEFT and call.packed != 0))):
+        if slot == OUT or is_packed(call, operand):
             continue
         measure(read, operand, 0)
-        if read.low < written.high and written.low < read.high and (is_factor or not _is_same_view(operand, out)):
+        is_in_place = call.operation.may_be_out >> slot & 1 != 0 and _is_same_view(operand, out)
+        if read.low < written.high and written.low < read.high and not is_in_place:
             status = _copy_if_shared(call, slot)
             if status != DONE:
                 return status
     return DONE
+
+
+@native
+def prepare_operands(call: Call) -> int:
+    """Copy what overlaps `out`, and broadcast each operand to the result. Gives a status; `free_copies` must follow."""
+    is_needless = call.fresh_out != 0 or count_from(call.extents, 0, call.ndim) == 0
+    status, index = DONE if is_needless else separate_from_out(call), 0
+    while index < call.count and status == DONE:
+        status = align_with_result(call, call.slots[index], call.extents)
+        index += 1
+    return status
 
 
 @native

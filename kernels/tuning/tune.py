@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..matmul.explain import Planned
 from ..matmul.planning import tuned, tuning_file
 from ..matmul.planning.tuning_file import NewerVersionError, Preference
 from ..measuring.workloads import Workload, workloads_of
@@ -16,7 +17,7 @@ from .search import STAGES, Search, prefer
 
 def _key(workload: Workload) -> str | None:
     plan = workload.dry_run()
-    return tuned.key_of(plan.kernel_set.algorithm) if plan and workload.op != "prelu" else None
+    return tuned.key_of(plan.kernel_set.algorithm) if isinstance(plan, Planned) else None
 
 
 def _save(outcomes: dict[str, Preference | None]) -> Path | None:

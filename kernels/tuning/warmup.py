@@ -15,6 +15,7 @@ from ..explaining.wording import memory
 from ..jit import disk_cache, linker
 from ..jitted.entry_table import compile_entry_table
 from ..measuring.workloads import Workload, random_array, workloads_of
+from ..runtime.operation import OPERATIONS
 from ..threads.pool import compile_pool
 
 _COMMON_SIZES = (2, 3, 4, 8, 16, 32, 64, 100, 128, 256, 300, 512, 1000, 1024)
@@ -46,9 +47,8 @@ def _common_calls(options: dict[str, Any]) -> tuple[Iterable[Workload], int]:
     products, count = workloads_of(_COMMON_SHAPES, (), options)
     calls = []
     if dtypes.from_dtype(dtype).is_float:
-        x = random_array((8, 64, 20, 64), dtype)
-        calls += [Workload("prelu", (x, x[0, 0, 0]), {"axis": axis}) for axis in (1, 3)]
-        calls.append(Workload("prelu", (x, 0.25), {}))
+        for name, operation in OPERATIONS.items():
+            calls += [Workload(name, each) for each in operation.everyday(lambda *shape: random_array(shape, dtype))]
     return chain(products, calls), count + len(calls)
 
 

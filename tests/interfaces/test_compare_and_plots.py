@@ -34,7 +34,7 @@ def test_both_sides_agree_with_the_exact_values(name):
 
 
 def test_gelu_is_held_to_its_exact_form():
-    found = compare_workload(Workload("gemm", (A * 8, B), {"activation": "gelu"}), 0)
+    found = compare_workload(Workload("gemm", {"a": A * 8, "b": B, "activation": "gelu"}), 0)
     assert found.error < 1e-6 < found.numpy_error < 1e-3
 
 
@@ -56,7 +56,7 @@ def test_the_tile_map_shows_each_tiles_best_time():
 
 
 def test_the_roofline_places_a_call_by_its_work_and_traffic():
-    found = compare_workload(Workload("gemm", (A, B), {}), 0)
+    found = compare_workload(Workload("gemm", {"a": A, "b": B}), 0)
     (ours,) = (line for line in kernels.plots.roofline(found).axes[0].lines if line.get_label() == "tilejit")
     assert ours.get_xydata().tolist() == [[1536 / (4 * (48 + 128 + 96)), 1536 / found.seconds / 1e9]]
 

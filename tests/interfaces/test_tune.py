@@ -32,7 +32,7 @@ def own_tuning_folder(tmp_path, monkeypatch):
 
 
 def plan():
-    return kernels.explain("gemm", *CALL.operands)
+    return kernels.explain("gemm", *CALL.arguments.values())
 
 
 def rig(monkeypatch, seconds):
@@ -82,7 +82,7 @@ def test_a_narrow_win_keeps_the_default_and_drops_an_old_winner_only(monkeypatch
 
 def test_own_call_leaves_out_alone_and_save_false_writes_nothing():
     out = np.ones((48, 64), np.float32)
-    tuning = kernels.tune("gemm", *CALL.operands, out=out, seconds=0, save=False, progress=False)
+    tuning = kernels.tune("gemm", *CALL.arguments.values(), out=out, seconds=0, save=False, progress=False)
     assert (out == 1).all() and tuning.path is None and not tuning_file.folder().exists()
     assert {trial.variant for trial in tuning.calls[0].trials} == set(
         tuned.tiles_for(CALL.dry_run().kernel_set.algorithm)
@@ -108,7 +108,7 @@ def test_every_candidate_gives_the_same_bits(shape, dtype, packed):
     for tile in tuned.tiles_for(algorithm):
         for columns in (0, 1):
             search.prefer(tuned.key_of(algorithm), Preference(tile, columns))
-            assert dry_run("gemm", *call.operands).kernel_set.algorithm.variant == tile
+            assert dry_run("gemm", **call.arguments).kernel_set.algorithm.variant == tile
             assert call.run().tobytes() == expected.tobytes()
 
 

@@ -7,12 +7,12 @@ from llvmlite import ir
 from ...activation.functions import BUILTINS
 from ...activation.user_function import UserFunction
 from ...dtypes import F32, I32, I64, U64, Element
-from ...runtime import call as slots
 from ...runtime.call import OUT
 from ...simd import memory
 from ...simd.convert import convert
 from ...simd.value import MASK, Value, ir_type
 from ...tiles.tile import Tile
+from ..failures import ACTIVATION_RAISED, OVERFLOW
 from ..slots import ALPHA, BETA, BIAS, OUT_ZERO, PARAMETER, RESIDUAL, UPPER
 from .access import Access, TilePosition
 
@@ -63,7 +63,7 @@ class Epilogue:
             return tile
         if isinstance(self.activation, UserFunction):
             tile, raised = self.activation.apply(tile, site.live, site.block.call.place_of("failing_input"))
-            site.fail(raised, slots.ACTIVATION_RAISED)
+            site.fail(raised, ACTIVATION_RAISED)
             return tile
         accesses = [access for access in self.accesses if access.slot in (PARAMETER, UPPER)]
         if self.activation == "Clamp" and not self.working.is_float:  # a bound beyond the type's range must not wrap
@@ -119,4 +119,4 @@ class _Faults:
             for mask in row[:-1]:
                 failed |= mask
             failed |= row[-1] if self.site.live is None else row[-1] & memory.first_lanes(self.site.live, tile.lanes)
-        self.site.fail(failed.any(), slots.OVERFLOW)
+        self.site.fail(failed.any(), OVERFLOW)

@@ -7,13 +7,14 @@ from ....hwinfo import CpuFeatures
 from ...dtypes import Element
 from ...jit.records import Record, Ref, record
 from ...registry import Arithmetic
-from ...runtime.call import SLOTS, Call
+from ...runtime.call import Call
 from ...simd.code import Code, Index
 from ...simd.routine import Fields, Routine
 from ...simd.value import Value
 from ...tiles.tile import Tile, TileView
 from ..epilogue.access import TilePosition
 from ..epilogue.steps import Epilogue
+from ..slots import PRODUCT_SLOTS
 from .prefetch import next_matrices
 
 ROW_HEADER = 64  # bytes before each packed row; they also keep the rows from all falling in one cache set
@@ -51,7 +52,7 @@ class Block(Record):
     partial_count: int
     partial_gap: int
     finish: int
-    bases: Annotated[list[int], SLOTS]
+    bases: Annotated[list[int], PRODUCT_SLOTS]
 
 
 class SharedFields(TypedDict):

@@ -6,7 +6,7 @@ from .... import hwinfo
 from ... import dtypes
 from ...jit.callbacks import cached_callback
 from ...jit.records import Record, immortal, record
-from ...runtime.signature import Signature
+from ...runtime.operation import Signature
 from ...tiles.panels import PanelLayout
 from ..packing.source import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
@@ -82,8 +82,8 @@ def _types(config: TypeConfig) -> int:
 
 
 @cached_callback
-def types_for(types: int, options: int, layout: int) -> int:
-    return _types(type_config_for(Signature.decode(types, options), LAYOUTS[layout]))
+def types_for(low_types: int, high_types: int, options: int, layout: int) -> int:
+    return _types(type_config_for(Signature.decode(low_types, high_types, options), LAYOUTS[layout]))
 
 
 @cached_callback

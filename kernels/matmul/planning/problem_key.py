@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...runtime.broadcasting import count_from
-from ...runtime.call import OUT, SLOTS, Call, Operand
+from ...runtime.call import OUT, Call, Operand
 from ..epilogue.access import Stride
-from ..slots import LEFT, RIGHT
+from ..slots import LEFT, PRODUCT_SLOTS, RIGHT
 
 # Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
-DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * SLOTS + bit for bit in range(4))
+DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * PRODUCT_SLOTS + bit for bit in range(4))
 MAGNITUDES_SHIFT = 37
 TINY = 8
 _FINE_COLUMNS = 512
@@ -68,7 +68,7 @@ def layout_key(call: Call) -> int:
         columns = _step_kind(operand.depth_step if slot == LEFT else operand.steps[0], operand.size)
         rows = _step_kind(operand.depth_step if slot == RIGHT else operand.steps[1], operand.size)
         problem |= (columns | rows << 2) << 4 * slot
-        extra_axes += operand.ndim if slot > OUT else 0
+        extra_axes += operand.ndim if slot > RIGHT else 0
         index += 1
     a, b, out = call.operands[LEFT], call.operands[RIGHT], call.operands[OUT]
     n, m, k = call.extents[0], call.extents[1], call.depth

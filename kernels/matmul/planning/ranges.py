@@ -6,10 +6,11 @@ from ...jit.native import native
 from ...jit.primitives import atomic_replace, call_pointer, on_stack, pointer_to, quotient, view
 from ...jit.records import Record, Ref, record
 from ...runtime.broadcasting import count_from, offset_of
-from ...runtime.call import DONE, OUT, RAISED, SLOTS, ZERO_POINT_RANGE, Call, Packed, failure
+from ...runtime.call import DONE, RAISED, Call, Packed, failure
 from ...threads.jobs import Job, Worker, keep_going
 from ...threads.pool import run_job, threads_for
-from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT
+from ..failures import ZERO_POINT_RANGE
+from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PRODUCT_SLOTS, RIGHT
 from .exactness import ALL_BUT_SIGN, NEGATIVE, magnitude_of
 from .kernel_params import Types, scan_for
 
@@ -69,7 +70,7 @@ def _magnitude(call: Call, slot: int) -> int:
     scan.length, scan.stride = length if stride else 1, stride
     scan.lines, scan.line_stride = lines if line_stride else 1, line_stride
     scan.routine = scan_for(operand.code, stride != 0 and stride != operand.size)
-    job.units = scan.lines * (count_from(call.extents, 2, call.ndim) if operand.ndim > 2 - (slot > OUT) else 1)
+    job.units = scan.lines * (count_from(call.extents, 2, call.ndim) if operand.ndim > 2 - (slot > RIGHT) else 1)
     job.duration = job.units * scan.length * operand.size >> 6
     job.task, job.plan, job.arena, job.stretch = _scan_task(), scan.address, 0, 1
     job.threads, job.grain = threads_for(call, job.duration), 1 + quotient(1 << 13, scan.length)
@@ -84,16 +85,16 @@ def scan_operands(call: Call, magnitudes: list[int]) -> int:
     types = view(Types, call.config)
     columns, rows = call.extents[0], call.extents[1]
     pays = columns >= 12 and (rows >= 12 or call.packed != 0) and call.depth * min(rows * columns, 1 << 14) >= 1 << 14
-    for slot in range(SLOTS):
+    for slot in range(LEFT, PRODUCT_SLOTS):
         if not types.scanned >> slot & 1 or (slot <= RIGHT and not (call.depth > 0 and (pays or types.always_scans))):
             continue
         magnitude = _magnitude(call, slot)
         if magnitude == 0:
             return RAISED
         if slot < LEFT_ZERO:
-            magnitudes[0] |= magnitude << (16 if slot == BIAS else 8 * slot)
+            magnitudes[0] |= magnitude << (16 if slot == BIAS else 8 * (slot - LEFT))
             continue
-        owner = call.result_code if slot == OUT_ZERO else call.operands[slot - LEFT_ZERO].code
+        owner = call.result_code if slot == OUT_ZERO else call.operands[LEFT + slot - LEFT_ZERO].code
         if (magnitude & NEGATIVE - 1) > 8 if owner == _INT8_CODE else magnitude > 9:
             return failure(ZERO_POINT_RANGE, slot)
     return DONE

@@ -9,7 +9,7 @@ from ...activation.functions import BUILTINS
 from ...activation.user_function import UserFunction
 from ...dtypes import BOOL, F32, F64, I8, I32, U8, Element
 from ...runtime.call import OUT
-from ...runtime.signature import Signature
+from ...runtime.operation import Signature
 from ...tiles.arithmetic import default_result
 from ...tiles.panels import PanelLayout
 from ..slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER

@@ -1,19 +1,15 @@
-"""`prelu`: finds the order in which x, the slope and `out` are best walked, and hands patches to the kernel."""
-
-from typing import Any, NamedTuple
+"""Finds the order in which x, the slope and `out` are best walked, and hands patches to the kernel."""
 
 from ...jit.native import native
 from ...jit.primitives import call_pointer, on_stack, pointer_to, quotient, view
 from ...jit.records import Record, Ref, record
-from ...runtime.broadcasting import align_with_result, count_from, merge_axes, offset_of, pad_axes, swap_axes
-from ...runtime.builtin import Operation, public, report_plan
-from ...runtime.call import DONE, LEFT, OUT, PARAMETER, RAISED, Call
-from ...runtime.entry import AXIS, THREADS, VARIANT
-from ...runtime.overlap import free_copies, separate_from_out
-from ...runtime.signature import Signature
+from ...runtime.broadcasting import count_from, merge_axes, offset_of, pad_axes, swap_axes
+from ...runtime.builtin import report_plan
+from ...runtime.call import DONE, OUT, RAISED, Call
+from ...runtime.overlap import free_copies, prepare_operands
 from ...threads.jobs import Job, Worker, keep_going
 from ...threads.pool import run_job, threads_for
-from .kernel import MAX_PERIOD, Patch, PReLUKernel
+from .kernel import MAX_PERIOD, Patch
 from .select import (
     CYCLE,
     PER_CHANNEL,
@@ -23,9 +19,8 @@ from .select import (
     STREAMS,
     bytes_beyond_cache,
     kernel_for,
-    kernel_of,
-    result_code,
 )
+from .slots import SLOPE, X
 
 _PATCH_ELEMENTS = 1 << 21
 _LONG_ROW = 256
@@ -33,8 +28,12 @@ _GRAIN = 1 << 13
 
 
 @record
-class _Plan(Record):
-    """The job's units are elements. A cycle's axes are joined into the first; `period` is 1 without a cycle."""
+class Plan(Record):
+    """The job's units are elements.
+
+    A few slopes that repeat along a contiguous run, as with 3 channels last, are a cycle of `period` elements. The run
+    is then one long row, so that vectors are full. Without a cycle, `period` is 1.
+    """
 
     job: Job
     call: Ref[Call]
@@ -43,18 +42,6 @@ class _Plan(Record):
     period: int
     repeat: int
     slope_step: int
-
-
-@native
-def _find_result(call: Call) -> int:
-    call.result_code = result_code(call.types, call.options)
-    x = call.operands[LEFT]
-    call.ndim = call.result_ndim = x.ndim
-    axis = 0
-    while axis < x.ndim:
-        call.result_shape[axis] = call.extents[x.ndim - 1 - axis] = x.shape[axis]
-        axis += 1
-    return DONE if call.result_code else RAISED
 
 
 @native
@@ -73,14 +60,14 @@ def _sort_axes(call: Call) -> None:
 @native
 def _is_run(call: Call, axis: int) -> bool:
     """Whether x and `out` go on along this axis where the first ends."""
-    x, out = call.operands[LEFT], call.operands[OUT]
+    x, out = call.operands[X], call.operands[OUT]
     length = count_from(call.extents, 0, axis)
     return x.steps[axis] == length * x.size and out.steps[axis] == length * out.size
 
 
 @native
-def _find_slopes(plan: _Plan) -> int:
-    call, slope = plan.call, plan.call.operands[PARAMETER].steps
+def _find_slopes(plan: Plan) -> int:
+    call, slope = plan.call, plan.call.operands[SLOPE].steps
     plan.period, plan.repeat, plan.slope_step = 1, 1, slope[0]
     last = 1 if slope[0] else 2
     period = count_from(call.extents, 0, last)
@@ -99,7 +86,7 @@ def _find_slopes(plan: _Plan) -> int:
 
 @native
 def _compute_elements(worker: Worker, begin: int, end: int) -> None:
-    plan, patch = view(_Plan, worker.job.plan), on_stack(Patch)
+    plan, patch = view(Plan, worker.job.plan), on_stack(Patch)
     call = plan.call
     patch.call, patch.period, patch.repeat, patch.slope_step = call, plan.period, plan.repeat, plan.slope_step
     columns, rows = call.extents[0], call.extents[1]
@@ -110,8 +97,8 @@ def _compute_elements(worker: Worker, begin: int, end: int) -> None:
         if column == 0 and left >= 2 * columns and plan.period == 1:
             patch.rows = min(quotient(left, columns), rows - (row - quotient(row, rows) * rows))
         patch.phase = column - quotient(column, plan.period) * plan.period
-        patch.x = call.operands[LEFT].data + offset_of(call, LEFT, 0, begin)
-        patch.slope = call.operands[PARAMETER].data + offset_of(call, PARAMETER, 0, begin)
+        patch.x = call.operands[X].data + offset_of(call, X, 0, begin)
+        patch.slope = call.operands[SLOPE].data + offset_of(call, SLOPE, 0, begin)
         patch.out = call.operands[OUT].data + offset_of(call, OUT, 0, begin)
         call_pointer(plan.kernel, patch.address)
         begin += patch.rows * patch.columns
@@ -122,16 +109,16 @@ _compute_task = pointer_to(_compute_elements)
 
 @native
 def _plan_and_run(call: Call, elements: int) -> int:
-    plan = on_stack(_Plan)
+    plan = on_stack(Plan)
     plan.call = call
-    job, x, slope, out = plan.job, call.operands[LEFT], call.operands[PARAMETER], call.operands[OUT]
+    job, x, slope, out = plan.job, call.operands[X], call.operands[SLOPE], call.operands[OUT]
     _sort_axes(call)
     merge_axes(call, 0)
     pad_axes(call, 3)
     slopes = _find_slopes(plan)
-    layout = slopes << SLOPES_SHIFT | (plan.slope_step != slope.size and slopes & 1 != slopes >> 1) << PARAMETER
+    layout = slopes << SLOPES_SHIFT | (plan.slope_step != slope.size and slopes & 1 != slopes >> 1) << SLOPE
     if call.extents[0] > 1:
-        layout |= (x.steps[0] != x.size) << LEFT | (out.steps[0] != out.size) << OUT
+        layout |= (x.steps[0] != x.size) << X | (out.steps[0] != out.size) << OUT
     size = elements * x.size
     if (
         size > 1 << 20
@@ -140,8 +127,8 @@ def _plan_and_run(call: Call, elements: int) -> int:
     ):
         is_aligned = (out.data | out.steps[1] | out.steps[2]) & out.size - 1 == 0 and call.ndim <= 3
         layout |= STREAMS * (is_aligned and call.extents[0] >= 4 * _LONG_ROW)
-    plan.layout, plan.kernel = layout, kernel_for(call.types, call.options, layout)
-    job.duration = elements * max(x.size, 4) >> (4 if layout & (1 << LEFT | 1 << OUT) else 7)
+    plan.layout, plan.kernel = layout, kernel_for(call.types[0], call.types[1], call.options, layout)
+    job.duration = elements * max(x.size, 4) >> (4 if layout & (1 << X | 1 << OUT) else 7)
     job.task, job.plan, job.arena, job.units = _compute_task(), plan.address, 0, elements
     job.threads, job.grain, job.stretch = threads_for(call, job.duration), _GRAIN, 64
     if plan.kernel == 0 or job.threads == 0:
@@ -150,48 +137,9 @@ def _plan_and_run(call: Call, elements: int) -> int:
 
 
 @native
-def _run(call: Call) -> int:
-    elements = count_from(call.extents, 0, call.ndim)
-    status = DONE if elements == 0 or call.fresh_out else separate_from_out(call)
-    index = 0
-    while index < call.count and status == DONE:
-        status = align_with_result(call, call.slots[index], call.extents)
-        index += 1
+def run(call: Call) -> int:
+    elements, status = count_from(call.extents, 0, call.ndim), prepare_operands(call)
     if status == DONE and elements:
         status = _plan_and_run(call, elements)
     free_copies(call)
     return status
-
-
-class Planned(NamedTuple):
-    """A call's plan. `run` is the length of the innermost loop."""
-
-    kernel: PReLUKernel
-    elements: int
-    run: int
-    threads: int
-    nanoseconds: int
-
-
-def _describe(address: int) -> Planned:
-    plan: Any = view(_Plan, address)
-    call = view(Call, plan.call)
-    kernel = kernel_of(Signature.decode(call.types, call.options), plan.layout)
-    return Planned(kernel, plan.job.units, call.extents[0], plan.job.threads, plan.job.duration)
-
-
-_ROLES = {"x": LEFT, "slope": PARAMETER, "axis": AXIS, "out": OUT, "threads": THREADS, "variant": VARIANT}
-
-
-@public(Operation("prelu", _ROLES, _find_result, _run, _describe))
-def prelu(
-    x: Any, slope: Any, *, axis: int | None = None, out: Any = None, threads: int | None = None, variant: Any = None
-) -> Any:
-    """`x * slope` where `x < 0`, else `x`, in x's float type. `out` may be `x` itself.
-
-    `slope` broadcasts to x's shape as in NumPy and ONNX. With `axis`, a 1-D slope runs along that axis instead;
-    `axis=1` is PyTorch's rule.
-
-    >>> prelu([[-2.0, -2.0], [3.0, -4.0]], [0.5, 0.25]).tolist()
-    [[-1.0, -0.5], [3.0, -1.0]]
-    """

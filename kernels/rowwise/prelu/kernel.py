@@ -9,12 +9,13 @@ from ...activation.functions import prelu
 from ...dtypes import BF16, F16, F32, Element
 from ...jit.records import Record, Ref, record
 from ...registry import Variant
-from ...runtime.call import LEFT, OUT, PARAMETER, Call
+from ...runtime.call import OUT, Call
 from ...simd import memory
 from ...simd.code import Code, Index
 from ...simd.convert import convert
 from ...simd.routine import Fields, Routine
 from ...simd.value import Value
+from .slots import SLOPE, X
 
 MAX_PERIOD = 2048
 
@@ -87,7 +88,7 @@ class PReLUKernel(Routine):
             length = period.at_most(period + span - start)
             if self.slopes == Slopes.CYCLE:
                 with code.loop(0, length, lanes) as at:
-                    stride = step if PARAMETER in self.strided else None
+                    stride = step if SLOPE in self.strided else None
                     memory.store(
                         table + (start + at) * size, self._load_slope(source + at * step, lanes, period - at, stride)
                     )
@@ -111,13 +112,13 @@ class PReLUKernel(Routine):
 
     def _rows(self, code: Code, patch: Any, rows: list[Value], table: Value | None) -> None:
         lanes, span, columns = self._lanes(code), self.variant.channel_tile, patch.columns
-        steps = {slot: patch.call.operands[slot].steps for slot in (LEFT, PARAMETER, OUT)}
+        steps = {slot: patch.call.operands[slot].steps for slot in (X, SLOPE, OUT)}
         strides = {slot: steps[slot][0] if slot in self.strided else None for slot in steps}
-        starts = {LEFT: patch.x, PARAMETER: patch.slope, OUT: patch.out}
+        starts = {X: patch.x, SLOPE: patch.slope, OUT: patch.out}
         lines = {slot: [starts[slot] + row * steps[slot][1] for row in rows] for slot in steps}
-        sizes = {LEFT: self.x.size, PARAMETER: self.slope.size, OUT: self.out.size}
+        sizes = {X: self.x.size, SLOPE: self.slope.size, OUT: self.out.size}
         if self.slopes == Slopes.PER_ROW:
-            per_row = [self._load_slope(code.address(line), 0).splat(lanes) for line in lines[PARAMETER]]
+            per_row = [self._load_slope(code.address(line), 0).splat(lanes) for line in lines[SLOPE]]
         period = patch.period
 
         def place(slot: int, row: int, column: Value) -> Value:
@@ -132,8 +133,8 @@ class PReLUKernel(Routine):
                 elif self.slopes == Slopes.PER_ROW:
                     slope = per_row[row]
                 else:
-                    slope = self._load_slope(place(PARAMETER, row, column + at), lanes, count, strides[PARAMETER])
-                x = memory.load(place(LEFT, row, column + at), self.x, lanes, count, strides[LEFT])
+                    slope = self._load_slope(place(SLOPE, row, column + at), lanes, count, strides[SLOPE])
+                x = memory.load(place(X, row, column + at), self.x, lanes, count, strides[X])
                 results.append((place(OUT, row, column + at), convert(prelu(convert(x, self._product), slope), self.x)))
             for target, result in results:
                 if self.streams and count is None:

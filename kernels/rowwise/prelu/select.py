@@ -10,11 +10,12 @@ from ... import dtypes, registry
 from ...dtypes import PYTHON_FLOAT, PYTHON_INT, Element
 from ...jit.callbacks import cached_callback
 from ...registry import Variant
-from ...runtime.call import LEFT, OUT, PARAMETER, SLOTS
-from ...runtime.signature import Signature
+from ...runtime.call import OUT
+from ...runtime.operation import Signature
 from .kernel import PReLUKernel, Slopes
+from .slots import SLOPE, X
 
-SLOPES_SHIFT, STREAMS = SLOTS, 1 << SLOTS + 2  # of the layout word, above a bit for each slot that is strided
+SLOPES_SHIFT, STREAMS = 3, 1 << 5  # of the layout word, above a bit for each slot that is strided
 PER_ROW, PER_CHANNEL, CYCLE, REPEATED_CYCLE = range(4)
 
 
@@ -56,7 +57,7 @@ def prelu_config(dtype: object, features: CpuFeatures | None = None) -> PReLUCon
 
 def variant_for(signature: Signature) -> Variant:
     """Raises for types that `prelu` refuses."""
-    x = _float_type(signature.element(LEFT), "x")
+    x = _float_type(signature.element(X), "x")
     if signature.has(OUT) and signature.element(OUT).native_order != x:
         raise TypeError(f"out holds {signature.element(OUT).native_order}, but the result has x's type, {x}")
     if not signature.variant:
@@ -70,24 +71,19 @@ def variant_for(signature: Signature) -> Variant:
 
 
 def kernel_of(signature: Signature, layout: int) -> PReLUKernel:
-    variant, x, slope = variant_for(signature), signature.element(LEFT), signature.element(PARAMETER)
+    variant, x, slope = variant_for(signature), signature.element(X), signature.element(SLOPE)
     factor = x.native_order
-    if signature.codes[PARAMETER] not in (PYTHON_INT, PYTHON_FLOAT):
+    if signature.codes[SLOPE] not in (PYTHON_INT, PYTHON_FLOAT):
         factor = dtypes.from_dtype(np.multiply.resolve_dtypes((x.dtype, slope.dtype, None))[2])
-    strided = tuple(slot for slot in (LEFT, OUT, PARAMETER) if layout >> slot & 1)
+    strided = tuple(slot for slot in (X, OUT, SLOPE) if layout >> slot & 1)
     streams = bool(layout & STREAMS) and variant.row_tile == 1 and not signature.element(OUT).swapped
     slopes = list(Slopes)[layout >> SLOPES_SHIFT & 3]
     return PReLUKernel(variant, x, slope, signature.element(OUT), factor, slopes, strided, streams)
 
 
 @cached_callback
-def result_code(types: int, options: int) -> int:
-    return variant_for(Signature.decode(types, options)).arithmetic.left.code
-
-
-@cached_callback
-def kernel_for(types: int, options: int, layout: int) -> int:
-    return kernel_of(Signature.decode(types, options), layout).address()
+def kernel_for(low_types: int, high_types: int, options: int, layout: int) -> int:
+    return kernel_of(Signature.decode(low_types, high_types, options), layout).address()
 
 
 @cached_callback

@@ -1,0 +1,68 @@
+"""`gemm` and `qgemm` as a NumPy user would write them, for `compare`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..activation.reference import activated
+from ..runtime.entry import CarriesPacked
+from ..runtime.operation import Arguments
+from ..runtime.reference import Index, Reference, extended
+
+_OPTIONS = ("a", "b", "activation", "dtype", "threads", "variant")
+
+
+class _Product:
+    def __init__(self, arguments: Arguments, result: np.ndarray, is_quantized: bool) -> None:
+        self.shape, self.dtype, self.is_quantized = result.shape, result.dtype, is_quantized
+        self.a, b, self.activation = arguments["a"], arguments["b"], arguments.get("activation")
+        self.b = np.asarray(b) if isinstance(b, CarriesPacked) else b
+        self.terms = {name: value for name, value in arguments.items() if name not in _OPTIONS and value is not None}
+
+    def _factors(self) -> tuple[np.ndarray, np.ndarray]:
+        if not self.is_quantized:
+            return self.a, self.b
+        a_zero, b_zero = (np.asarray(self.terms.get(f"{name}_zero_point", 0), np.int32) for name in "ab")
+        a_zero = a_zero[:, None] if a_zero.ndim == 1 and self.a.ndim > 1 else a_zero
+        return self.a - a_zero, self.b - b_zero
+
+    def _epilogue(self, x: Any, term: Callable[[Any], Any], *, is_exact: bool) -> Any:
+        """`term` makes an operand ready to meet `x`."""
+        terms = self.terms
+        if "alpha" in terms:
+            x = x * term(terms["alpha"])
+        if terms.get("beta"):
+            x = x + term(terms["beta"]) * term(terms["out"])
+        for name in terms.keys() & {"bias", "residual"}:
+            x = x + term(terms[name])
+        if "scale" in terms:
+            x = x * term(np.asarray(terms["scale"], np.float32))
+        x = activated(self.activation, x, len(self.shape), term, is_exact=is_exact)
+        if self.is_quantized and self.dtype.itemsize == 1:
+            limits = np.iinfo(self.dtype)
+            x = np.clip(np.rint(x) + term(terms.get("out_zero_point", 0)), limits.min, limits.max)
+        return x
+
+    def whole(self) -> Any:
+        is_widened = not self.is_quantized and self.dtype.itemsize > max(self.a.itemsize, self.b.itemsize)
+        x = np.matmul(*self._factors(), dtype=self.dtype if is_widened else None)
+        return self._epilogue(x, lambda operand: operand, is_exact=False).astype(self.dtype, copy=False)
+
+    def exactly_at(self, index: Index) -> np.ndarray:
+        a, b = self._factors()
+        rows = a[..., :, None, :] if a.ndim > 1 and b.ndim > 1 else a
+        columns = b if b.ndim == 1 else b.swapaxes(-1, -2)[..., None, :, :] if a.ndim > 1 else b.swapaxes(-1, -2)
+        left, right = (extended(side, (*self.shape, a.shape[-1]), index) for side in (rows, columns))
+        sums = (left * right).sum(axis=-1)
+        pick = partial(extended, shape=self.shape, index=index)
+        return self._epilogue(np.sign(sums) if self.dtype == bool else sums, pick, is_exact=True)
+
+
+def product_reference(arguments: Arguments, result: np.ndarray, *, is_quantized: bool) -> Reference:
+    product = _Product(arguments, result, is_quantized)
+    a, b = product.a, product.b
+    is_bare = not (is_quantized or product.terms or product.activation) and a.dtype == b.dtype == result.dtype
+    run = partial(np.matmul, a, b) if is_bare else product.whole
+    return Reference(run, product.exactly_at, a.shape[-1], 2 * a.shape[-1] * result.size)
