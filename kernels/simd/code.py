@@ -116,6 +116,22 @@ class Code:
             carried[:] = body(index, list(carried))
         return carried
 
+    def fold_while(
+        self, condition: Callable[[State], Value], state: Sequence[Value], body: Callable[[State], State]
+    ) -> State:
+        """`while condition(state): state = body(state)`."""
+        builder, before = self.builder, self.builder.block
+        test, inside, after = (builder.append_basic_block(name) for name in ("test", "loop", "done"))
+        builder.branch(test)
+        builder.position_at_end(test)
+        merged = self._merged(state, before)
+        builder.cbranch(condition(merged).ir, inside, after)
+        builder.position_at_end(inside)
+        self._arrive(merged, body(list(merged)), builder.block)
+        self._repeat(test)
+        builder.position_at_end(after)
+        return merged
+
     def when(self, condition: Value, likely: bool | None = None) -> Any:
         """A context whose code runs only if `condition` holds."""
         return self.builder.if_then(condition.ir, likely)

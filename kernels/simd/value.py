@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from llvmlite import ir
 
-from ..dtypes import BF16, F16, F32, F64, Element
+from ..dtypes import BF16, F16, F32, F64, I64, Element
 
 if TYPE_CHECKING:
     from .code import Code
@@ -168,6 +168,15 @@ class Value:
         """On a mask: whether any lane is set."""
         bits = self.code.builder.bitcast(self.ir, ir.IntType(self.lanes or 1))
         return self._new(self.code.builder.icmp_unsigned("!=", bits, bits.type(0)))
+
+    def as_bits(self) -> Value:
+        """On a mask of up to 64 lanes: an int64 with a bit for each, the first lane lowest."""
+        builder = self.code.builder
+        return self._new(builder.zext(builder.bitcast(self.ir, ir.IntType(self.lanes)), ir_type(I64)), I64)
+
+    def trailing_zeros(self) -> Value:
+        """Of an integer that is not zero."""
+        return self._new(self.code.intrinsic(f"llvm.cttz.{self.suffix}", self.ir.type, self.ir, constant(MASK, 1)))
 
     def apply(self, name: str, *others: Value | float) -> Value:
         """One of LLVM's lanewise intrinsics, such as "sqrt"."""

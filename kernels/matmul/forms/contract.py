@@ -18,7 +18,7 @@ from ..slots import PRODUCT_SLOTS
 from .prefetch import next_matrices
 
 ROW_HEADER = 64  # bytes before each packed row; they also keep the rows from all falling in one cache set
-ROW_SUM, ROW_ZERO, ROW_SCALE = -4, -8, -12
+ROW_SUM = -4
 
 
 @record

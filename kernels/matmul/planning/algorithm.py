@@ -21,6 +21,7 @@ from ...tiles.signs import sign_shift
 from ..epilogue.access import Stride
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
+from ..packing.row_quantizer import bytes_per_depth
 from ..packing.source import Order
 from ..slots import LEFT_ZERO, RIGHT, RIGHT_ZERO
 from .exactness import BYTES, Range, Sums
@@ -194,6 +195,12 @@ class Algorithm(ABC):
     @property
     def result_vectors(self) -> int:
         return self.left.lines * -(-self.right.lines // self.lanes)
+
+    @property
+    def packed_left_size(self) -> int:
+        """The bytes that a packed row needs for each depth."""
+        left = self.arithmetic.left
+        return bytes_per_depth(left, self.sums.total) if self.config.is_quantized else left.size
 
     def lanes_for(self, needed: int) -> int:
         """What is shorter than a register gets a narrower one, down to 16 bytes."""

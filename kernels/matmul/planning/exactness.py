@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ... import dtypes, registry
-from ...dtypes import BOOL, F32, F64, I8, I16, I32, I64, U8, Element
+from ...dtypes import BOOL, F64, I8, I16, I32, I64, U8, Element
 from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...registry import Arithmetic
@@ -121,7 +121,7 @@ def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
     if config.is_quantized:
         grouped = [arithmetic for arithmetic in arithmetics(U8, I8, I32) if arithmetic.group > 1]
         reason = "a's rows are quantized to meet the weights"
-        return Sums(F32, config.real, False, unused, unused, dict.fromkeys(grouped, _ANY_DEPTH), reason)
+        return Sums(config.real, config.real, False, unused, unused, dict.fromkeys(grouped, _ANY_DEPTH), reason)
     a, b = (config.signature.element(slot).native_order for slot in (LEFT, RIGHT))
     options = dict.fromkeys(arithmetics(a, b, config.real), _ANY_DEPTH)
     reason = "sums are never narrower than the operands or the result"

@@ -111,7 +111,7 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
         pack_left=pack_left,
         pack_right=pack_right,
         mirror=mirror,
-        left_size=algorithm.arithmetic.left.size,
+        left_size=algorithm.packed_left_size,
         right_size=algorithm.arithmetic.right.size,
         right_header=kernel_set.panels.header_bytes if kernel_set.panels else 0,
         right_is_rows=algorithm.right_order == Order.DEPTHS,

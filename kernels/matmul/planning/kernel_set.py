@@ -71,9 +71,9 @@ class KernelSet:
             return None
         packer = self._packer(algorithm.left, Order.DEPTHS, algorithm.left_shift, algorithm.right_shift)
         if algorithm.config.is_quantized:
-            return RowQuantizer(
-                packer.features, packer.source.element, packer.source.order != Order.DEPTHS, packer.element
-            )
+            source, total = packer.source, algorithm.sums.total
+            is_strided = source.order != Order.DEPTHS
+            return RowQuantizer(packer.features, source.element, is_strided, packer.element, total, self.blocking.kc)
         return packer
 
     @property

@@ -13,38 +13,59 @@ _DEFAULT_NIBBLE_BLOCK = 32
 _NIBBLE_EXTREMES = (7.0, 7.3, 7.6, 7.8, 8.0, 8.2, 8.4, 8.6)  # where a block's largest weight may fall
 _ELEMENTS_AT_ONCE = 1 << 17
 _LARGEST_WEIGHT = 2.0**108  # float32 still holds 2048 of them summed, times a zero point
-_LEAST_SCALE = np.float32(2.0**-120)  # a sixteenth of it is still a normal float32
+_FLOAT32 = np.finfo(np.float32)
 
 
 def _codes(groups: np.ndarray, scales: np.ndarray, top: int) -> np.ndarray:
     return np.clip(np.rint(groups / scales), -top - 1, top)
 
 
+def _scales(reach: np.ndarray, levels: float, bits: int) -> np.ndarray:
+    """`reach / levels` in float32. A subnormal scale has few digits, so it is rounded away from zero to cover `reach`.
+
+    Packing divides a 4-bit scale by 16, and that must be exact.
+    """
+    grid = float(_FLOAT32.smallest_subnormal) * 2 ** (8 - bits)
+    scales = reach.astype(float) / float(np.float32(levels))
+    coarse = np.copysign(np.ceil(abs(scales) / grid) * grid, scales)
+    return np.where(abs(scales) < grid / _FLOAT32.eps, coarse, scales).astype(np.float32)
+
+
 def _best_nibble_scales(groups: np.ndarray, scales: np.ndarray, extremes: np.ndarray) -> np.ndarray:
     """With so few levels it pays to try several scales. None is taken that moves any weight further than the bound."""
-    units = np.maximum(abs(extremes), 8 * _LEAST_SCALE)  # errors are relative, so that their squares stay in range
     least = np.full(scales.shape, np.inf, np.float32)
-    for trial in (scales, *(np.copysign(units, -extremes) / np.float32(level) for level in _NIBBLE_EXTREMES)):
-        with np.errstate(over="ignore"):
-            errors = np.square((_codes(groups, trial, 7) * trial - groups) / units)
+    for trial in (scales, *(_scales(-extremes, level, 4) for level in _NIBBLE_EXTREMES)):
+        # Errors are relative, so that their squares stay in range.
+        errors = np.square((_codes(groups, trial, 7) * trial - groups) / extremes)
         total = errors.sum(axis=1, keepdims=True)
         is_better = (total < least) & ((errors.max(axis=1, keepdims=True) <= 14.0**-2) | (trial is scales))
         least, scales = np.where(is_better, total, least), np.where(is_better, trial, scales)
     return scales
 
 
-def _round(groups: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Codes and scales for (group, row, column) weights."""
-    low, high = groups.min(axis=1, keepdims=True), groups.max(axis=1, keepdims=True)
-    if not (np.maximum(high, -low) <= _LARGEST_WEIGHT).all():
-        raise ValueError("b has values that are NaN, infinite or beyond 2 ** 108, which cannot be quantized; use pack")
-    top = (1 << bits - 1) - 1
+def _round(groups: np.ndarray, bits: int, limit: float) -> tuple[np.ndarray, np.ndarray]:
+    """Codes and scales for (group, row, column) weights. No code stands for a magnitude beyond `limit`."""
+    low, high, top = groups.min(axis=1, keepdims=True), groups.max(axis=1, keepdims=True), (1 << bits - 1) - 1
+    high[(low == 0) & (high == 0)] = 1  # any scale suits zeros, but a subnormal one is slow to multiply by
     # Negative codes reach one further, and a negative scale lends that to whichever side is longer.
-    plain, flipped = np.maximum(high / top, low / (-top - 1)), np.maximum(low / -top, high / (top + 1))
-    scales = np.where(flipped < plain, -np.maximum(flipped, _LEAST_SCALE), np.maximum(plain, _LEAST_SCALE))
+    plain = np.maximum(_scales(high, top, bits), _scales(-low, top + 1, bits))
+    flipped = np.maximum(_scales(-low, top, bits), _scales(high, top + 1, bits))
+    scales, extremes = np.where(flipped < plain, -flipped, plain), np.where(high > -low, high, low)
     if bits == 4:
-        scales = _best_nibble_scales(groups, scales, np.where(high > -low, high, low))
+        scales = _best_nibble_scales(groups, scales, extremes)
+    may_overflow = abs(scales).astype(float) * (top + 1) > limit
+    scales = np.where(may_overflow, _scales(abs(extremes), top, bits), scales)
     return _codes(groups, scales, top).astype(np.int8), scales[:, 0]
+
+
+def _check_range(columns: np.ndarray) -> None:
+    """Scales and sums are float32."""
+    with np.errstate(invalid="ignore"):
+        largest = abs(columns).max(axis=0, initial=0).astype(float)
+    if not (largest <= _LARGEST_WEIGHT).all():
+        raise ValueError("b has values that are NaN, infinite or beyond 2 ** 108, which cannot be quantized; use pack")
+    if columns.itemsize > 4 and ((largest > 0) & (largest < _FLOAT32.smallest_normal)).any():
+        raise ValueError("b has a column whose values are all below 2 ** -126, which cannot be quantized; use pack")
 
 
 def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
@@ -68,11 +89,15 @@ def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
     rows = block or max(depth, 1)
     count = -(-depth // rows) if block else 1
     codes, scales = np.empty(matrix.shape, np.int8), np.empty((count, columns), np.float32)
+    limit = (
+        float(np.finfo(np.float16).max) if element == dtypes.F16 else np.inf
+    )  # other types reach far beyond 2 ** 108
     width = max(16, _ELEMENTS_AT_ONCE // max(depth, 1))
     for part in (slice(first, first + width) for first in range(0, columns, width)):
+        _check_range(matrix[:, part])
         padded = np.zeros((count * rows, matrix[:, part].shape[1]), np.float32)
-        with np.errstate(over="ignore"):
+        with np.errstate(under="ignore"):
             padded[:depth] = matrix[:, part]
-        rounded, scales[:, part] = _round(padded.reshape(count, rows, padded.shape[1]), bits)
+            rounded, scales[:, part] = _round(padded.reshape(count, rows, padded.shape[1]), bits, limit)
         codes[:, part] = rounded.reshape(padded.shape)[:depth]
     return PackedMatrix(Contents(element.dtype, codes, scales, bits, block))
