@@ -9,7 +9,7 @@ from .caches import CoreCaches, CpuCacheParams, cache_params, core_caches
 from .cpu_features import CpuFeatures
 from .groups import cpu_groups
 from .host import cpu_name, features, read_topology, usable_cpus
-from .target import jit_features, target_features
+from .target import jit_features, target_features, tile_features
 from .topology import Cache, Cpu, Topology
 
 __all__ = [
@@ -27,5 +27,6 @@ __all__ = [
     "jit_features",
     "read_topology",
     "target_features",
+    "tile_features",
     "usable_cpus",
 ]

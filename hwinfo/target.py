@@ -1,6 +1,7 @@
-"""The features that compiled kernels may use: the host's, less what Numba leaves out, less what the user caps.
+"""The features that compiled code may use: the host's, less what Numba's settings and `TILEJIT_ISA` leave out.
 
-An intrinsic that Numba's target lacks aborts the process, and one that the host lacks crashes it, so both must agree.
+The library's kernels are compiled for exactly the features that they name. Tile code is compiled by Numba as part of a
+user's function, where an intrinsic that Numba's target lacks would abort the process.
 """
 
 import os
@@ -55,6 +56,17 @@ def compiled_for(host: CpuFeatures, settings: NumbaSettings) -> CpuFeatures:
     return host.limited_to(names[flag] for flag in on)
 
 
+def permitted(host: CpuFeatures, settings: NumbaSettings) -> CpuFeatures:
+    """Those of the host's features that Numba's settings do not rule out.
+
+    LLVM infers Arm's extensions from the core's name, and has none for a new core or under many hypervisors. So unless
+    the user has chosen a target, the system's word counts.
+    """
+    if host.arch == "aarch64" and settings.cpu_name is None and settings.cpu_features is None:
+        return host
+    return compiled_for(host, settings)
+
+
 def capped(available: CpuFeatures, host: CpuFeatures, isa: str) -> CpuFeatures:
     """The available features under a value of `TILEJIT_ISA`, which may not ask for more than the host has."""
     if not isa.strip():
@@ -79,10 +91,26 @@ def jit_features() -> CpuFeatures:
 
 
 @once
-def target_features() -> CpuFeatures:
-    """The features that kernels are chosen by: `jit_features`, capped by `TILEJIT_ISA` as it is at the first call.
+def uncapped_features() -> CpuFeatures:
+    """What `target_features` would be without `TILEJIT_ISA`."""
+    return permitted(features(), numba_settings())
 
-    >>> target_features().names <= jit_features().names
+
+@once
+def target_features() -> CpuFeatures:
+    """The features that kernels are chosen by: all that Numba's settings and `TILEJIT_ISA` allow at the first call.
+
+    >>> target_features().names <= features().names
     True
     """
-    return capped(jit_features(), features(), os.environ.get("TILEJIT_ISA", ""))
+    return capped(uncapped_features(), features(), os.environ.get("TILEJIT_ISA", ""))
+
+
+@once
+def tile_features() -> CpuFeatures:
+    """The features of tile code in users' `@njit` functions: those of `target_features` that Numba compiles for.
+
+    >>> tile_features().names == target_features().names & jit_features().names
+    True
+    """
+    return target_features().limited_to(jit_features().names)

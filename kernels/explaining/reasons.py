@@ -3,6 +3,7 @@
 import os
 
 from ... import hwinfo
+from ...hwinfo.target import uncapped_features
 from ..registry import Variant
 from ..threads.pool import WORTH_TWO_THREADS, get_num_threads
 from .explanation import Decision
@@ -13,7 +14,7 @@ def variant_decision(variant: Variant, is_named: bool) -> Decision:
     if is_named:
         return Decision("variant", variant.name, "named by variant=")
     limit = "that this CPU has"
-    if hwinfo.target_features() != hwinfo.jit_features():
+    if hwinfo.target_features() != uncapped_features():
         limit = f"that TILEJIT_ISA={os.environ.get('TILEJIT_ISA', '')} allows"
     elif hwinfo.target_features() != hwinfo.features():
         limit = "that Numba compiles for"

@@ -1,5 +1,6 @@
 """Every use of Numba's private API, so that a new Numba release has one file to be checked against."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import compiler, compiler_lock, serialize, typed_passes, untyped_passes
+from numba.core import byteflow, compiler, compiler_lock, serialize, typed_passes, untyped_passes
 from numba.core import ir as numba_ir
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
@@ -25,6 +26,27 @@ LLVM_LOCK = binding.ffi.lib._lock._lock  # llvmlite's, which any thread may hold
 # and `objmode` only in its own copy, and a kernel's instruction set may lack an intrinsic.
 _TAKES_GIL = "numba_gil_ensure"
 _TIED_TO_NUMBA = (".numba.unresolved", _TAKES_GIL, "llvm.x86.", "llvm.aarch64.")
+
+
+def _keep_keywords_inside_try() -> None:
+    """Numba would compile `f(a, batch=1)` as `f(a, 1)` there.
+
+    Before Python 3.13 the keywords' names have an instruction of their own, ahead of the call. Inside `try`, Numba
+    starts a new block between the two, and leaves the names behind.
+    """
+    successors = byteflow.State.get_outgoing_states
+
+    def with_keywords(state: Any) -> Any:
+        following = successors(state)
+        if following:  # the first goes on to the next instruction, and the second to the handler
+            following[0]._kw_names = state._kw_names
+        return following
+
+    byteflow.State.get_outgoing_states = with_keywords
+
+
+if sys.version_info < (3, 13):
+    _keep_keywords_inside_try()
 
 
 class Lowered(NamedTuple):

@@ -59,7 +59,7 @@ def _run_into_number(site: CallSite, kind: Any, element: Element) -> ir.Value:
     site.native(add_array, OUT, element.code, cell, 0, 0, 0)
     _run(site)
     if element.is_float and element.size == 2:
-        code = Code(builder, hwinfo.target_features())
+        code = Code(builder, hwinfo.tile_features())
         return convert(memory.load(code.address(Value(code, cell, element)), element), F32).ir
     return site.context.unpack_value(
         builder, kind, builder.inttoptr(cell, site.context.get_data_type(kind).as_pointer())

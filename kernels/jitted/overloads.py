@@ -6,7 +6,6 @@ refusal's reason in a list of candidates.
 
 import inspect
 import operator
-import sys
 from functools import cache, partial
 from typing import Any
 
@@ -23,12 +22,6 @@ from ..subgroup.operands import PackedType
 from .lowering import lower_call
 from .signatures import is_absent, result_type
 
-_LOST_KEYWORDS = (
-    ". On Python 3.11, Numba loses the keywords of a call inside `try`; move such a call into a function of its own"
-    if sys.version_info < (3, 12)
-    else ""
-)
-
 
 class OperationType(types.Function):
     """Its signatures have a type for every parameter, with none for those that were left out."""
@@ -36,7 +29,7 @@ class OperationType(types.Function):
     def get_call_type(self, context: Any, positional: Any, keywords: Any) -> Any:
         operation = OPERATIONS[self.templates[0].__name__]
         if len(positional) > operation.positional:
-            raise TypingError(f"{operation.name} takes its options by keyword{_LOST_KEYWORDS}")
+            raise TypingError(f"{operation.name} takes its options by keyword")
         try:
             given = operation.bind(positional, keywords)
             for name, _, takes in operation.parameters:

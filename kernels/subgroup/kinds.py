@@ -68,7 +68,7 @@ class Kind:
 
     @property
     def lanes(self) -> int:
-        return min(vector_bytes(hwinfo.target_features()) // 4, power_of_two(self.columns))
+        return min(vector_bytes(hwinfo.tile_features()) // 4, power_of_two(self.columns))
 
     @property
     def vectors(self) -> int:

@@ -118,7 +118,7 @@ def _keep_exact(start: forwarding.Position) -> None:
 
 def _lowering(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
     def lower(context: Any, builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
-        code = _CodeInNumba(builder, hwinfo.target_features())
+        code = _CodeInNumba(builder, hwinfo.tile_features())
         marks.stamp(context, builder)
         for kind in (each.kind for each in (typed.return_type, *typed.args) if isinstance(each, TileType)):
             marks.leave_mark(builder.module, "tile", kind.role, kind.element, kind.rows, kind.columns)

@@ -65,7 +65,7 @@ def fast_kinds(
     total = default_sums(first, second) if result is None else dtypes.from_dtype(result, "result").native_order
     if not can_multiply(first, second, total):
         raise TypeError(f"{first} times {second} cannot be summed in {total}")
-    features = hwinfo.target_features()
+    features = hwinfo.tile_features()
     product = product_for(first, second, total, _ANY_GROUP if depth is None else depth, features)
     arithmetic, flips = product.arithmetic, product.flips_left
     deep = (_DEPTH_WITH_FLIPS if flips else arithmetic.group) if depth is None else depth

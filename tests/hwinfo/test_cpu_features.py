@@ -6,7 +6,7 @@ import pytest
 from tilejit import hwinfo
 from tilejit.hwinfo import CpuFeatures, linux, llvm, macos, windows
 from tilejit.hwinfo.cpu_features import EXTENSIONS
-from tilejit.hwinfo.target import NumbaSettings, capped, compiled_for
+from tilejit.hwinfo.target import NumbaSettings, capped, compiled_for, permitted
 
 ARCH = hwinfo.features().arch
 FULLEST = {
@@ -97,6 +97,21 @@ def test_the_hosts_flags_outweigh_a_name(enable_avx, expected, monkeypatch):
     flags = {EXTENSIONS[name].llvm: name in isa("avx2").names for name in FULLEST["x86_64"].names}
     monkeypatch.setattr(llvm, "host_flags", lambda: flags)
     assert compiled_for(FULLEST["x86_64"], NumbaSettings("znver4", None, enable_avx)) == isa(expected)
+
+
+@pytest.mark.parametrize(
+    ("cpu_name", "flags", "expected"),
+    [(None, None, "neon+dotprod+i8mm+fp16+bf16"), ("generic", None, "neon"), (None, "+neon", "neon")],
+)
+def test_an_arm_core_that_llvm_cannot_name_keeps_its_features_unless_a_target_is_set(
+    cpu_name, flags, expected, monkeypatch
+):
+    monkeypatch.setattr(llvm, "host_name", lambda: "generic")
+    monkeypatch.setattr(llvm, "host_flags", dict)
+    monkeypatch.setattr(llvm, "enabled", lambda *_: {"neon"})
+    settings = NumbaSettings(cpu_name, flags, enable_avx=True)
+    assert compiled_for(FULLEST["aarch64"], settings) == isa("neon")
+    assert permitted(FULLEST["aarch64"], settings) == isa(expected)
 
 
 def test_linux_x86_flags(tmp_path):

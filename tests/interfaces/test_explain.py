@@ -85,3 +85,8 @@ def test_the_inner_loop_is_the_innermost_that_multiplies():
     inner = [".L2:", " fmla v0.4s, v1.4s, v2.4s", " cbnz x1, .L2"]
     outer = [".L1:", *inner, ".L3:", *[" vaddps a, b"] * 3, " jne .L3", *[" fmul v0, v0, v1"] * 3, " b.lt .L1"]
     assert inner_loop("\n".join(outer)).split("\n") == inner
+
+
+def test_the_inner_loop_may_hold_instructions_with_prefixes():
+    inner = [".L2:", *[" {vex} vpdpbusd %ymm1, %ymm2, %ymm0"] * 2, " jne .L2"]
+    assert inner_loop("\n".join([*inner, ".L3:", " vmulps %ymm0, %ymm1, %ymm0", " jne .L3"])).split("\n") == inner

@@ -205,11 +205,17 @@ def test_a_users_exception_arrives_and_a_caught_one_is_gone():
     layer = njit(lambda a, b: gemm(a, b, activation=fussy))
 
     @njit
-    def attempt(a, b):
+    def is_refused(b):  # apart, since from Python 3.12 on Numba overlooks a `try` that follows an `except` block
         try:
             gemm(b, b)
         except Exception:
-            a = a.copy()
+            return True
+        return False
+
+    @njit
+    def attempt(a, b):
+        if not is_refused(b):
+            return np.float32(98)
         try:
             layer(a, b)
         except Exception:
@@ -219,6 +225,17 @@ def test_a_users_exception_arrives_and_a_caught_one_is_gone():
     with pytest.raises(ArithmeticError, match="too large"):
         layer(A, B)
     assert attempt(A, B) == A[0] @ B[:, 0]
+
+
+def test_keywords_inside_try():
+    @njit
+    def attempt(a, b):
+        try:
+            return gemm(b=b, a=a, activation=Clamp(high=1, low=0))
+        except Exception:
+            return a
+
+    assert np.array_equal(attempt(A, B), np.clip(A @ B, 0, 1))
 
 
 def test_many_threads_with_and_without_the_gil():
