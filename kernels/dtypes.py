@@ -58,7 +58,7 @@ class Element:
         """The least and greatest value of an integer or boolean type."""
         if self.kind == "b":
             return 0, 1
-        return int(np.iinfo(self.dtype).min), int(np.iinfo(self.dtype).max)
+        return -self.is_signed << self.bits - 1, (1 << self.bits - self.is_signed) - 1
 
 
 BOOL = Element("bool", "b", 1)

@@ -60,16 +60,15 @@ class Builtin(NamedTuple):
     apply: Callable[..., Value]
     cycles: int
     parameters: int = 0
-    takes_integers: bool = False
 
 
 BUILTINS = {
-    "relu": Builtin(relu, 1, takes_integers=True),
+    "relu": Builtin(relu, 1),
     "gelu": Builtin(gelu, 15),
     "gelu_tanh": Builtin(gelu_tanh, 14),
     "silu": Builtin(silu, 12),
     "sigmoid": Builtin(sigmoid, 12),
     "tanh": Builtin(tanh, 12),
-    "PReLU": Builtin(prelu, 1, parameters=1, takes_integers=True),
-    "Clamp": Builtin(clamp, 1, parameters=2, takes_integers=True),
+    "PReLU": Builtin(prelu, 1, parameters=1),
+    "Clamp": Builtin(clamp, 1, parameters=2),
 }

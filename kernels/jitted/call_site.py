@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from ..activation import catalogue
-from ..dtypes import PYTHON_FLOAT, PYTHON_INT
+from ..dtypes import PYTHON_FLOAT, PYTHON_INT, U64
 from ..jit import numba_internals
 from ..jit.native import call_from_user_code, shared_address
 from ..jit.records import FIELDS, WORD, size_of, word_pointer
@@ -122,9 +122,10 @@ class CallSite:
         if is_single_number(parameter):
             held = widened(kind)
         value, code = self.context.cast(builder, value, kind, held), code_of(held, name)
-        if kind == types.uint64 and code == PYTHON_INT:
-            self.raise_if(builder.icmp_signed("<", value, WORD(0)), OverflowError, f"{name} does not fit in int64")
-        if code in (PYTHON_INT, PYTHON_FLOAT):
+        if kind == types.uint64:  # as the entry from Python takes an int
+            codes = builder.select(builder.icmp_signed("<", value, WORD(0)), WORD(U64.code), WORD(code))
+            self.native(add_number, role, takes, codes, value)
+        elif code in (PYTHON_INT, PYTHON_FLOAT):
             self.native(add_number, role, takes, code, builder.bitcast(value, WORD))
         else:
             stored = self.context.get_value_as_data(builder, held, value)

@@ -118,15 +118,21 @@ def _type_clamp(context: Any) -> Any:
     return typer
 
 
+def _is_reversed(context: Any, builder: ir.IRBuilder, kinds: Any, bounds: Any) -> ir.Value:
+    """Whether low > high. Two integers are compared exactly, which float64 could not do."""
+    pairs = list(zip(bounds, kinds, strict=True))
+    if not all(isinstance(kind, types.Integer) for kind in kinds):
+        return builder.fcmp_unordered(">", *(context.cast(builder, *pair, types.float64) for pair in pairs))
+    wide = ((builder.sext if kind.signed else builder.zext)(bound, ir.IntType(128)) for bound, kind in pairs)
+    return builder.icmp_signed(">", *wide)
+
+
 @lower_builtin(PReLU, types.VarArg(types.Any))
 @lower_builtin(Clamp, types.VarArg(types.Any))
 def _construct(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
     activation = signature.return_type
     if activation.kind is Clamp:
-        low, high = (
-            context.cast(builder, *pair, types.float64) for pair in zip(arguments, signature.args, strict=True)
-        )
-        with builder.if_then(builder.fcmp_unordered(">", low, high), likely=False):
+        with builder.if_then(_is_reversed(context, builder, signature.args, arguments), likely=False):
             context.call_conv.return_user_exc(builder, ValueError, ("Clamp needs low <= high",))
     struct = cgutils.create_struct_proxy(activation)(context, builder)
     for (name, held), given, value in zip(activation.fields, signature.args, arguments, strict=False):

@@ -6,6 +6,7 @@ from ..runtime.operation import Failure
 
 SCALAR_OPERAND, DEPTH_MISMATCH, STACK_MISMATCH, BETA_NEEDS_OUT = range(FIRST_OWN_STATUS, FIRST_OWN_STATUS + 4)
 ZERO_POINT_RANGE, ZERO_POINT_SHAPE, OVERFLOW, ACTIVATION_RAISED = range(FIRST_OWN_STATUS + 4, FIRST_OWN_STATUS + 8)
+OPERAND_RANGE = FIRST_OWN_STATUS + 8
 
 FAILURES = {
     SCALAR_OPERAND: Failure(ValueError, "{name} is a scalar, but a product needs at least one dimension"),
@@ -22,5 +23,6 @@ FAILURES = {
         OverflowError,
         "a sum does not fit the default result type; pass a wider dtype, or name this one to let sums wrap",
     ),
+    OPERAND_RANGE: Failure(OverflowError, "{name} does not fit the default result type; pass a wider dtype"),
     ACTIVATION_RAISED: Failure(RuntimeError, "the activation raised an exception", reproduce=raise_users_exception),
 }

@@ -36,21 +36,22 @@ def as_array(value: Any, name: str) -> np.ndarray:
 
 def as_operand(value: Any, name: str) -> Any:
     """An array, or a Python number, which like NumPy's takes the type of what it meets."""
-    if type(value) is float or (type(value) is int and -(1 << 63) <= value < 1 << 63):
-        return value
-    return as_array(value, name)
+    if type(value) is int and not -(1 << 63) <= value < 1 << 64:  # only float arithmetic can hold it
+        try:
+            return float(value)
+        except OverflowError:
+            raise OverflowError(f"{name} is an int of {value.bit_length()} bits, which no type can hold") from None
+    return value if type(value) in (int, float) else as_array(value, name)
 
 
 def as_number(value: Any, name: str) -> Any:
-    """A Python int of 64 bits, or a float."""
-    array = as_array(value, name)
-    if array.ndim:
-        raise TypeError(f"{name} must be a single number, but it has shape {array.shape}")
-    if array.dtype.kind not in "biu":
-        return float(array)
-    if int(array) >= 1 << 63:
-        raise OverflowError(f"{name} is {value}, which does not fit in int64")
-    return int(array)
+    """A Python int that fits int64 or uint64, or a float."""
+    number = as_operand(value, name)
+    if not isinstance(number, np.ndarray):
+        return number
+    if number.ndim:
+        raise TypeError(f"{name} must be a single number, but it has shape {number.shape}")
+    return int(number) if number.dtype.kind in "biu" else float(number)
 
 
 def as_whole_number(value: Any, name: str) -> int:

@@ -48,6 +48,7 @@ from .errors import raise_for
 _TYPE_NUMBERS = 1024
 _ARGUMENT_COUNT = (1 << 63) - 1  # the top bit is a flag
 _ANY = ARRAY | NUMBER | NONE
+_UINT64 = dtypes.U64.code
 _TUPLE_ITEMS = tuple.__basicsize__
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
@@ -160,6 +161,10 @@ def _take_value(call: Call, role: int, takes: int, value: int) -> bool:
         return number > 0
     if role == AXIS:
         call.axis = number
+    elif number == -1 and c_api.pending_error():  # beyond int64
+        c_api.clear_error()
+        number = c_api.as_unsigned(value)
+        add_number(call, role, takes, _UINT64, number)
     else:
         add_number(call, role, takes, PYTHON_INT, number)
     return not (role == AXIS and number == NO_AXIS) and (number != -1 or not c_api.pending_error())

@@ -1,122 +1,239 @@
-"""What happens to a tile of sums on its way to `out`, while it is still in registers."""
+"""The steps of an epilogue. Each takes a tile of values, while it is in registers, and gives the next."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 
-from llvmlite import ir
-
-from ...activation.functions import BUILTINS
+from ...activation.functions import BUILTINS, clamp, prelu
 from ...activation.user_function import UserFunction
-from ...dtypes import F32, I32, I64, U64, Element
-from ...runtime.call import OUT
-from ...simd import memory
-from ...simd.convert import convert
-from ...simd.value import MASK, Value, ir_type
+from ...dtypes import Element
+from ...runtime.call import OUT, failure
 from ...tiles.tile import Tile
-from ..failures import ACTIVATION_RAISED, OVERFLOW
-from ..slots import ALPHA, BETA, BIAS, OUT_ZERO, PARAMETER, RESIDUAL, UPPER
-from .access import Access, TilePosition
+from ..failures import ACTIVATION_RAISED, OPERAND_RANGE
+from ..slots import BETA, PARAMETER, UPPER
+from .bounds import ANY, I256, ZERO, Bounds
+from .evaluation import Evaluation, outside
 
 
 @dataclass(frozen=True)
-class Epilogue:
-    """Sums arrive as `total`. The steps run in `working`, but an `exact_bias` is added to the total first.
+class Step(ABC):
+    """A step for floats needs only `apply`, and `slots` if it has operands. One for integers declares its `bounds`."""
 
-    If `checked`, integers that do not fit the result are an error. If `requantizes`, floats are rounded to it.
-    """
+    @property
+    def slots(self) -> tuple[int, ...]:
+        """Its operands."""
+        return ()
 
-    accesses: tuple[Access, ...]
-    total: Element
-    working: Element
-    activation: str | UserFunction | None
-    exact_bias: bool
-    checked: bool
-    requantizes: bool
+    @abstractmethod
+    def apply(self, run: Evaluation, x: Tile) -> Tile: ...
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        """Of its output, from those of its input and of the operands in `slots`."""
+        return ANY
+
+    def needs_value(self, is_output_needed: bool) -> bool:
+        """Whether it needs its input's true value, and not just the low bits, given the same of its output."""
+        return is_output_needed
+
+    def limits(self, result: Element) -> dict[int, Bounds]:
+        """The values of each operand that have a meaning in this type. An unsigned type can still subtract."""
+        return dict.fromkeys(self.slots, Bounds(-(1 << result.bits - 1), result.limits[1]))
+
+    def cycles(self, working: Element) -> int:
+        """For one vector, if that is enough to count."""
+        return 0
 
     @property
     def has_user_code(self) -> bool:
-        return isinstance(self.activation, UserFunction)
-
-    def access(self, slot: int) -> Access | None:
-        return next((access for access in self.accesses if access.slot == slot), None)
-
-    def finish(self, site: TilePosition, tile: Tile) -> None:
-        out, faults = self.access(OUT), _Faults(site, self.checked)
-        assert out is not None
-        if self.exact_bias and (bias := self.access(BIAS)):
-            tile = faults.combine("add", tile, faults.load(bias, self.total))
-        tile = tile.converted(self.working)
-        if alpha := self.access(ALPHA):
-            tile = faults.combine("mul", tile, faults.load(alpha, self.working))
-        if beta := self.access(BETA):
-            tile = tile.map(lambda x, y, z: x + y * z, site.load(beta, self.working), site.load(out, self.working))
-        for slot in (RESIDUAL,) if self.exact_bias else (BIAS, RESIDUAL):
-            if addend := self.access(slot):
-                tile = faults.combine("add", tile, faults.load(addend, self.working))
-        tile = self._activated(site, tile, faults)
-        if self.requantizes:
-            tile = self._requantized(site, tile, out.element.native_order)
-        faults.conclude(tile, out.element.native_order)
-        site.window(out).store(tile)
-
-    def _activated(self, site: TilePosition, tile: Tile, faults: "_Faults") -> Tile:
-        if self.activation is None:
-            return tile
-        if isinstance(self.activation, UserFunction):
-            tile, raised = self.activation.apply(tile, site.live, site.block.call.place_of("failing_input"))
-            site.fail(raised, ACTIVATION_RAISED)
-            return tile
-        accesses = [access for access in self.accesses if access.slot in (PARAMETER, UPPER)]
-        if self.activation == "Clamp" and not self.working.is_float:  # a bound beyond the type's range must not wrap
-            low, high = max(self.working.limits[0], I64.limits[0]), min(self.working.limits[1], I64.limits[1])
-            bounds = [site.load(access, I64).map(lambda x: x.at_least(low).at_most(high)) for access in accesses]
-            parameters = [bound.converted(self.working) for bound in bounds]
-        else:
-            parameters = [site.load(access, self.working) for access in accesses]
-        if self.activation == "PReLU" and self.checked:
-            faults.combine("mul", tile.map(lambda x: x.at_most(0)), *parameters)
-        return tile.map(BUILTINS[self.activation].apply, *parameters)
-
-    def _requantized(self, site: TilePosition, tile: Tile, result: Element) -> Tile:
-        def to_byte(x: Value, zero: Value) -> Value:
-            low, high = (convert(limit - zero, F32) for limit in result.limits)
-            within = (x > low).select(x, low)  # NaN has no level of its own, and takes the lowest
-            # The addition rounds to nearest-even, and leaves the whole number in the low bits.
-            return ((within < high).select(within, high) + 1.5 * 2**23).view(I32) + zero
-
-        zero = self.access(OUT_ZERO)
-        return tile.map(to_byte, site.load(zero, I32) if zero else tile.map(lambda x: x.view(I32).like(0)))
+        return False
 
 
-class _Faults:
-    """Does the epilogue's additions and multiplications, and if `checked` notes each int64 overflow."""
+@dataclass(frozen=True)
+class Convert(Step):
+    """Reads the sums as `source`, which may differ from their own type in sign, and gives them in the working type."""
 
-    def __init__(self, site: TilePosition, checked: bool) -> None:
-        self.site, self.checked = site, checked
-        self.found: list[Tile] = []
+    source: Element
 
-    def load(self, access: Access, element: Element) -> Tile:
-        tile = self.site.load(access, element)
-        if self.checked and access.element.native_order == U64:
-            self.found.append(tile.map(lambda x: x < 0))
-        return tile
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        return run.convert(x.converted(self.source), run.working)
 
-    def combine(self, operation: str, tile: Tile, other: Tile) -> Tile:
-        def overflows(x: Value, y: Value) -> Value:
-            pair = ir.LiteralStructType([x.ir.type, ir_type(MASK, x.lanes)])
-            outcome = x.code.intrinsic(f"llvm.s{operation}.with.overflow.{x.suffix}", pair, x.ir, y.ir)
-            return Value(x.code, x.code.builder.extract_value(outcome, 1), MASK)
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x if x.fits(self.source) else Bounds.of(self.source)
 
-        if self.checked:
-            self.found.append(tile.map(overflows, other))
-        return tile.map(Value.__add__ if operation == "add" else Value.__mul__, other)
 
-    def conclude(self, tile: Tile, result: Element) -> None:
-        if not self.checked:
-            return
-        self.found.append(tile.map(lambda x: convert(convert(x, result), I64).differs(x)))
-        failed = tile.code.constant(MASK, 0, tile.lanes)
-        for row in (row for found in self.found for row in found.rows):
-            for mask in row[:-1]:
-                failed |= mask
-            failed |= row[-1] if self.site.live is None else row[-1] & memory.first_lanes(self.site.live, tile.lanes)
-        self.site.fail(failed.any(), OVERFLOW)
+@dataclass(frozen=True)
+class Multiply(Step):
+    slot: int
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (self.slot,)
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        return run.multiply(x, run.load(self.slot, x.element))
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x * operands[0]
+
+
+@dataclass(frozen=True)
+class Add(Step):
+    slot: int
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (self.slot,)
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        return run.add(x, run.load(self.slot, x.element))
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x + operands[0]
+
+
+@dataclass(frozen=True)
+class AddScaledOut(Step):
+    """Adds `beta * out`."""
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return BETA, OUT
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        return run.add(x, run.multiply(run.load(BETA, x.element), run.load(OUT, x.element)))
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x + operands[0] * operands[1]
+
+
+@dataclass(frozen=True)
+class Wrap(Step):
+    """Wraps as NumPy's arithmetic in this type does. In an unsigned type, a value below zero is left as it is."""
+
+    element: Element
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        wrapped = x.converted(self.element).converted(x.element)
+        return wrapped if self.element.is_signed else x.map(lambda old, new: (old < 0).select(old, new), wrapped)
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        whole = Bounds.of(self.element)
+        return whole if self.element.is_signed else Bounds(min(x.low, 0), whole.high)
+
+    def needs_value(self, is_output_needed: bool) -> bool:
+        return not self.element.is_signed
+
+
+@dataclass(frozen=True)
+class Require(Step):
+    """Fails the call unless an operand lies within `allowed`."""
+
+    slot: int
+    allowed: Bounds
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (self.slot,)
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        run.require(run.stored(self.slot), self.allowed, failure(OPERAND_RANGE, self.slot))
+        return x
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x
+
+
+@dataclass(frozen=True)
+class Guarded(Step):
+    """Runs a step whose true output is needed but may not fit the working type, and notes where it does not."""
+
+    step: Step
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return self.step.slots
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        return self.step.apply(replace(run, is_guarded=run.working != I256), x)
+
+    def cycles(self, working: Element) -> int:
+        return self.step.cycles(working)
+
+
+@dataclass(frozen=True)
+class Activation(Step):
+    """One of `BUILTINS`."""
+
+    name: str
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (PARAMETER, UPPER)[: BUILTINS[self.name].parameters]
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        return x.map(BUILTINS[self.name].apply, *(run.load(slot, x.element) for slot in self.slots))
+
+    def needs_value(self, is_output_needed: bool) -> bool:
+        return True
+
+    def cycles(self, working: Element) -> int:
+        return BUILTINS[self.name].cycles
+
+
+class IntegerReLU(Activation):
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x.at_least(ZERO)
+
+
+class IntegerPReLU(Activation):
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        slopes = run.load(PARAMETER, x.element)
+        if run.is_guarded:
+            run.multiply(x.map(lambda value: value.at_most(0)), slopes)
+        return x.map(prelu, slopes)
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x.at_least(ZERO) + Bounds(min(x.low, 0), 0) * operands[0]
+
+
+class IntegerClamp(Activation):
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        """A bound beyond the working type is no bound at all on its own side, and an overflow on the other."""
+        bounds = []
+        for slot, allowed in self.limits(x.element).items():
+            stored = run.stored(slot)
+            run.overflows.extend(outside(stored, allowed))
+            bounds.append(_saturated(stored, x.element))
+        return x.map(clamp, *bounds)
+
+    def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
+        return x.at_least(operands[0]).at_most(operands[1])
+
+    def limits(self, result: Element) -> dict[int, Bounds]:
+        low, high = result.limits
+        return {PARAMETER: Bounds(ANY.low, high), UPPER: Bounds(low, ANY.high)}
+
+
+def _saturated(tile: Tile, element: Element) -> Tile:
+    lows, highs = zip(tile.element.limits, element.limits, strict=True)
+    return tile.map(lambda x: clamp(x, x.like(max(lows)), x.like(min(highs)))).converted(element)
+
+
+INTEGER_ACTIVATIONS = {"relu": IntegerReLU, "PReLU": IntegerPReLU, "Clamp": IntegerClamp}
+
+
+@dataclass(frozen=True)
+class UserActivation(Step):
+    function: UserFunction
+
+    def apply(self, run: Evaluation, x: Tile) -> Tile:
+        position = run.position
+        x, raised = self.function.apply(x, position.live, position.block.call.place_of("failing_input"))
+        position.fail(raised, ACTIVATION_RAISED)
+        return x
+
+    def cycles(self, working: Element) -> int:
+        return self.function.cycles(working)
+
+    @property
+    def has_user_code(self) -> bool:
+        return True

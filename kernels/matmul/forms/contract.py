@@ -13,7 +13,7 @@ from ...simd.routine import Fields, Routine
 from ...simd.value import Value
 from ...tiles.tile import Tile, TileView
 from ..epilogue.access import TilePosition
-from ..epilogue.steps import Epilogue
+from ..epilogue.pipeline import Epilogue
 from ..slots import PRODUCT_SLOTS
 from .prefetch import next_matrices
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 from ... import registry
-from ...activation.functions import BUILTINS
 from ...dtypes import Element
 from ...jit.primitives import power_of_two
 from ...registry import Arithmetic, Variant
@@ -238,9 +237,7 @@ class Algorithm(ABC):
         cycles = self.product_cycles
         if self.out_step != Stride.UNIT:
             cycles += 2.5 * self.left.lines * self.right.lines
-        if activation := self.config.activation:
-            each = BUILTINS[activation].cycles if isinstance(activation, str) else activation.cycles(self.sums.working)
-            cycles += self.result_vectors * each
+        cycles += self.result_vectors * self.sums.epilogue.cycles
         if self.packs_left:
             cycles += self._packing_cycles(self.left, Order.DEPTHS)
         if self.packs_right:

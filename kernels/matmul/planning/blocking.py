@@ -49,7 +49,8 @@ def _split_k(algorithm: Algorithm, kc: int) -> int:
     else:
         padded = algorithm.left.lines * (algorithm.right.lines + 16)
     least_depth = max(kc, 4 * min(problem.rows, problem.columns), 128)
-    parts = min(_MAX_SPLIT_K, _SPLIT_K_SPACE // (8 * padded), problem.depth // least_depth)
+    part_bytes = padded * max(8, algorithm.sums.total.size)
+    parts = min(_MAX_SPLIT_K, _SPLIT_K_SPACE // part_bytes, problem.depth // least_depth)
     is_thin = problem.depth >= 4 * max(problem.rows, problem.columns)
     return parts if parts >= 2 and (is_thin or algorithm.streams_right) else 1
 

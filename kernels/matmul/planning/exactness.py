@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
-from ... import dtypes, registry
+from ... import registry
 from ...dtypes import BOOL, F64, I8, I16, I32, I64, U8, Element
 from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...registry import Arithmetic
-from ...tiles.arithmetic import arithmetics, default_result
-from ..slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, RESIDUAL, RIGHT, RIGHT_ZERO
+from ...tiles.arithmetic import arithmetics
+from ..epilogue.bounds import I128, ZERO, Bounds
+from ..epilogue.pipeline import Epilogue
+from ..slots import BIAS, LEFT, LEFT_ZERO, RIGHT, RIGHT_ZERO
+from .epilogue_plan import float_epilogue, integer_epilogue
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
 
@@ -52,54 +55,66 @@ class Range(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """`total` holds the sum of the depth blocks. `options` has each valid arithmetic, with its deepest exact block."""
+    """`options` has each valid arithmetic, with its deepest exact block. The epilogue has no accesses yet."""
 
-    total: Element
-    working: Element
-    checked: bool
+    epilogue: Epilogue
     left: Range
     right: Range
     options: dict[Arithmetic, int]
     reason: str
 
+    @property
+    def total(self) -> Element:
+        """The type in which the blocks of the depth are added up."""
+        return self.epilogue.total
+
+
+def _kept_bits(config: TypeConfig) -> int | None:
+    """How many low bits of a sum decide the result, or None if its true value does."""
+    if config.real or config.never_wraps or config.result == BOOL:
+        return None
+    if config.activation:
+        return config.wrapping_type.bits if config.wrapping_type else None
+    return config.result.bits
+
+
+def _scanned_bias(config: TypeConfig, problem: ProblemKey) -> Bounds:
+    element = config.signature.element(BIAS).native_order
+    values = Range.of(element, problem.magnitudes[2])
+    # A scan reports a uint64 from 2 ** 63 on as negative.
+    return Bounds(-values.signed << values.bits, (1 << values.bits) - 1) if values.fits(element) else Bounds.of(element)
+
+
+def _epilogue_of_integers(config: TypeConfig, problem: ProblemKey, bound: int, kept_bits: int | None) -> Epilogue:
+    """For sums whose magnitudes are at most `bound`."""
+    scanned = {BIAS: _scanned_bias(config, problem)} if config.has_exact_bias else {}
+    sums = Bounds(-bound, bound)
+    if config.real:  # the result is rounded anyway, so float64 will do for a huge bias
+        sums += scanned.get(BIAS, ZERO)
+        return float_epilogue(config, next((each for each in (I32, I64) if sums.fits(each)), F64))
+    total = next((each for each in (I32, I64) if sums.fits(each) or (kept_bits and kept_bits <= each.bits)), I128)
+    return integer_epilogue(config, total, sums, scanned)
+
 
 def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
-    signature, result = config.signature, config.result
+    signature, kept_bits = config.signature, _kept_bits(config)
     a, b = signature.element(LEFT).native_order, signature.element(RIGHT).native_order
     left, right = Range.of(a, problem.magnitudes[0]), Range.of(b, problem.magnitudes[1])
-    working = result
-    if config.activation and not config.real:  # it sees the sum as the default type holds it, before any narrowing
-        default = default_result(a, b)
-        working = default if default.size > result.size and not default.is_float else result
-    wraps = not (config.real or config.never_wraps or result == BOOL)
-    if wraps:  # only the low bits count
-        narrow = Range(working.bits - 1, True)
-        left, right = (narrow if side.bits >= working.bits else side for side in (left, right))
+    if kept_bits:
+        left, right = (Range(kept_bits - 1, True) if side.bits >= kept_bits else side for side in (left, right))
     term_bits = (
         left.bits + right.bits + signature.has(LEFT_ZERO) * left.signed + signature.has(RIGHT_ZERO) * right.signed
     )
-    bound = problem.depth << term_bits
-    if config.has_exact_bias:
-        bound += 1 << Range.of(signature.element(BIAS).native_order, problem.magnitudes[2]).bits
-    may_grow = config.activation == "PReLU" or (config.activation == "Clamp" and config.never_wraps)
-    if not config.real and (may_grow or any(map(signature.has, (ALPHA, BETA, RESIDUAL)))):
-        bound = 1 << 64
-    total = I32 if bound < 1 << 31 or (wraps and working.size <= 4) else I64
-    if config.real and bound >= 1 << 63:  # only a bias gets this large, and the result is rounded anyway
-        total = F64
-    checked = config.never_wraps and bound >= 1 << result.bits - 1
-    if checked or result == BOOL:
-        working = total
-    elif not config.activation:
-        working = dtypes.integer(max(total.size, result.size))
+    epilogue = _epilogue_of_integers(config, problem, problem.depth << term_bits, kept_bits)
+    total = epilogue.total
 
     limits = {registry.INT64: _ANY_DEPTH}
-    if not (wraps and working.size <= 4):
+    if not (kept_bits and kept_bits <= 32) and total != I128:  # no instruction converts a float to int128
         limits[registry.FLOAT64] = 1 << max(53 - term_bits, 0)
     limits[registry.INT32] = _ANY_DEPTH if total == I32 else (1 << 31) - 1 >> term_bits
     in_int32 = arithmetics(left.narrowest, right.narrowest, I32)
     if registry.INT16_PAIRS in in_int32:
-        if (total == I64 and right.bits > 8) or (config.variant and signature.operation == "gemm"):
+        if (total in (I64, I128) and right.bits > 8) or (config.variant and signature.operation == "gemm"):
             whole = max(left.bits, right.bits)  # in a swapped product, the side that is split is the left
             limits[registry.SPLIT_INT16_PAIRS] = (1 << 31) - 1 >> whole + 8
         limits[registry.INT16_PAIRS] = limits[registry.INT32]
@@ -110,7 +125,7 @@ def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
         if limit >= min(_LEAST_DEPTH_BLOCK, problem.depth)
     }
     extent = "the range of the operands' values" if any(problem.magnitudes[:2]) else "any values of these types"
-    return Sums(total, config.real or working, checked, left, right, options, f"exact for {extent}")
+    return Sums(epilogue, left, right, options, f"exact for {extent}")
 
 
 def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
@@ -121,8 +136,8 @@ def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
     if config.is_quantized:
         grouped = [arithmetic for arithmetic in arithmetics(U8, I8, I32) if arithmetic.group > 1]
         reason = "a's rows are quantized to meet the weights"
-        return Sums(config.real, config.real, False, unused, unused, dict.fromkeys(grouped, _ANY_DEPTH), reason)
+        return Sums(float_epilogue(config, config.real), unused, unused, dict.fromkeys(grouped, _ANY_DEPTH), reason)
     a, b = (config.signature.element(slot).native_order for slot in (LEFT, RIGHT))
     options = dict.fromkeys(arithmetics(a, b, config.real), _ANY_DEPTH)
     reason = "sums are never narrower than the operands or the result"
-    return Sums(config.real, config.real, False, unused, unused, options, reason)
+    return Sums(float_epilogue(config, config.real), unused, unused, options, reason)

@@ -9,7 +9,7 @@ from ...runtime.call import OUT
 from ...simd.routine import Routine
 from ...tiles.panels import PanelLayout
 from ..epilogue.access import Access, Stride
-from ..epilogue.steps import Epilogue
+from ..epilogue.pipeline import Epilogue
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
 from ..packing.packer import Packer
@@ -40,11 +40,7 @@ class KernelSet:
             columns = algorithm.out_step if slot == OUT else columns
             element = config.signature.element(slot) if config.signature.has(slot) else config.result
             accesses.append(Access(slot, element, slot == OUT or rows != Stride.STILL, min(columns, Stride.STRIDED)))
-        sums, exact_bias = algorithm.sums, config.has_exact_bias and bool(config.real)
-        requantizes = bool(config.real) and not config.result.is_float
-        return Epilogue(
-            tuple(accesses), sums.total, sums.working, config.activation, exact_bias, sums.checked, requantizes
-        )
+        return replace(algorithm.sums.epilogue, accesses=tuple(accesses))
 
     @property
     def panels(self) -> PanelLayout | None:

@@ -5,13 +5,13 @@ from functools import cache
 
 from ... import registry
 from ...activation import catalogue
-from ...activation.functions import BUILTINS
 from ...activation.user_function import UserFunction
-from ...dtypes import BOOL, F32, F64, I8, I32, U8, Element
+from ...dtypes import BOOL, F32, F64, I8, I32, PYTHON_FLOAT, U8, Element, integer
 from ...runtime.call import OUT
 from ...runtime.operation import Signature
 from ...tiles.arithmetic import default_result
 from ...tiles.panels import PanelLayout
+from ..epilogue.steps import INTEGER_ACTIVATIONS
 from ..slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
 
 EPILOGUE_SLOTS = (ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER)
@@ -54,8 +54,15 @@ class TypeConfig:
         return tuple(filter(self.signature.has, (*EPILOGUE_SLOTS, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO)))
 
     @property
+    def wrapping_type(self) -> Element | None:
+        """The type in which sums of integers wider than 16 bits wrap before an activation sees them."""
+        a, b = (self.signature.element(slot).native_order for slot in (LEFT, RIGHT))
+        size = max(default_result(a, b).size, self.result.size)
+        return integer(size, a.is_signed or b.is_signed) if max(a.size, b.size) > 2 else None
+
+    @property
     def has_exact_bias(self) -> bool:
-        """Whether the bias joins the integer sum, and so counts toward its range."""
+        """Whether the bias is added as an integer, before any rounding."""
         return self.signature.has(BIAS) and (self.signature.operation == "qgemm" or self.real is None)
 
 
@@ -66,14 +73,19 @@ def _asked_result(signature: Signature) -> Element | None:
     return signature.dtype or out
 
 
+def _held(signature: Signature, slot: int) -> str:
+    is_number = signature.codes[slot] == PYTHON_FLOAT
+    return "a float, or an int beyond 64 bits" if is_number else signature.element(slot).name
+
+
 def _refuse_floats(signature: Signature, slots: tuple[int, ...], result: Element) -> None:
     remedy = "pass a float dtype, such as dtype=np.float32"
     for slot in slots:
         if signature.has(slot) and signature.element(slot).is_float:
-            held = signature.element(slot).native_order
+            held = _held(signature, slot)
             raise TypeError(f"{signature.name(slot)} is {held}, which the {result} result would truncate; {remedy}")
     activation = catalogue.from_number(signature.activation)
-    if activation and not (isinstance(activation, str) and BUILTINS[activation].takes_integers):
+    if activation and activation not in INTEGER_ACTIVATIONS:
         name = activation if isinstance(activation, str) else activation.dispatcher.__name__
         raise TypeError(f"activation {name} gives floats, which the {result} result would truncate; {remedy}")
 
@@ -101,7 +113,7 @@ def _for_qgemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
             raise TypeError(f"{signature.name(slot)} is {signature.element(slot)}, but qgemm takes int8 or uint8")
     for slot in (BIAS, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO):
         if signature.has(slot) and signature.element(slot).kind not in "iu":
-            raise TypeError(f"{signature.name(slot)} is {signature.element(slot)}, but qgemm needs integers there")
+            raise TypeError(f"{signature.name(slot)} is {_held(signature, slot)}, but qgemm needs integers there")
     asked = _asked_result(signature)
     result = asked or (F32 if signature.has(ALPHA) else I32)
     if result == BOOL:
