@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
-from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits, quantize_matmul_8bits
 
 from tilejit import hwinfo
 
@@ -132,21 +132,29 @@ def int8_layer(operands: Operands, threads: int) -> Setups:
     yield graph.setup("QGemm", value, operands.new_result(), threads)
 
 
+def dynamic_quantize_matmul(rows: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int) -> Setup:
+    """8-bit weights with a scale for each column, and one scale for all of the rows."""
+    graph, scale = Graph(), np.abs(weights).max(axis=0) / 127
+    codes = np.rint(weights / scale).astype(I8)
+    value = graph.node("DynamicQuantizeMatMul", graph.input(rows), codes, scale, domain=CONTRIB)
+    return graph.setup("DynamicQuantizeMatMul", value, out, threads)
+
+
+def matmul_nbits(rows: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int, bits: int, block: int) -> Setup:
+    """Weights and rows both have a scale for each `block` depths."""
+    graph, (k, n) = Graph(), weights.shape
+    packed, scales = np.zeros((n, k // block, block * bits // 8), U8), np.zeros((n, k // block), F32)
+    unused_zero_points, symmetric = np.zeros((n, k // block), U8), True
+    quantize = {4: quantize_matmul_4bits, 8: quantize_matmul_8bits}[bits]
+    quantize(packed, weights, scales, unused_zero_points, block, n, k, symmetric)
+    sizes = {"K": k, "N": n, "bits": bits, "block_size": block}
+    value = graph.node("MatMulNBits", graph.input(rows), packed, scales, domain=CONTRIB, accuracy_level=4, **sizes)
+    return graph.setup("MatMulNBits, int8 arithmetic", value, out, threads)
+
+
 def quantized(operands: Operands, threads: int) -> Setups:
-    case, weights, graph = operands.case, operands.b, Graph()
-    rows = graph.input(operands.a)
-    if case.bits == 8:
-        scale = np.abs(weights).max(axis=0) / 127
-        value = graph.node("DynamicQuantizeMatMul", rows, np.rint(weights / scale).astype(I8), scale, domain=CONTRIB)
-        yield graph.setup("DynamicQuantizeMatMul", value, operands.new_result(), threads)
-        return
-    blocks = case.k // case.block
-    packed, scales = np.zeros((case.n, blocks, case.block // 2), U8), np.zeros((case.n, blocks), F32)
-    unused_zero_points, symmetric = np.zeros((case.n, (blocks + 1) // 2), U8), True
-    quantize_matmul_4bits(packed, weights, scales, unused_zero_points, case.block, case.n, case.k, symmetric)
-    sizes = {"K": case.k, "N": case.n, "bits": 4, "block_size": case.block}
-    value = graph.node("MatMulNBits", rows, packed, scales, domain=CONTRIB, accuracy_level=4, **sizes)
-    yield graph.setup("MatMulNBits, int8 arithmetic", value, operands.new_result(), threads)
+    case, common = operands.case, (operands.a, operands.b, operands.new_result(), threads)
+    yield dynamic_quantize_matmul(*common) if case.bits == 8 else matmul_nbits(*common, case.bits, case.block)
 
 
 def prelu(operands: Operands, threads: int) -> Setups:
