@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..dtypes import F32, I8, I64, U8, integer
+from ..dtypes import I64
 from ..simd import memory, shuffles
 from ..simd.code import Code, Index
 from ..simd.convert import convert
 from ..simd.value import Value
-from ..tiles.panels import SCALE_BYTES, PanelLayout
+from ..tiles.panels import PanelLayout
 from ..tiles.tile import Tile
 from .forwarding import Source
 from .kinds import Kind
@@ -82,24 +82,9 @@ class PackedPlacement:
 
     def _read(self, row: Value, column: Value, lanes: int) -> Value:
         """The values of `lanes` columns in one row and one panel."""
-        layout = self.layout
         offset, depth = self._block_of(row)
-        if layout.scale_depth:
-            in_block = (self.rows - (row - depth)).at_most(self.depth_block)
-            run = self.code.index(layout.scale_depth) if layout.scale_depth > 0 else in_block
-            data_bytes = layout.data_bytes(run)
-            offset, depth = offset + depth // run * layout.run_bytes(run), depth % run
-        word = integer(layout.column_bytes, signed=False)
-        place = self._in_panel(column, layout.column_bytes) + (offset + depth // layout.step_depth * layout.step_bytes)
-        words = memory.load(place, word, lanes) >> convert(depth % layout.group * layout.element.bits, word)
-        values = convert(words, integer(layout.element.size, signed=False)).view(layout.element)
-        if layout.nibbles:
-            upper = (depth % layout.step_depth < layout.group).splat(lanes).select(values << 4, values)
-            values = (upper.view(U8) & 0xF0).view(I8)
-        if layout.scale_depth:
-            scales = memory.load(self._in_panel(column, SCALE_BYTES) + (offset + data_bytes), F32, lanes)
-            return convert(values, F32) * scales
-        return values
+        block_depth = (self.rows - (row - depth)).at_most(self.depth_block)
+        return self.layout.load_row(lambda size: self._in_panel(column, size) + offset, depth, block_depth, lanes)
 
     def _stage(self, staged: Value, target: PanelLayout, fill: Value, lanes: int) -> None:
         code, width = self.code, self.strips * self.strip
@@ -127,7 +112,7 @@ class PackedPlacement:
     def load(self, fill: Value | None) -> Strips:
         code, kind, layout = self.code, self.kind, self.layout
         holds_fill = fill is None or layout.element == kind.element
-        can_be_direct = holds_fill and not layout.scale_depth and kind.rows % layout.group == 0
+        can_be_direct = holds_fill and not layout.is_quantized and kind.rows % layout.group == 0
         target = PanelLayout(*((layout.element, layout.group) if can_be_direct else (kind.element, 1)), self.strip)
         staged = code.stack(kind.rows * self.strips * self.strip * target.element.size)
 

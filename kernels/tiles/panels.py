@@ -5,34 +5,37 @@ Columns are cut into panels of `width`, and the depth into blocks. One block of 
     sums     `width` 32-bit column sums, if `has_sums`
     steps    for each `group` of depths, for each column, the group's elements
 
-Quantized weights put `width` float32 scales after each `scale_depth` of steps, and their sums are of the scaled
-weights, in float32. At 4 bits a byte holds two steps: the low half of each byte comes first.
+Each weight format is one class, which gives its sizes, moves a matrix in and out in NumPy (`write`, `read`), and emits
+the kernels' loads (`load_step`, `load_row`). This one holds plain values; `quantized_panels.py` has the others.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
-from ..dtypes import I8, U8, Element, integer
+import numpy as np
+
+from ..dtypes import Element, integer
+from ..jit.primitives import round_up
 from ..simd import memory
 from ..simd.convert import convert
 from ..simd.value import Value
 
-SUM_BYTES = SCALE_BYTES = 4
-WHOLE_BLOCK = -1
+SUM_BYTES = 4
 
 Count = TypeVar("Count", int, Value)
+# From the bytes that each column takes in some part of a panel, to one column's address if that part came first.
+ColumnAddress = Callable[[int], Value]
 
 
 @dataclass(frozen=True)
 class PanelLayout:
-    """`scale_depth` is 0 for plain values, or WHOLE_BLOCK for one scale in each block of the depth."""
-
     element: Element
     group: int
     width: int
     has_sums: bool = False
-    nibbles: bool = False
-    scale_depth: int = 0
+
+    is_quantized: ClassVar[bool] = False
 
     @property
     def header_bytes(self) -> int:
@@ -45,54 +48,87 @@ class PanelLayout:
 
     @property
     def step_depth(self) -> int:
-        return self.group * (2 if self.nibbles else 1)
+        return self.group
 
     @property
     def step_bytes(self) -> int:
         return self.width * self.column_bytes
+
+    @property
+    def depth_multiple(self) -> int:
+        """A block's depth is padded with zeros to a multiple of this."""
+        return self.step_depth
+
+    def describe(self) -> str:
+        return str(self.element)
 
     def steps(self, depth: Count) -> Count:
         """How many cover this depth."""
         return (depth + (self.step_depth - 1)) // self.step_depth
 
     def data_bytes(self, depth: Count) -> Count:
-        """Of one panel's steps over this depth. Their scales, if any, lie at this offset from the first."""
+        """Of one panel's steps over this depth."""
         return self.steps(depth) * self.step_bytes
-
-    def run_bytes(self, depth: Count) -> Count:
-        """Of the steps that share one row of scales, with those scales."""
-        return self.data_bytes(depth) + SCALE_BYTES * self.width * bool(self.scale_depth)
 
     def block_bytes(self, depth: int) -> int:
         """Of one panel's block."""
-        if self.scale_depth > 0:
-            return self.header_bytes + depth // self.scale_depth * self.run_bytes(self.scale_depth)
-        return self.header_bytes + self.run_bytes(depth)
+        return self.header_bytes + self.data_bytes(depth)
 
     def column_offset(self, column: Value, panel_stride: Value, size: int) -> Value:
         """From the first panel to a column, within a part of its panel that has `size` bytes for each column."""
         return column // self.width * panel_stride + column % self.width * size
 
+    def write(self, blocks: np.ndarray, values: np.ndarray, scales: np.ndarray | None) -> None:
+        """Fill one block of every panel, a (panel, byte) array, from those rows of the matrix and their scales."""
+        padded = self._padded(values, round_up(len(values), self.depth_multiple))
+        self._write_steps(blocks[:, None, self.header_bytes :], padded)
+        if self.has_sums:
+            self._sums(blocks, np.int32)[...] = padded.sum(axis=0, dtype=np.int32).reshape(-1, self.width)
+
+    def read(self, blocks: np.ndarray, values: np.ndarray, scales: np.ndarray | None) -> None:
+        """The reverse of `write`: fill `values` and `scales`."""
+        values[...] = self._read_steps(blocks[:, None, self.header_bytes :])[: len(values), : values.shape[1]]
+
+    def _padded(self, matrix: np.ndarray, rows: int, dtype: type | None = None) -> np.ndarray:
+        padded = np.zeros((rows, round_up(matrix.shape[1], self.width)), dtype or self.element.dtype)
+        padded[: len(matrix), : matrix.shape[1]] = matrix
+        return padded
+
+    def _sums(self, blocks: np.ndarray, dtype: type) -> np.ndarray:
+        return blocks[:, : self.header_bytes].view(dtype)
+
+    def _as_steps(self, runs: np.ndarray) -> np.ndarray:
+        """(panel, run, byte) as (run, step, group, panel, column), which is the order of the matrix."""
+        steps = runs.view(self.element.dtype).reshape(*runs.shape[:2], -1, self.width, self.group)
+        return steps.transpose(1, 2, 4, 0, 3)
+
+    def _write_steps(self, runs: np.ndarray, padded: np.ndarray) -> None:
+        steps = self._as_steps(runs)
+        for at in range(self.group):  # long inner loops copy much faster than one transpose
+            steps[:, :, at] = padded.reshape(steps.shape)[:, :, at]
+
+    def _read_steps(self, runs: np.ndarray) -> np.ndarray:
+        return self._as_steps(runs).reshape(-1, len(runs) * self.width)
+
     def load_step(self, address: Value, lanes: int, group: int) -> list[Value]:
-        """One step of `lanes` columns, as vectors for a multiply-add that takes `group` depths at a time.
+        """One step of `lanes` columns, as vectors for a multiply-add that takes `group` depths at a time."""
+        return self._regrouped(memory.load(address, self.element, lanes * self.group), group)
 
-        Four-bit values come in the upper halves of bytes, so 16 times too large; their scales make up for it.
-        """
-        loaded = memory.load(address, self.element, lanes * self.group)
-        halves = [loaded]
-        if self.nibbles:
-            words = loaded.view(integer(self.column_bytes))
-            halves = [(half.view(U8) & 0xF0).view(I8) for half in (words << 4, words)]
-        return [part for half in halves for part in _regrouped(half, self.group, group)]
+    def load_row(self, column: ColumnAddress, depth: Value, block_depth: Value, lanes: int) -> Value:
+        """The true values of `lanes` columns at one depth of a block."""
+        words = self._load_groups(column(self.column_bytes), depth, lanes)
+        shifted = words >> convert(depth % self.group * self.element.bits, words.element)
+        return convert(shifted, integer(self.element.size, signed=False)).view(self.element)
 
+    def _load_groups(self, first_step: Value, depth: Value, lanes: int) -> Value:
+        """The step that holds `depth`, as one unsigned word for each column."""
+        place = first_step + depth // self.step_depth * self.step_bytes
+        return memory.load(place, integer(self.column_bytes, signed=False), lanes)
 
-def _regrouped(vector: Value, group: int, smaller: int) -> list[Value]:
-    """Split each lane's group by shifts, which cost less than shuffles."""
-    if smaller == group:
-        return [vector]
-    element = vector.element
-    words, part = (
-        vector.view(integer(group * element.size, signed=False)),
-        integer(smaller * element.size, signed=False),
-    )
-    return [convert(words >> at * element.bits, part).view(element) for at in range(0, group, smaller)]
+    def _regrouped(self, vector: Value, smaller: int) -> list[Value]:
+        """Split each lane's group by shifts, which cost less than shuffles."""
+        if smaller == self.group:
+            return [vector]
+        element, words = self.element, vector.view(integer(self.column_bytes, signed=False))
+        part = integer(smaller * element.size, signed=False)
+        return [convert(words >> at * element.bits, part).view(element) for at in range(0, self.group, smaller)]

@@ -122,3 +122,10 @@ def test_a_damaged_pickle_is_refused(change):
 def test_a_newer_pickle_is_refused():
     with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 2})
+
+
+@pytest.mark.parametrize("shape", [(1 << 29, 1 << 29), (1, 1 << 58), (1 << 58, 1), (0, 1 << 58)])
+def test_a_matrix_too_large_to_hold_is_refused_before_it_is_read(shape):
+    for prepare, dtype in ((kernels.pack, "i1"), (kernels.pack, "i8"), (lambda b: kernels.quantize(b, 4), "f4")):
+        with pytest.raises(MemoryError, match=r"b has shape .* packed bytes"):
+            prepare(np.broadcast_to(np.ones((), dtype), shape))

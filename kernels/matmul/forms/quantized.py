@@ -6,11 +6,14 @@ from functools import reduce
 from typing import Any
 
 from ...dtypes import F32, I32, I64, integer
+from ...registry import vector_registers
 from ...simd import memory
+from ...simd.code import Index, State
 from ...simd.convert import convert
 from ...simd.value import Value
-from ...tiles.panels import SCALE_BYTES, SUM_BYTES, WHOLE_BLOCK, PanelLayout
-from ...tiles.tile import Tile
+from ...tiles.panels import SUM_BYTES
+from ...tiles.quantized_panels import SCALE_BYTES, Int8Layout
+from ...tiles.tile import Tile, TileView
 from ..epilogue.access import TilePosition
 from ..packing.row_quantizer import ROW_OUTLIERS, ROW_SCALE, ROW_ZERO, outlier_bytes, outliers_start
 from .outer import OuterKernel
@@ -18,66 +21,78 @@ from .outer import OuterKernel
 
 @dataclass(frozen=True)
 class QuantizedKernel(OuterKernel):
-    """Sums are exact integers within each run of depths that share a scale, and float32 across runs."""
+    """Sums are exact integers within each run of depths that share a scale, and floats across runs."""
+
+    right: Int8Layout
 
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
-        code, layout = left.code, self.right
-        assert isinstance(layout, PanelLayout)
-        headers = self._columns(block, site, right, SUM_BYTES)
-        places = [place + layout.header_bytes for place in self._columns(block, site, right, layout.column_bytes)]
-        run = block.depth if layout.scale_depth == WHOLE_BLOCK else layout.scale_depth
-        steps = (run + (layout.step_depth - 1)) // layout.step_depth
-        data_bytes = steps * layout.step_bytes
-        zeros = Tile.filled(self.rows, self.vectors, code.constant(F32, 0, self.lanes))
-
-        def one_run(index: Value, state: list[Value]) -> list[Value]:
-            offset = index * (data_bytes + SCALE_BYTES * layout.width)
-            sums = self._steps(block, site, left + index * run * self.left.size, [at + offset for at in places], steps)
-            scales = self._column_values([at + layout.header_bytes + offset + data_bytes for at in headers], F32)
-            return sums.converted(F32).map(code.isa.multiply_add, scales, zeros.holding(state)).values
-
-        if isinstance(run, int):
-            state = code.fold(0, (block.depth + (run - 1)) // run, 1, zeros.values, one_run)
-        else:
-            state = one_run(code.index(0), zeros.values)
-        total = self.epilogue.total
-        sums = zeros.holding(state).map(
+        code, layout, total = left.code, self.right, self.epilogue.total
+        # Each vector's place in the first run, for the parts of a run that have this many bytes for each column.
+        columns = {
+            size: [place + layout.header_bytes for place in self._columns(block, site, right, size)]
+            for size in (layout.column_bytes, SCALE_BYTES)
+        }
+        sums = self._sum_runs(block, site, left, columns[layout.column_bytes], columns[SCALE_BYTES]).map(
             lambda x, zero, column_sum, scale: convert(code.isa.multiply_add(-zero, column_sum, x), total) * scale,
             self._row_headers(block, left, ROW_ZERO, F32),
-            self._column_values(headers, F32),
+            self._column_values(self._columns(block, site, right, SUM_BYTES), F32),
             self._row_headers(block, left, ROW_SCALE, total),
         )
 
-        def weights_at(depth: Value) -> list[Value]:
-            offset = depth // run * (data_bytes + SCALE_BYTES * layout.width) if isinstance(run, int) else 0
-            step = (depth % run if isinstance(run, int) else depth) // layout.step_depth * layout.step_bytes + offset
-            bits = 4 if layout.nibbles else 8
-            above = convert(32 - bits - depth % layout.group * 8 - depth % layout.step_depth // layout.group * 4, I32)
-            words = [memory.load(at + step, integer(layout.column_bytes, signed=False), self.lanes) for at in places]
-            codes = [convert(word, I32) << above >> 32 - bits << 8 - bits for word in words]
-            scales = [memory.load(at + layout.header_bytes + offset + data_bytes, F32, self.lanes) for at in headers]
-            return [convert(each, F32) * scale for each, scale in zip(codes, scales, strict=True)]
+        def weights_at(depth: Value, vector: int) -> Value:
+            return layout.load_row(lambda size: columns[size][vector], depth, block.depth, self.lanes)
+
+        def with_outliers() -> State:
+            return Tile(
+                [self._add_outliers(block, *row, weights_at) for row in zip(rows, sums.rows, strict=True)]
+            ).values
 
         rows = [left + block.left_stride * row for row in range(self.rows)]
         has_outliers = reduce(Value.__or__, (memory.load(row + ROW_OUTLIERS, I32) for row in rows)).differs(0)
-
-        def with_outliers() -> list[Value]:
-            pairs = zip(rows, sums.rows, strict=True)
-            return Tile([self._add_outliers(block, *each, weights_at) for each in pairs]).values
-
         return sums.holding(code.branch(has_outliers, with_outliers, lambda: sums.values, likely=False))
 
+    def _sum_runs(self, block: Any, site: TilePosition, left: Value, steps: list[Value], scales: list[Value]) -> Tile:
+        """The rows' levels times the scaled weights, in float32."""
+        code, layout = left.code, self.right
+        zeros = Tile.filled(self.rows, self.vectors, code.constant(F32, 0, self.lanes))
+
+        def add_run(index: Value, depth: Index, earlier: Callable[[], Tile]) -> Tile:
+            start = index * layout.run_bytes(depth)
+            levels = left + index * depth * self.left.size
+            sums = self._steps(block, site, levels, [place + start for place in steps], layout.steps(depth))
+            factors = self._column_values([place + start + layout.data_bytes(depth) for place in scales], F32)
+            return sums.converted(F32).map(code.isa.multiply_add, factors, earlier())
+
+        if (depth := layout.scale_depth) is None:
+            return add_run(code.index(0), block.depth, lambda: zeros)
+        count = (block.depth + (depth - 1)) // depth
+        if (2 * self.rows + 1) * self.vectors < vector_registers(self.features):
+            return zeros.holding(
+                code.fold(0, count, 1, zeros.values, lambda at, s: add_run(at, depth, lambda: zeros.holding(s)).values)
+            )
+        # The integer sums fill the registers. Left to spill the floats itself, LLVM copies most of them twice a run.
+        pitch = self.columns * F32.size
+        spilled = TileView(code.unrelated(code.stack(self.rows * pitch)), F32, pitch)
+
+        def reload() -> Tile:
+            return spilled.load(self.rows, self.vectors, self.lanes, F32)
+
+        spilled.store(zeros)
+        with code.loop(0, count) as index:
+            spilled.store(add_run(index, depth, reload))
+        return reload()
+
     def _add_outliers(
-        self, block: Any, row: Value, sums: Sequence[Value], weights_at: Callable[[Value], list[Value]]
-    ) -> list[Value]:
+        self, block: Any, row: Value, sums: Sequence[Value], weights_at: Callable[[Value, int], Value]
+    ) -> State:
         """Each of a packed row's outliers times the weights at its depth, in floats."""
         code, total = row.code, self.epilogue.total
         entries = row + outliers_start(block.depth, self.left)
 
-        def add(index: Value, sums: list[Value]) -> list[Value]:
+        def add(index: Value, sums: State) -> State:
             entry = entries + index * outlier_bytes(total)
             value, depth = memory.load(entry, total), convert(memory.load(entry + total.size, integer(total.size)), I64)
-            pairs = zip(weights_at(depth), sums, strict=True)
-            return [code.isa.multiply_add(convert(weights, total), value, each) for weights, each in pairs]
+            weights = [convert(weights_at(depth, vector), total) for vector in range(self.vectors)]
+            return [code.isa.multiply_add(each, value, earlier) for each, earlier in zip(weights, sums, strict=True)]
 
         return code.fold(0, convert(memory.load(row + ROW_OUTLIERS, I32), I64), 1, sums, add)

@@ -105,7 +105,7 @@ def blocking_for(algorithm: Algorithm, caches: CoreCaches, sizes: CpuCacheParams
     partial_pitch = (min(nc, algorithm.right.lines) + 128) * algorithm.sums.total.size
     mc = PARTIAL_SPACE // partial_pitch if depth_blocks > 1 else 1 << 40
     row_bytes = depth * arithmetic.left.size + 4 * ROW_HEADER
-    padded_depth = round_up(depth, max(layout.scale_depth, 32)) if layout else depth  # as a PackedMatrix pads it
+    padded_depth = round_up(depth, layout.depth_multiple) if layout else depth
     row_pitch = padded_depth * algorithm.packed_left_size + 4 * ROW_HEADER
     kept_rows = (LEFT_SPACE - 16 * row_pitch) // (row_pitch * depth_blocks)
     may_keep_left = algorithm.packs_left and split_k == 1 and kept_rows >= min(algorithm.left.lines, 256) + 2 * mr

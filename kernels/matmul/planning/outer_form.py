@@ -142,7 +142,7 @@ class OuterProducts(Algorithm):
     def depth_limit(self) -> int:
         rows, exact_limit = self.left.lines, self.sums.options[self.arithmetic]
         if layout := self.config.layout:
-            return max(packed_depth_limit(layout.element), layout.scale_depth)
+            return packed_depth_limit(layout.element)
         if self.streams_right:  # more rows have more partial sums to move for each block
             deeper = 1 if rows <= 6 else 2 if rows <= 2 * _FEW_ROWS else 4
             is_crowded = self.right.depth_step == Stride.ALIASING and 6 < rows <= _FEW_ROWS

@@ -34,7 +34,7 @@ class TypeConfig:
 
     @property
     def is_quantized(self) -> bool:
-        return bool(self.layout and self.layout.scale_depth)
+        return bool(self.layout and self.layout.is_quantized)
 
     @property
     def activation(self) -> str | UserFunction | None:
@@ -94,7 +94,7 @@ def _for_gemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
     a, b = signature.element(LEFT).native_order, signature.element(RIGHT).native_order
     asked = _asked_result(signature)
     result = asked or default_result(a, b)
-    if layout and layout.scale_depth and not a.is_float:
+    if layout and layout.is_quantized and not a.is_float:
         raise TypeError(f"a is {a}, but quantized weights take float rows; use pack and qgemm for integers")
     if result.is_float:
         is_double = any(side == F64 or (not side.is_float and side.size >= 4) for side in (a, b, result))
@@ -106,7 +106,7 @@ def _for_gemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
 
 
 def _for_qgemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
-    if layout and layout.scale_depth:
+    if layout and layout.is_quantized:
         raise TypeError("b holds quantized weights, which gemm takes; qgemm takes pack(b) of int8 or uint8")
     for slot in (LEFT, RIGHT):
         if signature.element(slot) not in (I8, U8):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from ...runtime.arguments import as_array
 from ...runtime.call import Packed
 from ...runtime.entry import CarriesPacked
 from ...tiles.arithmetic import arithmetics, first_available
-from ...tiles.panels import WHOLE_BLOCK, PanelLayout
+from ...tiles.panels import PanelLayout
+from ...tiles.quantized_panels import LAYOUT_FOR_BITS
 from ..operations import gemm
 from ..planning.algorithm import packed_depth_limit
 from ..planning.exactness import Range, magnitude_of
@@ -25,7 +27,6 @@ from . import stored
 from .stored import Contents
 
 _ALIGNMENT = 64
-_NIBBLE_WEIGHT = 16  # kernels read four-bit codes in the upper halves of bytes
 
 
 def _magnitude(values: np.ndarray) -> int:
@@ -33,33 +34,45 @@ def _magnitude(values: np.ndarray) -> int:
     return magnitude_of(-1 if high >= 1 << 63 else max(high, ~low) - (low < 0) * (1 << 63))
 
 
-def _layout(contents: Contents, magnitude: int) -> PanelLayout:
+def _layout(element: Element, magnitude: int, columns: int, bits: int | None, block: int | None) -> PanelLayout:
     """Integers are stored in the narrowest type that holds them, grouped for the best dot product here."""
-    element = dtypes.from_dtype(contents.values.dtype).native_order
     if not element.is_float:
         narrowest = Range.of(element, magnitude).narrowest
         element = narrowest if narrowest.size <= min(element.size, 4) else element
     features = hwinfo.target_features()
     arithmetic = first_available(arithmetics(element, element, element if element.is_float else I32), features)
     rows = registry.best_rows("gemm", arithmetic, features)
-    variant = registry.best_tile(rows, 960, max(contents.values.shape[1], 1))
-    scale_depth = 0 if contents.scales is None else contents.block or WHOLE_BLOCK
-    has_sums = element.size == 1
-    return PanelLayout(
-        element, variant.arithmetic.group, variant.channel_tile, has_sums, contents.bits == 4, scale_depth
-    )
+    variant = registry.best_tile(rows, 960, max(columns, 1))
+    fields = element, variant.arithmetic.group, variant.channel_tile, element.size == 1
+    return LAYOUT_FOR_BITS[bits](*fields, block) if bits else PanelLayout(*fields)
 
 
-class _Run(NamedTuple):
-    """Views of all panels over one block of the depth, whose runs each have one scale.
+class _Extents(NamedTuple):
+    """The depth of a block; the bytes from one block to the next, from one panel to the next, and in all."""
 
-    `steps` is (panel, run, step, column, group), `scales` is (panel, run, column), and `sums` is (panel, column).
-    """
+    depth_block: int
+    block_stride: int
+    panel_stride: int
+    nbytes: int
 
-    rows: slice
-    steps: np.ndarray
-    scales: np.ndarray | None
-    sums: np.ndarray | None
+    @classmethod
+    def of(cls, layout: PanelLayout, depth: int, columns: int) -> _Extents:
+        even = even_block(depth, packed_depth_limit(layout.element), max(layout.depth_multiple, 32))
+        depth_block = round_up(even, layout.depth_multiple)
+        block_stride, (whole, rest) = layout.block_bytes(depth_block), divmod(depth, depth_block)
+        panel_stride = whole * block_stride + (layout.block_bytes(rest) if rest or not depth else 0)
+        return cls(depth_block, block_stride, panel_stride, -(-columns // layout.width) * panel_stride)
+
+
+def check_memory(shape: tuple[int, ...], element: Element, bits: int | None = None, block: int | None = None) -> None:
+    """Refuse a matrix whose packed form cannot be held, before it is read: a broadcast one may take hours to scan."""
+    depth, columns = shape
+    narrowest = _layout(element, magnitude_of(0), columns, bits, block)
+    least = _Extents.of(narrowest, depth, columns).nbytes
+    try:
+        np.empty(min(least, sys.maxsize), np.uint8)
+    except MemoryError:
+        raise MemoryError(f"b has shape {shape}, and there is no memory for its {least:,} packed bytes") from None
 
 
 class PackedMatrix(CarriesPacked, Tabular):
@@ -79,24 +92,19 @@ class PackedMatrix(CarriesPacked, Tabular):
     def __init__(self, contents: Contents) -> None:
         depth, columns = contents.values.shape
         self._dtype, self._bits, self._block = contents.dtype, contents.bits, contents.block
-        magnitude = 0 if dtypes.from_dtype(contents.values.dtype).is_float else _magnitude(contents.values)
-        self._layout = layout = _layout(contents, magnitude)
-        multiple = max(layout.scale_depth, 32)
-        limit = max(packed_depth_limit(layout.element), multiple)
-        depth_block = round_up(even_block(depth, limit, multiple), max(layout.scale_depth, layout.step_depth))
-        block_stride = layout.block_bytes(depth_block)
-        last = round_up(depth % depth_block, max(layout.scale_depth, layout.step_depth))
-        panel_stride = depth // depth_block * block_stride + (layout.block_bytes(last) if last or not depth else 0)
-        size = -(-columns // layout.width) * panel_stride
+        element = dtypes.from_dtype(contents.values.dtype).native_order
+        magnitude = 0 if element.is_float else _magnitude(contents.values)
+        self._layout = layout = _layout(element, magnitude, columns, contents.bits, contents.block)
+        *strides, size = _Extents.of(layout, depth, columns)
         memory = np.zeros(size + _ALIGNMENT, np.uint8)
         self._memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
         self._record = Packed(
             *(depth, columns, self._memory.ctypes.data, dtypes.from_dtype(self._dtype).code),
-            *(layout_number(layout), depth_block, block_stride, panel_stride, magnitude),
+            *(layout_number(layout), *strides, magnitude),
         )
         self._compiled = self._record.address
-        for run in self._runs():
-            self._write(run, contents)
+        for block in self._depth_blocks(contents):
+            layout.write(*block)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -130,66 +138,19 @@ class PackedMatrix(CarriesPacked, Tabular):
     def layout(self) -> PanelLayout:
         return self._layout
 
-    def _runs(self) -> Iterator[_Run]:
-        layout, record, width = self._layout, self._record, self._layout.width
-        if not self.size:
-            return
-        panels = self._memory.reshape(-1, record.panel_stride)
-        for index, top in enumerate(range(0, record.rows, record.depth_block)):
-            depth = min(record.depth_block, record.rows - top)
-            run_depth = layout.scale_depth if layout.scale_depth > 0 else round_up(depth, layout.step_depth)
-            count, data_bytes = -(-depth // run_depth), layout.data_bytes(run_depth)
-            block = panels[:, index * record.block_stride :]
-            run_bytes = layout.run_bytes(run_depth)
-            runs = block[:, layout.header_bytes :][:, : count * run_bytes].reshape(len(panels), count, run_bytes)
-            steps = (
-                runs[..., :data_bytes].view(layout.element.dtype).reshape(len(panels), count, -1, width, layout.group)
-            )
-            scales = runs[..., data_bytes:].view(np.float32) if layout.scale_depth else None
-            sums = block[:, : layout.header_bytes].view(np.int32 if scales is None else np.float32)
-            yield _Run(slice(top, top + depth), steps, scales, sums if layout.has_sums else None)
-
-    def _scale_rows(self, run: _Run) -> slice:
-        first = run.rows.start // self._block if self._block else 0
-        return slice(first, first + run.steps.shape[1])
-
-    def _write(self, run: _Run, contents: Contents) -> None:
-        layout, (panels, count, steps, width, group) = self._layout, run.steps.shape
-        source = contents.values[run.rows]
-        padded = np.zeros((count * steps * layout.step_depth, panels * width), layout.element.dtype)
-        padded[: len(source), : self.shape[1]] = source
-        parts = padded.reshape(count, steps, -1, group, panels, width)
-        codes = parts[:, :, 0] & 15 | parts[:, :, 1] << 4 if layout.nibbles else parts[:, :, 0]
-        for at in range(group):  # long inner loops copy much faster than one transpose
-            run.steps[..., at] = codes[:, :, at].transpose(2, 0, 1, 3)
-        if run.sums is None:
-            return
-        totals = padded.reshape(count, -1, panels * width).sum(axis=1, dtype=np.int32)
-        if run.scales is not None and contents.scales is not None:
-            scales = np.zeros((count, panels * width), np.float32)
-            scales[:, : self.shape[1]] = contents.scales[self._scale_rows(run)]
-            run.scales[...] = scales.reshape(count, panels, width).swapaxes(0, 1) / self._scale_divisor
-            totals = totals * scales.astype(np.float64)
-        run.sums[...] = totals.sum(axis=0).reshape(panels, width)
-
-    @property
-    def _scale_divisor(self) -> int:
-        return _NIBBLE_WEIGHT if self._layout.nibbles else 1
+    def _depth_blocks(self, contents: Contents) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+        """For each block of the depth, views of its bytes in every panel, and of its values and scales."""
+        record = self._record
+        for index, top in enumerate(range(0, record.rows if self.size else 0, record.depth_block)):
+            values, scales = contents.rows(top, top + record.depth_block)
+            panels = self._memory.reshape(-1, record.panel_stride)[:, index * record.block_stride :]
+            yield panels[:, : self._layout.block_bytes(len(values))], values, scales
 
     def _contents(self) -> Contents:
-        depth, columns = self.shape
-        values = np.empty(self.shape, np.int8 if self._bits else self._dtype)
-        scales = np.zeros((-(-depth // self._block) if self._block else 1, columns), np.float32) if self._bits else None
-        for run in self._runs():
-            codes = run.steps.transpose(1, 2, 4, 0, 3)
-            if self._layout.nibbles:
-                codes = np.stack([codes << 4 >> 4, codes >> 4], axis=2)
-            padded_columns = codes.shape[-2] * codes.shape[-1]
-            values[run.rows] = codes.reshape(-1, padded_columns)[: run.rows.stop - run.rows.start, :columns]
-            if run.scales is not None and scales is not None:
-                rows = run.scales.swapaxes(0, 1).reshape(-1, padded_columns)[:, :columns]
-                scales[self._scale_rows(run)] = rows * self._scale_divisor
-        return Contents(self._dtype, values, scales, self._bits, self._block)
+        contents = Contents.empty(self.shape, self._dtype, self._bits, self._block)
+        for block in self._depth_blocks(contents):
+            self._layout.read(*block)
+        return contents
 
     def unpack(self) -> np.ndarray:
         """A new array of the matrix. Quantized weights come back as the values that their codes stand for."""
@@ -218,11 +179,10 @@ class PackedMatrix(CarriesPacked, Tabular):
 
     def tables(self) -> list[Table]:
         layout = self._layout
-        held = f"{self._bits}-bit codes, a scale for each {f'{self._block} rows' if self._block else 'column'}"
         rows = [
             ("shape", f"{self.shape[0]} x {self.shape[1]}"),
             ("type", self._dtype),
-            ("stored as", held if self._bits else layout.element),
+            ("stored as", layout.describe()),
             ("panels", f"{layout.width} columns wide, depth in groups of {layout.group}"),
             ("memory", f"{self.nbytes:,} bytes"),
         ]
@@ -268,4 +228,5 @@ def pack(b: Any, dtype: Any = None) -> PackedMatrix:
     matrix = as_matrix(b)
     source = dtypes.from_dtype(matrix.dtype).native_order
     element = source if dtype is None else dtypes.from_dtype(dtype).native_order
+    check_memory(matrix.shape, element)
     return PackedMatrix(Contents(element.dtype, matrix if element == source else _narrowed(matrix, source, element)))

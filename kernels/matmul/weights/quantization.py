@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import dtypes
 from ...runtime.arguments import as_whole_number
-from .packed import PackedMatrix, as_matrix
+from .packed import PackedMatrix, as_matrix, check_memory
 from .stored import Contents, check_quantization
 
 _DEFAULT_NIBBLE_BLOCK = 32
@@ -85,19 +85,20 @@ def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
         raise TypeError(f"b is {element}, but quantize takes floats; use pack for integers")
     block = (_DEFAULT_NIBBLE_BLOCK if bits == 4 else None) if block is None else as_whole_number(block, "block")
     check_quantization(bits, block)
-    depth, columns = matrix.shape
-    rows = block or max(depth, 1)
-    count = -(-depth // rows) if block else 1
-    codes, scales = np.empty(matrix.shape, np.int8), np.empty((count, columns), np.float32)
+    check_memory(matrix.shape, dtypes.I8, bits, block)
+    contents = Contents.empty(matrix.shape, element.dtype, bits, block)
+    (depth, columns), codes, scales = matrix.shape, contents.values, contents.scales
+    assert scales is not None
+    count, rows = len(scales), block or depth
     limit = (
         float(np.finfo(np.float16).max) if element == dtypes.F16 else np.inf
     )  # other types reach far beyond 2 ** 108
     width = max(16, _ELEMENTS_AT_ONCE // max(depth, 1))
-    for part in (slice(first, first + width) for first in range(0, columns, width)):
+    for part in (slice(first, first + width) for first in range(0, columns if depth else 0, width)):
         _check_range(matrix[:, part])
         padded = np.zeros((count * rows, matrix[:, part].shape[1]), np.float32)
         with np.errstate(under="ignore"):
             padded[:depth] = matrix[:, part]
             rounded, scales[:, part] = _round(padded.reshape(count, rows, padded.shape[1]), bits, limit)
         codes[:, part] = rounded.reshape(padded.shape)[:depth]
-    return PackedMatrix(Contents(element.dtype, codes, scales, bits, block))
+    return PackedMatrix(contents)

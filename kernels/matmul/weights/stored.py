@@ -6,14 +6,19 @@ Version 1 is a dict: `version`, `dtype` (a name), `shape`, `bits` and `block` (N
 """
 
 import zlib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ... import dtypes
+from ...tiles.quantized_panels import LAYOUT_FOR_BITS, join_nibbles, split_nibbles
 
 VERSION = 1
 MIN_BLOCK, MAX_BLOCK = 16, 2048
+
+
+def _scales_shape(shape: tuple[int, ...], block: int | None) -> tuple[int, int]:
+    return -(-shape[0] // block) if block else 1, shape[1]
 
 
 class Contents(NamedTuple):
@@ -25,6 +30,18 @@ class Contents(NamedTuple):
     bits: int | None = None
     block: int | None = None
 
+    @classmethod
+    def empty(cls, shape: tuple[int, ...], dtype: np.dtype[Any], bits: int | None, block: int | None) -> Self:
+        if bits is None:
+            return cls(dtype, np.empty(shape, dtype))
+        return cls(dtype, np.empty(shape, np.int8), np.zeros(_scales_shape(shape, block), np.float32), bits, block)
+
+    def rows(self, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Views of these rows' values and scales."""
+        if self.scales is None or self.block is None:
+            return self.values[top:bottom], self.scales
+        return self.values[top:bottom], self.scales[top // self.block : -(-bottom // self.block)]
+
     def matrix(self) -> np.ndarray:
         if self.scales is None:
             return self.values
@@ -33,7 +50,7 @@ class Contents(NamedTuple):
 
 
 def check_quantization(bits: Any, block: Any) -> None:
-    if bits not in (4, 8):
+    if bits not in LAYOUT_FOR_BITS:
         raise ValueError(f"bits must be 8 or 4, not {bits!r}")
     if block is not None and not (MIN_BLOCK <= block <= MAX_BLOCK and block & block - 1 == 0):
         raise ValueError(f"block must be None or a power of two from {MIN_BLOCK} to {MAX_BLOCK}, not {block!r}")
@@ -55,8 +72,7 @@ def _from_bytes(data: bytes, dtype: np.dtype[Any]) -> np.ndarray:
 def encode(contents: Contents) -> dict[str, Any]:
     values = contents.values
     if contents.bits == 4:
-        pairs = np.pad(values.ravel(), (0, values.size % 2)).reshape(-1, 2)
-        values = pairs[:, 0] & 15 | pairs[:, 1] << 4
+        values = join_nibbles(*np.pad(values.ravel(), (0, values.size % 2)).reshape(-1, 2).T)
     state = {
         "version": VERSION,
         "dtype": contents.dtype.name,
@@ -79,8 +95,8 @@ def _read(state: dict[str, Any]) -> Contents:
     check_quantization(bits, block)
     codes = np.frombuffer(state["values"], np.int8)
     if bits == 4:
-        codes = np.stack([codes << 4 >> 4, codes >> 4], axis=1).ravel()[: depth * columns]
-    scales = _from_bytes(state["scales"], np.dtype(np.float32)).reshape(-(-depth // block) if block else 1, columns)
+        codes = split_nibbles(codes).ravel()[: depth * columns]
+    scales = _from_bytes(state["scales"], np.dtype(np.float32)).reshape(_scales_shape((depth, columns), block))
     return Contents(dtype, codes.reshape(depth, columns), scales, bits, block)
 
 
