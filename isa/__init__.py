@@ -22,6 +22,7 @@ from .descriptors import InstAttr, InstDesc, InstInfo, InstType, Platform, SubIn
 from .diff import AsmDiff, compare
 from .dpas import Dpas
 from .instruction_table import CISA_INST_TABLE, ISA_INST_TABLE
+from .lines import AsmError
 from .listing import Function, Kernel, Listing
 from .lsc import (
     LSC_OP_TABLE,
@@ -30,6 +31,7 @@ from .lsc import (
     LscOp,
     LscOpInfo,
     OpKind,
+    ThreeLevelCacheOpts,
     lsc_op_info_find,
     lsc_op_info_get,
     lsc_try_encode_cache_opts,
@@ -40,7 +42,7 @@ from .mnemonics import find, lookup
 from .opcodes import ISA_NUM_OPCODE, ISA_OPCODE_ENUM_SIZE, SIZEOF_CISA_OPCODE, Opcode, SvmSubOpcode
 from .operand_desc import MAX_OPNDS_PER_INST, OpndConstraint, OpndDesc, OpndFlag, OpndKind, SpecificSize
 from .operands import Operand, OperandKind, parse_operand
-from .reader import AsmError, parse_asm, read_asm
+from .reader import parse_asm, read_asm
 from .statements import Declaration, ExecSize, Input, Instruction, Label, Predicate
 from .sub_inst_table import get_sub_inst_table
 
@@ -93,6 +95,7 @@ __all__ = [
     "SpecificSize",
     "SubInstDesc",
     "SvmSubOpcode",
+    "ThreeLevelCacheOpts",
     "compare",
     "find",
     "get_sub_inst_table",

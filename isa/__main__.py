@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from .descriptors import SubInstDesc
 from .diff import compare
+from .lines import AsmError
 from .listing import Listing
 from .mnemonics import lookup, resolve
-from .reader import AsmError, read_asm
+from .reader import read_asm
 
 
 def _describe(name: str) -> str:
@@ -21,19 +22,19 @@ def _describe(name: str) -> str:
     return str(lookup(int(name, 0) if is_number else name))
 
 
-def _read(path: str, encoding: str) -> Listing:
-    listing = read_asm(path, encoding=encoding)
+def _read(path: str, options: argparse.Namespace) -> Listing:
+    listing = read_asm(path, encoding=options.encoding, grf_size=options.grf_size)
     if not listing.kernels:
         raise LookupError(f"{path} has no vISA in it")
     return listing
 
 
-def _report(first: str, second: str | None, unified: bool, encoding: str) -> str:
+def _report(first: str, second: str | None, options: argparse.Namespace) -> str:
     if second is not None:
-        diff = compare(_read(first, encoding), _read(second, encoding))
-        return diff.unified() if unified else str(diff)
+        diff = compare(_read(first, options), _read(second, options))
+        return diff.unified() if options.unified else str(diff)
     if (os.path.exists(first) and not os.path.isdir(first)) or os.sep in first or first.endswith(".visaasm"):
-        return str(_read(first, encoding))
+        return str(_read(first, options))
     try:
         return _describe(first)
     except KeyError as error:
@@ -49,11 +50,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("second", metavar="OTHER", nargs="?", help="a second file, to compare the first with")
     parser.add_argument("-u", "--unified", action="store_true", help="compare line by line instead of by counts")
     parser.add_argument("--encoding", default="utf-8-sig", help="the files' encoding (default: UTF-8)")
+    parser.add_argument("--grf-size", type=int, choices=(32, 64), help="bytes in a register, for %%sizeof GRF")
     options = parser.parse_args(arguments)
     if options.unified and options.second is None:
         parser.error("--unified needs two files")
     try:
-        report = _report(options.first, options.second, options.unified, options.encoding)
+        report = _report(options.first, options.second, options)
     except (AsmError, LookupError, OSError, UnicodeError) as error:
         parser.exit(1, f"error: {error}\n")
     try:

@@ -33,6 +33,10 @@ class DataType(IntEnum):
         return (4, 4, 2, 2, 1, 1, 8, 4, 4, 4, 1, 8, 4, 8, 2, 2)[self]
 
 
+# Later compilers have these types too, with this many bytes in an element.
+LATER_TYPE_SIZES = {"tf32": 4, "hf8": 1, "bf8": 1, "e2m1": 1}
+
+
 class Precision(IntEnum):
     """`GenPrecision`: the element type of a `dpas` input.
 

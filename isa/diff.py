@@ -94,7 +94,7 @@ def _forms(listing: Listing) -> Counter[str]:
 def _code(listing: Listing) -> list[str]:
     lines = []
     for kernel in listing.kernels:
-        lines += [str(declaration) for declaration in kernel.declarations.values()]
+        lines += [str(declaration) for declaration in kernel.all_declarations]
         statements = [(label.line, f"{label.name}:") for function in kernel.functions for label in function.labels]
         statements += [(instruction.line, f"    {instruction}") for instruction in kernel.instructions]
         lines += [text for _, text in sorted(statements)]

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..hwinfo.display import Table
 from .datatypes import Precision
-from .opcodes import Opcode
+from .mnemonics import PRODUCTS
+from .scopes import Scopes
 from .statements import Declaration, Instruction
 
 if TYPE_CHECKING:
     from ..tint_types import SubgroupMatrixInfo, SubgroupMatrixMultiply
 
 _PRECISIONS = {precision.suffix: precision for precision in Precision}
-_FLOAT_NAMES = {"bf": "bfloat16", "hf": "float16", "tf32": "tfloat32", "bf8": "float8_e5m2", "hf8": "float8_e4m3fn"}
+_BITS = {suffix: precision.bits for suffix, precision in _PRECISIONS.items()} | {"e2m1": 4}  # newer than the tables
+_FLOAT_NAMES = {
+    "bf": "bfloat16",
+    "hf": "float16",
+    "tf32": "tfloat32",
+    "bf8": "float8_e5m2",
+    "hf8": "float8_e4m3fn",
+    "e2m1": "float4_e2m1fn",
+}
 _SUM_NAMES = _FLOAT_NAMES | {"f": "float32", "df": "float64", "d": "int32", "ud": "uint32"}
 
 
@@ -23,6 +31,7 @@ class Dpas(NamedTuple):
     """One systolic instruction: an M x K left matrix (src2) times a K x N right matrix (src1).
 
     Types have NumPy's names. `output_type` comes from the destination's declaration, and is "undeclared" without one.
+    Where a dump gives the name several types that suit the precision, it lists them: "bfloat16 or float32".
     A precision from a newer compiler keeps its suffix as its name, and leaves `K` None.
 
     >>> from tilejit import isa
@@ -41,21 +50,31 @@ class Dpas(NamedTuple):
     output_type: str
 
     @property
+    def scaled(self) -> bool:
+        """Whether it is a `bdpas`, which also multiplies each block of both matrices by a scale."""
+        return self.instruction.mnemonic == "bdpas"
+
+    @property
     def multiply(self) -> SubgroupMatrixMultiply | None:
         """The product in Tint's terms, or None if Tint lacks these types or this mixture of them."""
         return None if self.K is None else next(iter(gather([self]).multiplies), None)
 
 
-def dpas_instructions(instructions: Iterable[Instruction], declarations: Mapping[str, Declaration]) -> Iterator[Dpas]:
+def dpas_instructions(instructions: Sequence[Instruction], scopes: Scopes) -> Iterator[Dpas]:
     """The products among one kernel's instructions."""
+    hoisted = _hoisted_types(scopes, instructions[0].line if instructions else 0)
     for instruction in instructions:
-        if instruction.info and instruction.info.op in (Opcode.DPAS, Opcode.DPASW) and instruction.exec_size:
-            right, left, depth, repeats = instruction.suffixes
+        if instruction.mnemonic in PRODUCTS and instruction.exec_size:
+            right, left, depth, repeats = map(str.lower, instruction.suffixes)
             K = None
-            if left in _PRECISIONS and right in _PRECISIONS and int(depth) and int(repeats):
+            if left in _BITS and right in _BITS and int(depth) and int(repeats):
                 # Each step of the depth takes 32 bits of the wider side, and never more than eight elements.
-                K = int(depth) * min(8, 32 // max(_PRECISIONS[left].bits, _PRECISIONS[right].bits))
-            output = _output_name(declarations.get(instruction.operands[0].name or ""), left)
+                K = int(depth) * min(8, 32 // max(_BITS[left], _BITS[right]))
+            destination = scopes.find(instruction.operands[0].name or "", instruction.line)
+            declared: set[str | None] = {None}
+            if destination:
+                declared = hoisted.get(destination, {destination.type_name})
+            output = _output_name(declared, left)
             yield Dpas(instruction, int(repeats), instruction.exec_size.width, K, _name(left), _name(right), output)
 
 
@@ -66,11 +85,26 @@ def _name(suffix: str) -> str:
     return _FLOAT_NAMES.get(suffix, suffix)
 
 
-def _output_name(destination: Declaration | None, precision: str) -> str:
-    declared = (destination and destination.type_name) or "undeclared"
-    if declared in ("w", "uw") and precision in ("bf", "hf"):
-        declared = precision  # OpenCL has no bfloat16, so such sums are declared as 16-bit integers
-    return _SUM_NAMES.get(declared, declared)
+def _hoisted_types(scopes: Scopes, first_line: int) -> dict[Declaration, set[str | None]]:
+    """The types that a name may have, by its last declaration before the first instruction.
+
+    The compiler reprints inline assembly without its scopes, and with all their declarations at the top.
+    """
+    headers = ([each for each in namesakes if each.line < first_line] for namesakes in scopes.repeated.values())
+    return {header[-1]: {each.type_name for each in header} for header in headers if header}
+
+
+def _output_name(declared: set[str | None], precision: str) -> str:
+    is_float = precision in _FLOAT_NAMES
+    fitting = {each for each in declared if (each in ("d", "ud")) != is_float} or declared
+    if is_float:  # OpenCL has no bfloat16, so such sums are declared as 16-bit integers
+        fitting = {("hf" if precision == "hf" else "bf") if each in ("w", "uw") else each for each in fitting}
+    return " or ".join(sorted(_SUM_NAMES.get(each, each) if each else "undeclared" for each in fitting))
+
+
+def _types(dpas: Dpas) -> tuple[str, str, str]:
+    prefix = "scaled " * dpas.scaled  # which no type of Tint's is
+    return prefix + dpas.left_type, prefix + dpas.right_type, dpas.output_type
 
 
 def gather(products: Iterable[Dpas]) -> SubgroupMatrixInfo:
@@ -78,19 +112,18 @@ def gather(products: Iterable[Dpas]) -> SubgroupMatrixInfo:
     from ..tint_types import SubgroupMatrixInfo  # kept out of this package's import time
 
     info = SubgroupMatrixInfo()
-    for instruction, M, N, K, *types in products:
-        if K is None:
+    for dpas in products:
+        if dpas.K is None:
+            instruction = dpas.instruction
             raise ValueError(f"line {instruction.line}: {instruction.operation} has an unknown precision or shape")
-        info.add_multiply(M, N, K, *types)
+        info.add_multiply(dpas.M, dpas.N, dpas.K, *_types(dpas))
     return info
 
 
 def dpas_table(products: Iterable[Dpas]) -> Table:
     """The products, counted by shape and types."""
-    products = list(products)
-    counts = Counter(dpas[1:] for dpas in products)
-    rows = [
-        (dpas.M, dpas.N, dpas.K or "?", *dpas[4:], "yes" if dpas.multiply else "no", counts[key])
-        for key, dpas in {dpas[1:]: dpas for dpas in products}.items()
-    ]
+    alike: dict[tuple[object, ...], list[Dpas]] = {}
+    for dpas in products:
+        alike.setdefault((dpas.M, dpas.N, dpas.K or "?", *_types(dpas)), []).append(dpas)
+    rows = [(*key, "yes" if each[0].multiply else "no", len(each)) for key, each in alike.items()]
     return Table("Matrix products", ("M", "N", "K", "left", "right", "result", "in Tint", "count"), rows)

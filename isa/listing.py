@@ -9,6 +9,7 @@ from ..hwinfo.display import Table, Tabular
 from .dpas import Dpas, dpas_instructions, dpas_table, gather
 from .memory import MemoryOp, memory_op, memory_table
 from .mix import InstructionMix
+from .scopes import Scopes
 from .statements import Declaration, Input, Instruction, Label
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Function:
 class Kernel:
     """A `.kernel`, or with `is_function` a `.global_function`, which is reached by a stack call.
 
+    `declarations` has one variable for each name: the one outside all `{}` scopes, or else the first.
+
     >>> from tilejit import isa
     >>> kernel = isa.read_asm("tests/isa/dumps/dpas_float.pvc.visaasm").kernels[0]
     >>> kernel.attributes["SimdSize"], kernel.declarations["V0053"].num_elts
@@ -48,6 +51,22 @@ class Kernel:
     inputs: list[Input] = field(default_factory=list, repr=False)
     function_declarations: list[str] = field(default_factory=list, repr=False)
     functions: list[Function] = field(default_factory=list, repr=False)
+    scopes: Scopes = field(default_factory=Scopes, repr=False)
+
+    @property
+    def all_declarations(self) -> list[Declaration]:
+        """Every declaration in order, those that share a name included."""
+        return self.scopes.declarations
+
+    def declaration_at(self, name: str, line: int) -> Declaration | None:
+        """The declaration that a name stands for on this line, or None if none is in scope."""
+        return self.scopes.find(name, line)
+
+    def declare(self, declaration: Declaration) -> None:
+        """Add a variable to the innermost open scope."""
+        self.scopes.declare(declaration)
+        if declaration.name not in self.declarations or not self.scopes.depth:
+            self.declarations[declaration.name] = declaration
 
     @property
     def instructions(self) -> list[Instruction]:
@@ -100,8 +119,8 @@ class Listing(Tabular):
         return [op for op in map(memory_op, self.instructions) if op]
 
     def dpas(self) -> list[Dpas]:
-        """Each `dpas` and `dpasw`, as a matrix product."""
-        return [dpas for kernel in self.kernels for dpas in dpas_instructions(kernel.instructions, kernel.declarations)]
+        """Each `dpas`, `dpasw` and `bdpas`, as a matrix product."""
+        return [dpas for kernel in self.kernels for dpas in dpas_instructions(kernel.instructions, kernel.scopes)]
 
     def subgroup_matrix_info(self) -> "SubgroupMatrixInfo":
         """The distinct products and matrices of `dpas()`. What Tint cannot express is in the `other_` sets."""
@@ -110,7 +129,7 @@ class Listing(Tabular):
     def tables(self) -> Sequence[Table]:
         """The kernels, the mix, and whichever of memory operations, products and unknown instructions there are."""
         kernels = [
-            (k.name, k.attributes.get("SimdSize", ""), len(k.functions), len(k.declarations), len(k.instructions))
+            (k.name, k.attributes.get("SimdSize", ""), len(k.functions), len(k.all_declarations), len(k.instructions))
             for k in self.kernels
         ]
         headers = ("name", "SIMD", "functions", "variables", "instructions")

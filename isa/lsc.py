@@ -116,6 +116,21 @@ class CacheOpts(NamedTuple):
         return f"{CacheOpt(self.l1).suffix}.{CacheOpt(self.l3).suffix}"
 
 
+class ThreeLevelCacheOpts(NamedTuple):
+    """The policies for L1, L2 and L3, as compilers newer than the tables write them.
+
+    >>> print(ThreeLevelCacheOpts(CacheOpt.CACHED, CacheOpt.UNCACHED, CacheOpt.CACHED))
+    ca.uc.ca
+    """
+
+    l1: CacheOpt
+    l2: CacheOpt
+    l3: CacheOpt
+
+    def __str__(self) -> str:
+        return ".".join(CacheOpt(level).suffix for level in self)
+
+
 class LscOpInfo(NamedTuple):
     """What is known of an LSC operation. `encoding` is bits 5 to 0 of the message descriptor.
 
@@ -180,13 +195,18 @@ _ATOMIC_ARGUMENTS = {
 }
 
 
+def kind_of(mnemonic: str) -> OpKind:
+    """What an `lsc_` operation does to memory. Its name says so, whether or not the tables have it."""
+    verb = mnemonic.removeprefix("lsc_").partition("_")[0].upper()
+    return {"READ": OpKind.LOAD, "APNDCTR": OpKind.ATOMIC, **OpKind.__members__}.get(verb, OpKind.OTHER)
+
+
 def _describe(op: LscOp) -> LscOpInfo:
-    verb = op.name.partition("_")[0]
-    verbs = {"READ": OpKind.LOAD, "APNDCTR": OpKind.ATOMIC, **OpKind.__members__}
-    kind = verbs.get(verb, OpKind.OTHER)
+    mnemonic = f"lsc_{op.name.lower()}"
+    kind = kind_of(mnemonic)
     encoding = 0x30 if op is LscOp.APNDCTR_ATOMIC_STORE else op.value
     arguments = _ATOMIC_ARGUMENTS.get(op, 1) if kind is OpKind.ATOMIC else 0
-    return LscOpInfo(kind, op, encoding, f"lsc_{op.name.lower()}", arguments)
+    return LscOpInfo(kind, op, encoding, mnemonic, arguments)
 
 
 # The bfloat16 atomics have numbers, but the compiler describes none of them.
@@ -228,7 +248,9 @@ _POLICIES = {
 _FOUR_BIT_LOAD_POLICIES = {"uc.cc": 0x5, "ca.cc": 0x9, "ri.ri": 0xE}
 
 
-def lsc_try_encode_cache_opts(info: LscOpInfo, options: CacheOpts | str, is_bits17_19: bool = True) -> int | None:
+def lsc_try_encode_cache_opts(
+    info: LscOpInfo, options: CacheOpts | ThreeLevelCacheOpts | str, is_bits17_19: bool = True
+) -> int | None:
     """`LscTryEncodeCacheOpts`: the policy's bits, shifted into place, or None if the operation cannot have it.
 
     The field is bits 19 to 17 of the descriptor, or else bits 19 to 16, where loads have three more policies.
@@ -239,9 +261,14 @@ def lsc_try_encode_cache_opts(info: LscOpInfo, options: CacheOpts | str, is_bits
     >>> hex(lsc_try_encode_cache_opts(load, "ca.cc", is_bits17_19=False))
     '0x90000'
     """
-    policy = str(CacheOpts.parse(options) if isinstance(options, str) else CacheOpts(*options))
-    if policy in _POLICIES[info.kind]:
-        return _POLICIES[info.kind].index(policy) << 17
-    if info.is_load() and not is_bits17_19 and policy in _FOUR_BIT_LOAD_POLICIES:
+    parsed = CacheOpts.parse(options) if isinstance(options, str) else options
+    return encode_policy(info.kind, ".".join(CacheOpt(level).suffix for level in parsed), is_bits17_19)
+
+
+def encode_policy(kind: OpKind, policy: str, is_bits17_19: bool) -> int | None:
+    """As `lsc_try_encode_cache_opts`, for a kind of operation and a policy with every level written out."""
+    if policy in _POLICIES[kind]:
+        return _POLICIES[kind].index(policy) << 17
+    if kind is OpKind.LOAD and not is_bits17_19 and policy in _FOUR_BIT_LOAD_POLICIES:
         return _FOUR_BIT_LOAD_POLICIES[policy] << 16
     return None

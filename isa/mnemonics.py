@@ -13,6 +13,7 @@ _SPELLINGS = {
     Opcode.FILE: "FILE",
     Opcode.LOC: "LOC",
     Opcode.CALL: "fccall",
+    Opcode.FCVT: "qf_cvt",
     Opcode.CMP: "cmpn",
     Opcode.FMINMAX: "min max",
     Opcode.FENCE: "fence_global fence_local fence_sw",
@@ -24,8 +25,9 @@ _SPELLINGS = {
         sample4_po sample4_po_b sample4_po_c sample4_po_i sample4_po_i_c sample4_po_l sample4_po_l_c""",
     Opcode.SAMPLE_3D: """lod sample_b sample_b_c sample_c sample_c_lz sample_c_mlod sample_d sample_d_c sample_d_c_mlod
         sample_l sample_l_c sample_lz sample_mlod sample_po sample_po_b sample_po_c sample_po_c_lz sample_po_d
-        sample_po_l sample_po_l_c sample_po_lz""",
+        sample_po_l sample_po_l_c sample_po_lz sample_po_b_c sample_po_d_c""",
 }
+PRODUCTS = ("dpas", "dpasw", "bdpas")  # the last is newer than the tables
 _LSC_UNITS = {"ugm": Opcode.LSC_UNTYPED, "ugml": Opcode.LSC_UNTYPED, "slm": Opcode.LSC_UNTYPED, "tgm": Opcode.LSC_TYPED}
 
 _BY_MNEMONIC = {info.name: info for info in ISA_INST_TABLE if info.type is not InstType.RESERVED}

@@ -6,7 +6,7 @@ from enum import Enum
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from .datatypes import DataType
+from .datatypes import LATER_TYPE_SIZES, DataType
 
 
 class OperandKind(Enum):
@@ -40,44 +40,56 @@ _MODIFIER = r"(?:\((?P<modifier>-|abs|-abs|~)\))?"
 _INTEGER = r"-?(?:0[xX][0-9a-fA-F]{1,16}|\d{1,20})"
 _INDEX = r"\s*+\d{1,9}+\s*+"
 _REGION = rf"<(?P<region>{_INDEX}(?:(?:;{_INDEX})?,{_INDEX})?)>"
-_LATER_TYPES = ("tf32", "hf8", "bf8", "e2m1")  # later compilers have these too; their immediates stay as bits
-_TYPE = rf":(?P<type>{'|'.join([*_LATER_TYPES, *(each.name.lower() for each in DataType)])})"
-_PARENTHESES = r"\((?:[^()]|\([^()]*+\))*+\)"
+_TYPE = rf":(?P<type>(?i:{'|'.join([*LATER_TYPE_SIZES, *(each.name.lower() for each in DataType)])}))"
+FLOAT = r"\d++(?:\.\d*+(?:[eE][-+]?\d++)?|[eE][-+]?\d++)"
+ADDRESS_MODELS = "flat|arg|bti|bss|ss|surf"
+PARENTHESES = r"\((?:[^()]|" * 7 + r"\([^()]*+\)" + r")*+\)" * 7  # nested up to eight deep
 
 _VECTOR_FORMS = {
     OperandKind.GENERAL: rf"{_MODIFIER}{_NAME}\((?P<offsets>{_INDEX},{_INDEX})\)(?:{_REGION})?",
-    OperandKind.IMMEDIATE: rf"(?P<value>{_INTEGER}|-?\d+\.\d*(?:[eE][-+]?\d+)?){_TYPE}",
+    OperandKind.IMMEDIATE: rf"(?P<value>{_INTEGER}|-?{FLOAT}){_TYPE}",
     OperandKind.PREDICATE: rf"{_MODIFIER}(?P<name>P\d+)",
-    OperandKind.INDIRECT: rf"{_MODIFIER}r\[{_NAME}(?P<offsets>\({_INDEX}\),\s*-?{_INDEX})\]{_REGION}{_TYPE}",
+    OperandKind.INDIRECT: rf"{_MODIFIER}r\[{_NAME}(?P<offsets>\({_INDEX}\),\s*-?{_INDEX})\](?:{_REGION})?{_TYPE}",
     OperandKind.ADDRESS: rf"{_MODIFIER}{_NAME}\((?P<offsets>{_INDEX})\){_REGION}",
-    OperandKind.STATE: rf"(?!bti\(){_NAME}\((?P<offsets>{_INDEX})\)",
-    OperandKind.ADDRESS_OF: rf"&{_NAME}(?P<offsets>\[-?{_INDEX}\]|[-+]\d{{1,9}})?",
+    OperandKind.STATE: rf"(?!(?:{ADDRESS_MODELS})\(){_NAME}\((?P<offsets>{_INDEX})\)",
+    OperandKind.ADDRESS_OF: rf"{_MODIFIER}&{_NAME}(?P<offsets>\[-?{_INDEX}\]|[-+]\d{{1,9}})?",
 }
 _FORMS = _VECTOR_FORMS | {
     OperandKind.RAW: rf"{_NAME}\.(?P<offsets>\d{{1,9}})",
     OperandKind.INDEXED_STATE: rf"{_VECTOR_FORMS[OperandKind.GENERAL]}\[\s*+(?P<value>{_INTEGER})\s*+\]",
     OperandKind.LSC_DATA: rf"{_NAME}(?:\.(?P<offsets>\d{{1,9}}))?:(?P<type>[du]?\d[\w.]*+)",
     OperandKind.LSC_ADDRESS: (
-        rf"(?P<name>flat|arg|bti|bss|ss|surf)(?=[(\[])(?P<binding>{_PARENTHESES})?"
+        rf"(?P<name>{ADDRESS_MODELS})(?=[(\[])(?P<binding>{PARENTHESES})?"
         r"(?:\[(?P<value>[^\[\]]++)\](?::(?P<type>a\d+[su]?))?)?"
     ),
     OperandKind.NUMBER: rf"(?P<value>{_INTEGER})",
     OperandKind.STRING: rf"(?P<value>{STRING})",
-    OperandKind.GROUP: rf"(?P<value>{_PARENTHESES}|\[[^\[\]]*+\])",
-    OperandKind.NAME: r"(?P<name>[\w%$@?][\w$@?-]*+)",
+    OperandKind.GROUP: rf"(?P<value>{PARENTHESES}|\[[^\[\]]*+\])",
+    OperandKind.NAME: r"(?P<name>[\w%$@?][\w$@?.-]*+)",
+}
+
+
+# Only a label has dots in its name.
+_MESSAGE_FORMS = _FORMS | {OperandKind.NAME: r"[\w%$@?][\w$@?-]*+"}
+_GRAMMARS = {
+    "vector": list(_VECTOR_FORMS.values()),
+    "message": list(_MESSAGE_FORMS.values()),
+    "branch": list(_FORMS.values()),
+    "balanced": [rf'(?:[^\s"()\[\]<]|{STRING}|{PARENTHESES}|\[[^\[\]]*+\]|<[^<>]*+>)++'],
 }
 
 
 @cache
 def splitter(grammar: str) -> "re.Pattern[str]":
-    """A pattern whose `findall` gives a line's operands, with an empty string for each that breaks the grammar.
+    """A pattern whose `findall` gives a line's operands, and ends with an empty string if one breaks the grammar.
 
-    The grammar is "vector" (arithmetic), "any" (every known form) or "balanced" (whatever closes its brackets).
+    The grammar is "vector" (arithmetic), "message" (every known form), "branch" (those and labels) or "balanced"
+    (whatever closes its brackets).
     """
-    balanced = [rf'(?:[^\s"()\[\]<]|{STRING}|{_PARENTHESES}|\[[^\[\]]*+\]|<[^<>]*+>)++']
-    forms = {"vector": _VECTOR_FORMS.values(), "any": _FORMS.values(), "balanced": balanced}[grammar]
-    alternatives = re.sub(r"\(\?P<\w+>", "(?:", "|".join(forms))
-    return re.compile(rf"({alternatives})(?:\s+|$)|.+", re.ASCII | re.DOTALL)
+    alternatives = re.sub(r"\(\?P<\w+>", "(?:", "|".join(_GRAMMARS[grammar]))
+    # A bracket after a blank may belong to the operand before it, as in A (0,0), which takes a closer look.
+    end = r"(?:\s++(?![(\[])|$)" if grammar in ("message", "branch") else r"(?:\s++|$)"
+    return re.compile(rf"({alternatives}){end}|.+", re.ASCII | re.DOTALL)
 
 
 class Operand(NamedTuple):
@@ -117,9 +129,10 @@ def parse_operand(text: str) -> Operand:
         if match := re.fullmatch(pattern, text, re.ASCII):
             part = match.groupdict().get
             offsets, region, binding = _integers(part("offsets")), _integers(part("region")), part("binding")
-            value = _value(kind, part("value"), part("type"))
+            type_name = (part("type") or "").lower() or None
+            value = _value(kind, part("value"), type_name)
             binding = binding and binding[1:-1]
-            return Operand(text, kind, part("name"), part("modifier"), offsets, region, part("type"), value, binding)
+            return Operand(text, kind, part("name"), part("modifier"), offsets, region, type_name, value, binding)
     return Operand(text, OperandKind.UNKNOWN)
 
 
@@ -132,10 +145,13 @@ def unquote(literal: str) -> str:
     controls = dict(zip(b"abefnrtv", b"\a\b\x1b\f\n\r\t\v", strict=True))
 
     def unescape(match: "re.Match[bytes]") -> bytes:
-        return bytes([int(match[1], 16) if match[1] else controls.get(match[2][0], match[2][0])])
+        hexadecimal, octal, letter = match.groups()
+        if letter:
+            return bytes([controls.get(letter[0], letter[0])])
+        return bytes([int(hexadecimal, 16) if hexadecimal else int(octal, 8) % 256])
 
     data = literal[1:-1].encode(errors="replace")
-    return re.sub(rb"\\(?:x([0-9a-fA-F]{2})|(.))", unescape, data).decode(errors="replace")
+    return re.sub(rb"\\(?:x([0-9a-fA-F]{1,2})|([0-7]{1,3})|(.))", unescape, data).decode(errors="replace")
 
 
 def _value(kind: OperandKind, text: str | None, type_name: str | None) -> int | float | str | None:
@@ -145,9 +161,15 @@ def _value(kind: OperandKind, text: str | None, type_name: str | None) -> int | 
         return unquote(text)
     if kind is OperandKind.GROUP:
         return text[1:-1].strip()
-    if "x" not in text.lower():
-        return float(text) if "." in text or type_name in _FLOAT_LAYOUTS else int(text)
-    return _from_bits(int(text, 16), type_name) if type_name and type_name not in _LATER_TYPES else int(text, 16)
+    if not re.fullmatch(_INTEGER, text):
+        return float(text)
+    number = int(text, 16 if "x" in text.lower() else 10)
+    if not type_name or type_name in LATER_TYPE_SIZES:
+        return number
+    # To the assembler, an integer of a float type is its bits, in either base: 1:f is the smallest float.
+    if type_name in _FLOAT_LAYOUTS and text[0] == "-":
+        return -_from_bits(-number, type_name)
+    return _from_bits(number, type_name)
 
 
 # struct's code, and the zero bytes that widen the type to it

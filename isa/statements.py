@@ -117,7 +117,7 @@ class Label(NamedTuple):
 class Declaration(NamedTuple):
     """A `.decl` line. `v_type` is G (general), A (address), P (predicate), S (sampler) or T (surface).
 
-    A `type` that `DataType` lacks, from a newer compiler, is kept as a string.
+    Old compilers also have F (file scope) and VME. A `type` that `DataType` lacks is kept as a string.
 
     >>> from tilejit import isa
     >>> kernel = isa.parse_asm(".decl V2 v_type=G type=hf num_elts=16 alias=<V1, 32>").kernels[0]

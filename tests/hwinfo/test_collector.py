@@ -33,7 +33,7 @@ def test_nothing_is_collected_during_a_pause():
         assert gc.get_stats() == before and kept
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_pauses_end_in_any_order(known_settings, order):
     pauses = [collector_paused() for _ in order]
     for pause in pauses:
@@ -55,7 +55,7 @@ def test_threads_and_errors(known_settings):
     assert gc.get_threshold() == known_settings and gc.isenabled()
 
 
-@pytest.mark.parametrize(("before", "during"), itertools.product([gc.enable, gc.disable], repeat=2))
+@pytest.mark.parametrize(("before", "during"), list(itertools.product([gc.enable, gc.disable], repeat=2)))
 def test_the_program_keeps_the_switch(before, during):
     before()
     with collector_paused():

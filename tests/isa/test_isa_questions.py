@@ -32,7 +32,7 @@ def test_mix():
         (".st.ca", "st.ca", (6 << 17, 6 << 17)),
         (".ca.cc.ov", "ca.cc", (None, 9 << 16)),
         (".wb.wb", "wb.wb", (None, None)),
-        (".ca.ca.ca", "None", (None, None)),
+        (".ca.uc.ca", "ca.uc.ca", (None, None)),
     ],
 )
 def test_cache_policies(suffixes, policy, encodings):
@@ -93,6 +93,9 @@ def product(word, sums):
         ("dpas.hf8.bf8.8.1", "f", (1, 16, 32, "float8_e5m2", "float8_e4m3fn", "float32")),
         ("dpas.u2.s2.8.8", "ud", (8, 16, 64, "int2", "uint2", "uint32")),
         ("dpas.bf.bf.8.8", "w", (8, 16, 16, "bfloat16", "bfloat16", "bfloat16")),
+        ("dpas.e2m1.e2m1.8.8", "f", (8, 16, 64, "float4_e2m1fn", "float4_e2m1fn", "float32")),
+        ("dpas.BF.BF.8.8", "F", (8, 16, 16, "bfloat16", "bfloat16", "float32")),
+        ("dpas.bf8.bf8.8.8", "uw", (8, 16, 32, "float8_e5m2", "float8_e5m2", "bfloat16")),
         ("dpasw.hf.hf.4.8", "hf", (8, 16, 8, "float16", "float16", "float16")),
     ],
 )
@@ -108,6 +111,45 @@ def test_products_that_cannot_be_fully_known_are_reported():
         listing.subgroup_matrix_info()
     info = isa.parse_asm("dpas.hf.hf.8.8 (M1, 16) C.0 C.0 B.0 A(0,0)").subgroup_matrix_info()
     assert [each.output_type for each in info.other_multiplies] == ["undeclared"]
+
+
+def test_three_level_policies_are_told_apart():
+    listing = isa.parse_asm("\n".join(LOAD.format(each, 16, "V2") for each in (".ca.uc.st", ".uc.uc.uc", ".uc.uc")))
+    cache = listing.memory_ops()[0].cache
+    assert (cache.l1.name, cache.l2.name, cache.l3.name) == ("CACHED", "UNCACHED", "STREAMING")
+    assert isa.lsc_try_encode_cache_opts(isa.lsc_op_info_get("lsc_load"), cache) is None
+    (table,) = (each for each in listing.tables() if each.title == "Memory operations")
+    assert [row[3] for row in table.rows] == ["ca.uc.st", "uc.uc.uc", "uc.uc"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("lsc_atomic_bfadd.ugm.uc.wb (M1, 16) V1:d16u32 flat[V2]:a64 V3 %null", ("ATOMIC", "ugm", 2 << 17)),
+        ("lsc_atomic_bfcas.slm (M1, 16) V1:d16u32 flat[V2]:a32 V3 V4", ("ATOMIC", "slm", 0)),
+        ("lsc_load_quad_status.tgm (M1, 8) V1:d32.x bti(0x1)[V2]:a32", ("LOAD", "tgm", 0)),
+        ("lsc_extended_cache_ctrl.ugm.uc.uc.uc.reset.64B (M1, 16) flat[V2]:a64", ("OTHER", "ugm", None)),
+        ("untyped_atomic.add (M1, 8) T0 0x0:ud V1.0 V2.0 V0.0 V3.0", ("ATOMIC", "slm", None)),
+        ("gather4.RG (M1, 8) T6 0x0:ud V1.0 V2.0", ("LOAD", "surface", None)),
+        ("strbuf_store.R (M1, 8) T6 V1.0 V2.0 V3.0", ("STORE", "surface", None)),
+    ],
+)
+def test_memory_operations_that_the_tables_lack(line, expected):
+    listing = isa.parse_asm(line)
+    (op,) = listing.memory_ops()
+    assert (op.kind.name, op.unit, op.encoding()) == expected and listing.unknown == [op.instruction]
+
+
+def test_a_scaled_product_is_not_tints():
+    text = ".decl C v_type=G type=f num_elts=128\ndpas.hf.hf.8.8 (M1, 16) C.0 C.0 B.0 A(0,0)\n"
+    listing = isa.parse_asm(text + "bdpas.hf.hf.8.8 (M1, 16) C.0 C.0 B.0 A.0 SB(0,0) SA(0,0)")
+    plain, scaled = listing.dpas()
+    assert plain[1:] == scaled[1:] == (8, 16, 16, "float16", "float16", "float32")
+    assert (plain.scaled, scaled.scaled, scaled.multiply) == (False, True, None)
+    info = listing.subgroup_matrix_info()
+    assert info.multiplies == {plain.multiply}
+    assert info.other_multiplies == {OtherMultiply(8, 16, 16, "scaled float16", "scaled float16", "float32")}
+    assert "scaled float16" in str(listing)
 
 
 def test_differences():

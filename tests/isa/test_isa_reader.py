@@ -197,10 +197,11 @@ def test_untidy_files_read_the_same(tmp_path, change):
         assert isa.read_asm(tmp_path / path.name) == isa.parse_asm(text) == isa.read_asm(path)
 
 
-def test_the_garbage_collector_is_on_again_after_an_error():
+def test_the_garbage_collector_is_as_it_was_after_an_error():
+    threshold = gc.get_threshold()
     with pytest.raises(isa.AsmError):
         isa.parse_asm("<")
-    assert gc.isenabled()
+    assert gc.isenabled() and gc.get_threshold() == threshold
 
 
 def test_newer_types_are_kept():
