@@ -1,47 +1,56 @@
-"""Compiling as a critical section, which neither a fork nor Ctrl-C leaves half done.
-
-Numba does not survive a KeyboardInterrupt at just any point: one that arrives while it reads its registries loses the
-rest of them for good. So Ctrl-C waits for the next `checkpoint`.
-"""
+"""Compiling as a critical section, which neither a fork nor a signal leaves half done, on a stack that is enough."""
 
 import os
-import signal
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import partial
+from typing import TypeVar
 
 from ...hwinfo.collector import collector_paused
 from ...hwinfo.once import lock as probing_lock
 from .numba_internals import COMPILER_LOCK, LLVM_LOCK
+from .signals import on_main_thread, signals_deferred
 
-_waiting: list[Callable[[], object]] = []
+T = TypeVar("T")
+
+_STACK_BYTES = 8 << 20  # what LLVM's own tools ask for
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit a lock from a thread that it does not have
     for _lock in (LLVM_LOCK, probing_lock, COMPILER_LOCK):  # innermost first, since they are taken in reverse
         os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def _on_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
-
-
-def checkpoint() -> None:
-    """Answer a Ctrl-C that is waiting."""
-    while _waiting and _on_main_thread():
-        _waiting.pop()()
-
-
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Hold the compiler's lock, and hold back Ctrl-C."""
-    handler = signal.getsignal(signal.SIGINT) if _on_main_thread() else None
-    if callable(handler):
-        signal.signal(signal.SIGINT, lambda *arguments: _waiting.append(partial(handler, *arguments)))
+    """Hold the compiler's lock, and hold back signal handlers."""
+    with signals_deferred(), COMPILER_LOCK, collector_paused():  # collecting would take a tenth of the compilers' time
+        yield
+
+
+def on_large_stack(work: Callable[[], T]) -> T:
+    """Inside `compiling`, run LLVM's passes, which overflow a small thread's stack.
+
+    `work` may run on another thread while this one keeps the compiler's lock, so it must not call Numba or import.
+    """
+    if on_main_thread():
+        return work()
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, name="tilejit compiler")
+    programs_size = threading.stack_size(_STACK_BYTES)
     try:
-        with COMPILER_LOCK, collector_paused():  # collecting would take a tenth of the compilers' time
-            yield
+        thread.start()
+    except RuntimeError:  # the process is at its limit of threads or memory, or is shutting down
+        run()
+    else:
+        thread.join()
     finally:
-        if callable(handler):
-            signal.signal(signal.SIGINT, handler)
-            checkpoint()
+        threading.stack_size(programs_size)
+    return outcome.result()

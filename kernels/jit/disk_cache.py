@@ -6,19 +6,22 @@ carries a checksum. Whatever goes wrong here is a miss.
 
 import contextlib
 import hashlib
+import logging
 import os
+import shlex
 import shutil
 import stat
-import sys
 import tempfile
-from functools import cache
 from pathlib import Path
 
-import llvmlite
-import numba
 import platformdirs
 
+from .source_stamp import source_stamp
+
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_CHOOSE_ANOTHER = "Set TILEJIT_CACHE_DIR to a folder of your own"
+
+_reported: set[Path] = set()
 
 
 def folder() -> Path:
@@ -29,31 +32,42 @@ def folder() -> Path:
         return Path(os.devnull)
 
 
-@cache
-def source_stamp() -> str:
-    """Changes whenever our source or the compilers do. Numba's own cache would miss edits in other files."""
-    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {sys.implementation.cache_tag}".encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-source_stamp()  # now, or an upgrade before the first call would store this version's code as the next one's
+class _Declined(PermissionError):
+    """We could use the folder, but will not. The message gives the cause and the remedy."""
 
 
 def _code_folder() -> Path:
-    """The folder for this version's code. It holds machine code, so one that others can write to is refused."""
-    path = folder() / "code" / source_stamp()
+    """The folder for this version's code. It holds machine code, so one that others can write to is declined."""
+    if (stamp := source_stamp()) is None:
+        raise _Declined(
+            "its own modules cannot be read, so an upgrade would go unnoticed. Ship its .py or .pyc files with the app"
+        )
+    path = folder() / "code" / stamp
     for level in (folder(), path.parent, path):
         level.mkdir(mode=0o700, parents=True, exist_ok=True)
     for level in (path.parent, path):
-        _require_private(level.stat())
+        _require_private(level, level.stat())
     return path
 
 
-def _require_private(status: os.stat_result) -> None:
-    if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
-        raise PermissionError("others can write here")
+def _require_private(path: Path, status: os.stat_result) -> None:
+    if os.name != "posix":
+        return
+    if status.st_uid != os.geteuid():
+        raise _Declined(f"{path} belongs to another user, who could change the code. {_CHOOSE_ANOTHER}")
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        command = shlex.join(["chmod", "-R", "go-w", str(folder() / "code")])
+        raise _Declined(
+            f"others can write to {path}, and so could change the code. {_CHOOSE_ANOTHER}, or run {command}"
+        )
+
+
+def _report(error: OSError) -> None:
+    """Once for each folder. It is logged, since a warning would fail the call where warnings are errors."""
+    if folder() not in _reported and os.environ.get("TILEJIT_CACHE_DIR") != os.devnull:
+        _reported.add(folder())
+        why = error if isinstance(error, _Declined) else f"{folder()} cannot be written ({error}). {_CHOOSE_ANOTHER}"
+        logging.getLogger("tilejit").warning("tilejit compiles in every process, without its disk cache: %s", why)
 
 
 def _name(key: str) -> str:
@@ -67,8 +81,9 @@ def _checksum(key: str, code: bytes) -> bytes:
 def read(key: str) -> bytes | None:
     """The code stored under `key`, if it is there and whole."""
     try:
-        with (_code_folder() / _name(key)).open("rb") as file:
-            _require_private(os.fstat(file.fileno()))
+        path = _code_folder() / _name(key)
+        with path.open("rb") as file:
+            _require_private(path, os.fstat(file.fileno()))
             checksum, code = file.read(_DIGEST_SIZE), file.read()
     except OSError:
         return None
@@ -76,9 +91,11 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, code: bytes) -> None:
-    """Store code, if the folder allows it."""
-    with contextlib.suppress(OSError):
+    """Store code, or else say why not."""
+    try:
         replace_file(_code_folder() / _name(key), _checksum(key, code) + code)
+    except OSError as error:
+        _report(error)
 
 
 def replace_file(path: Path, content: bytes) -> None:

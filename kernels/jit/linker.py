@@ -12,8 +12,9 @@ from llvmlite import binding, ir
 
 from ...hwinfo import CpuFeatures
 from . import disk_cache
-from .compiling import checkpoint, compiling
+from .compiling import compiling, on_large_stack
 from .records import immortal
+from .signals import checkpoint
 
 Modules = Sequence[ir.Module | binding.ModuleRef]
 BASELINE = CpuFeatures.from_names(())
@@ -59,7 +60,7 @@ def _optimised(modules: Modules, entry: str, features: CpuFeatures, vectorise: b
     options.loop_vectorization = vectorise
     passes = binding.create_pass_builder(machine, options)
     checkpoint()
-    passes.getModulePassManager().run(whole, passes)
+    on_large_stack(lambda: passes.getModulePassManager().run(whole, passes))
     checkpoint()
     return whole
 
@@ -78,7 +79,7 @@ def link(
             code = None if has_user_code else disk_cache.read(key)
             if code is None:
                 module = _optimised(build(entry), entry, features, vectorise=has_user_code)
-                code = _machine(features.llvm_features).emit_object(module)
+                code = on_large_stack(lambda: _machine(features.llvm_features).emit_object(module))
                 if not has_user_code:
                     disk_cache.write(key, code)
             if not has_user_code:
@@ -114,4 +115,4 @@ def assembly(build: Callable[[str], Modules], features: CpuFeatures, *, has_user
     """What `link` would load, as text."""
     with compiling():
         module = _optimised(build("kernel"), "kernel", features, vectorise=has_user_code)
-        return str(_machine(features.llvm_features).emit_assembly(module))
+        return str(on_large_stack(lambda: _machine(features.llvm_features).emit_assembly(module)))

@@ -15,8 +15,8 @@ from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin
 
 from . import linker, numba_internals
-from .compiling import checkpoint
 from .records import WORD, numba_type
+from .signals import checkpoint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Emit = Callable[[ir.IRBuilder, Any, Any], Any]

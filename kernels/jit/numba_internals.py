@@ -1,15 +1,15 @@
 """Every use of Numba's private API, so that a new Numba release has one file to be checked against."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import FrameType
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import byteflow, compiler, compiler_lock, serialize, typed_passes, untyped_passes
+from numba.core import byteflow, caching, compiler, compiler_lock, config, serialize, typed_passes, untyped_passes
 from numba.core import ir as numba_ir
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
@@ -141,6 +141,17 @@ class _RememberingContext:
 _typing_context = _RememberingContext()
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for the user's code. Numba's own `min` and `max` are jitted, and ours needs them."""
+    config.reload_config()  # now, or the compiler would do it and undo the change
+    setting, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = setting
+
+
 def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any) -> Lowered:
     """Type and lower a function of integers and records, which never raises or allocates."""
     flags = compiler.Flags()
@@ -148,7 +159,7 @@ def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...],
     flags.error_model = "numpy"
     library = _collecting_library()(cpu_target.target_context.codegen(), function.__name__)
     library.modules = []
-    with COMPILER_LOCK:
+    with COMPILER_LOCK, _jit_enabled():
         compiled = compiler.compile_extra(
             _typing_context,
             cpu_target.target_context,
@@ -215,26 +226,20 @@ def global_names(compiled: Any) -> list[str]:
         return [variable.name for variable in compiled.library._get_module_for_linking().global_variables]
 
 
-def defines_global(compiled: Any, name: str) -> bool:
-    """Whether a signature that has just been compiled, or anything that it calls, defines this variable."""
-    return any(variable.name == name for variable in compiled.library._final_module.global_variables)
+def filter_cache_files(can_load: Callable[[bytes], bool], to_store: Callable[[bytes, bool], bytes]) -> None:
+    """Pass the files of Numba's disk cache through two functions. It has no hook for what an entry depends on.
 
-
-def cache_with_result(compiled: Any, hook: Callable[[], None]) -> None:
-    """Have `hook` pickled into the cache entry of a signature that has just been compiled."""
-    if hook not in compiled.reload_init:
-        compiled.reload_init.append(hook)
-
-
-def cache_with_current_function(context: Any, hook: Callable[[], None]) -> None:
-    """The same while lowering, which also reaches `@guvectorize`."""
-    context.active_code_library._reload_init.add(hook)
-
-
-def forget_gufunc_wrapper(loading: FrameType) -> None:
-    """`loading` is the frame that unpickles a cache entry, which is about to be refused.
-
-    Numba caches a gufunc's wrapper apart from its kernel, and crashes if it finds the one without the other.
+    A file that fails `can_load(content)` counts as absent. `to_store(pickled, is_index)` gives the pickle to write.
     """
-    if index := getattr(loading.f_locals.get("self"), "_index_path", None):
-        Path(index).with_name(f"guf-{Path(index).name}").unlink(missing_ok=True)
+    files = caching.IndexDataCacheFile
+    load_index, load_data, dump = files._load_index, files._load_data, files._dump
+
+    def is_refused(path: str) -> bool:
+        try:
+            return not can_load(Path(path).read_bytes())
+        except FileNotFoundError:
+            return True
+
+    files._load_index = lambda self: {} if is_refused(self._index_path) else load_index(self)
+    files._load_data = lambda self, name: None if is_refused(self._data_path(name)) else load_data(self, name)
+    files._dump = lambda self, value: to_store(dump(self, value), len(value) == 2 and isinstance(value[1], dict))

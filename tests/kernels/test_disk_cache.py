@@ -11,6 +11,7 @@ from harness.processes import finish, needs_posix, run, start
 
 from tilejit import hwinfo, kernels
 from tilejit.kernels.jit import disk_cache, linker
+from tilejit.kernels.jit.source_stamp import source_stamp
 
 TYPES = ["float32", "float64", "int8", "float16"]
 
@@ -63,14 +64,14 @@ def upgrade_while_running(source):
     assert kernels.__file__.startswith(source)
     with Path(source, "simd", "x86.py").open("a") as file:
         file.write("# a later version\n")
-    print(disk_cache.source_stamp())
+    print(source_stamp())
 
 
 def test_any_change_of_the_source_gets_a_cache_of_its_own(tmp_path):
     source = shutil.copytree(Path(kernels.__file__).parent, tmp_path / "tilejit" / "kernels")
     path = os.pathsep.join([str(Path(__file__).parent), str(tmp_path), os.environ.get("PYTHONPATH", "")])
     old, new = (run(upgrade_while_running, str(source), PYTHONPATH=path).strip() for _ in range(2))
-    assert old == disk_cache.source_stamp() != new
+    assert old == source_stamp() != new
 
 
 @pytest.fixture

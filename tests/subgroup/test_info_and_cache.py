@@ -9,8 +9,7 @@ from numba import njit, prange
 
 from tilejit import hwinfo
 from tilejit.kernels import subgroup
-from tilejit.kernels.jit import disk_cache
-from tilejit.kernels.subgroup import Left, Result, Right
+from tilejit.kernels.subgroup import Left, Result, Right, marks
 from tilejit.tint_types import SubgroupMatrixConfig, SubgroupMatrixInfo, SubgroupMatrixMultiply
 from tilejit.tint_types import SubgroupMatrixDirection as Direction
 from tilejit.tint_types import SubgroupMatrixType as Type
@@ -89,7 +88,7 @@ def test_a_changed_library_recompiles_only_what_uses_it(import_again, monkeypatc
     assert [was_cached(each) for each in (module.callee, module.caller, module.unrelated)] == [True, False, False]
     portable = hwinfo.CpuFeatures.from_isa("portable")
     if change == "source":
-        monkeypatch.setattr(disk_cache, "source_stamp", lambda: "another version")
+        monkeypatch.setattr(marks, "_SOURCE", "another version")
     elif hwinfo.target_features() == portable:
         pytest.skip("there is no lower instruction set")
     else:
@@ -102,7 +101,7 @@ def test_a_changed_library_recompiles_only_what_uses_it(import_again, monkeypatc
 
 def test_a_cached_gufunc_survives_a_changed_library(import_again, monkeypatch):
     assert import_again().as_gufunc()([0]) == 32
-    monkeypatch.setattr(disk_cache, "source_stamp", lambda: "another version")
+    monkeypatch.setattr(marks, "_SOURCE", "another version")
     assert [import_again().as_gufunc()([0]) for _ in range(2)] == [32, 32]
 
 
