@@ -9,7 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import jitted, subgroup  # noqa: F401  (jitted registers the operations with Numba)
+from . import jitted, old_pickles, subgroup  # noqa: F401  (the first two register with Numba and with imports)
 from .activation.catalogue import Clamp, PReLU
 from .matmul.operations import gemm, qgemm
 from .matmul.weights.packed import PackedMatrix, pack

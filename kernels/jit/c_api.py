@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import signature
 
 from .native import define
-from .records import WORD, Record, Ref, record
+from .records import FIELDS, WORD, Record, Ref, read_words, record
 
 if object.__basicsize__ != 16:  # the records below would misread every object
     raise ImportError("tilejit.kernels needs a 64-bit CPython with the GIL, not a free-threaded or 32-bit one")
@@ -44,12 +44,16 @@ def _python(name: str, result: str = "word") -> Callable[..., int]:
     return _bind(name, address_in_python(name), result)
 
 
-def _numpy(name: str, index: int) -> Callable[..., int]:
-    """`index` is the function's place in NumPy's table, which is the same in NumPy 1 and 2."""
+def _in_numpys_table(index: int) -> int:
+    """An address from NumPy's C interface. The places that we use are the same in NumPy 1 and 2."""
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     capsule = np.empty.__self__._ARRAY_API  # type: ignore[attr-defined]  # in a module that NumPy 2 renamed
     table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    return _bind(name, ctypes.c_int64.from_address(table + 8 * index).value)
+    return ctypes.c_int64.from_address(table + 8 * index).value
+
+
+def _numpy(name: str, index: int) -> Callable[..., int]:
+    return _bind(name, _in_numpys_table(index))
 
 
 increase_references = _python("Py_IncRef")
@@ -139,3 +143,52 @@ class Array(Record):
     base: int
     descriptor: Ref[Descriptor]
     flags: int
+
+
+def _header(kind: Any, value: object) -> Any:
+    return kind.from_address(id(value))
+
+
+def _layouts() -> Iterator[tuple[str, bool]]:
+    """Whether each layout is as we read it, judged by known objects. Stop at the first that is not."""
+    number, pair = 1.5, (None, Ellipsis)
+    yield "CPython's float", (_header(Object, number).type, _header(Object, number).first) == (id(float), 0x3FF8 << 48)
+    items = read_words(id(pair) + tuple.__basicsize__, 2)
+    yield "CPython's tuple", (_header(Object, pair).first, items) == (2, (id(None), id(Ellipsis)))
+    function: Any = sys.getrefcount
+    builtin = _header(Builtin, function)
+    found: Any = type(function).__basicsize__, builtin.owner, builtin.module
+    yield (
+        "CPython's builtin function",
+        found == (ctypes.sizeof(Builtin), id(function.__self__), id(function.__module__)),
+    )
+    # `vectorcall` is the one field that we write, so its type's `tp_vectorcall_offset`, the eighth word, must agree.
+    yield (
+        "CPython's vectorcall slot",
+        read_words(id(type(function)) + 7 * 8, 1) == (FIELDS[Builtin]["vectorcall"].offset,),
+    )
+
+    yield "NumPy's C interface", (_in_numpys_table(2), _in_numpys_table(3)) == (id(np.ndarray), id(np.dtype))
+    dtype = np.dtype(np.int16).newbyteorder()
+    traits = _header(Descriptor, dtype).traits
+    yield "NumPy's dtype", (traits >> 32, traits >> 16 & 255) == (dtype.num, ord(dtype.byteorder))
+    probe = np.zeros((3, 10), dtype)[:, ::2]
+    array = _header(Array, probe)
+    found = array.data, array.ndim & 255, array.base, array.descriptor, array.flags & WRITEABLE
+    yield "NumPy's array", found == (probe.ctypes.data, 2, id(probe.base), id(probe.dtype), WRITEABLE)
+    yield "NumPy's array", (read_words(array.shape, 2), read_words(array.strides, 2)) == (probe.shape, probe.strides)
+    probe.flags.writeable = False
+    yield "NumPy's array", not array.flags & WRITEABLE
+
+
+def check_layouts() -> None:
+    """Refuse a Python or NumPy whose objects compiled code would misread."""
+    for name, is_as_expected in _layouts():
+        if not is_as_expected:
+            raise ImportError(
+                f"tilejit.kernels does not know the layout of {name} in Python {sys.version.split()[0]} with NumPy "
+                f"{np.__version__}; upgrade tilejit, or use an earlier Python or NumPy"
+            )
+
+
+check_layouts()
