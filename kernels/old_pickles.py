@@ -72,6 +72,13 @@ class _OldKernel(metaclass=_AnyMember):
         raise ValueError("this explanation was pickled by tilejit 0.1.0, whose kernels are gone; call explain again")
 
 
+class _OldTuple(tuple[Any, ...]):
+    """Stands in for a named tuple in a kernel's description."""
+
+    def __new__(cls, *fields: Any) -> "_OldTuple":
+        return super().__new__(cls)
+
+
 def _successor(name: str) -> Any:
     if held := {"Element": Element, "PanelLayout": PanelLayout}.get(name):
         return held
@@ -83,7 +90,7 @@ class _OldModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
         place = self.__name__.removeprefix(f"{_PACKAGE}.")
         if place.startswith(_KERNELS) and name[0].isupper():
-            return _OldKernel
+            return _OldTuple if name in ("Access", "Dense") else _OldKernel
         if name not in _MOVED.get(place, ()):
             raise AttributeError(f"{self.__name__} is gone, and serves only to open old pickles")
         return _stand_in(_successor(name))

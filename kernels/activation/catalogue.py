@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
+from ..jit.numba_internals import unless_jit_is_disabled
 from ..runtime import entry
 from ..runtime.arguments import as_number, as_operand, as_whole_number
 from ..runtime.call import ACTIVATION, Call
@@ -88,6 +89,7 @@ def number_of(activation: Any) -> int:
             _numbered.append(UserFunction(activation))
         return _numbered.index(UserFunction(activation))
     choices = f"{', '.join(map(repr, NAMED))}, a PReLU, a Clamp, or a function of one number with @numba.njit"
+    choices += unless_jit_is_disabled()
     raise (ValueError if isinstance(activation, str) else TypeError)(f"activation is {activation!r}; use {choices}")
 
 

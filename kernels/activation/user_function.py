@@ -1,6 +1,7 @@
 """A user's scalar `@njit` function as an activation."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numba
@@ -8,6 +9,7 @@ from numba.core.errors import NumbaError
 
 from .. import dtypes
 from ..dtypes import F64, Element
+from ..jit.compiling import numba_on_large_stack
 from ..jit.numba_internals import Lowered, lower_user_function
 from ..simd import memory
 from ..simd.convert import convert
@@ -25,8 +27,9 @@ class UserFunction:
     def lowered(self, element: Element) -> Lowered:
         """The function compiled for one number of this type. The errors say why it cannot be an activation."""
         name = f"activation {self.dispatcher.__name__}"
+        argument = numba.from_dtype(element.dtype)
         try:
-            lowered = lower_user_function(self.dispatcher, numba.from_dtype(element.dtype))
+            lowered = numba_on_large_stack(partial(lower_user_function, self.dispatcher, argument))
         except (NumbaError, TypeError, LookupError) as error:
             reason = next((line for line in str(error).splitlines()[1:] if line.strip()), str(error))
             raise TypeError(f"{name} must compile for one {element} argument, but does not: {reason}") from None

@@ -16,6 +16,7 @@ from . import c_api
 from .native import Function, declared_signature, export, instruction, native, reference, shared
 from .primitives import atomic_load, on_stack, view
 from .records import WORD, Record, immortal, record
+from .signals import signals_deferred
 
 RAISED, DONE = 0, 1  # the statuses that all control code shares
 _BUCKETS, _KEY_WORDS = 8192, 4
@@ -109,6 +110,8 @@ def _look_up(number: int, w: int, x: int, y: int, z: int) -> int:
 def _emitter(name: str, function: Callable[..., int], is_cached: bool) -> Callable[..., ir.Value]:
     number = zlib.crc32(name.encode())  # the same in every process, as code from the disk cache needs
     count = function.__code__.co_argcount
+    if is_cached:  # it may probe or compile, and must not take a timeout's exception for a result
+        function = signals_deferred()(function)
     _functions[number] = (lambda *words: function(*words[:count])), is_cached
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:

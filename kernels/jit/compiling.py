@@ -1,7 +1,9 @@
 """Compiling as a critical section, which neither a fork nor a signal leaves half done, on a stack that is enough."""
 
 import os
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -29,9 +31,9 @@ def compiling() -> Iterator[None]:
 
 
 def on_large_stack(work: Callable[[], T]) -> T:
-    """Inside `compiling`, run LLVM's passes, which overflow a small thread's stack.
+    """Run LLVM's passes, which overflow a small thread's stack.
 
-    `work` may run on another thread while this one keeps the compiler's lock, so it must not call Numba or import.
+    `work` may run on another thread while this one keeps its locks, so it must not call Numba's compiler or import.
     """
     if on_main_thread():
         return work()
@@ -54,3 +56,12 @@ def on_large_stack(work: Callable[[], T]) -> T:
     finally:
         threading.stack_size(programs_size)
     return outcome.result()
+
+
+def numba_on_large_stack(work: Callable[[], T]) -> T:
+    """The same for Numba's compiler, which needs nearly all of a 64 KiB stack, where a call's record already lies.
+
+    It stays on this thread if that holds a lock that it may need: Numba's own, or that of a module being imported.
+    """
+    is_importing = any(frame.f_code.co_name == "_find_and_load" for frame, _ in traceback.walk_stack(sys._getframe()))
+    return work() if is_importing or COMPILER_LOCK.is_locked() else on_large_stack(work)

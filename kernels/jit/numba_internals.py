@@ -152,6 +152,11 @@ def _jit_enabled() -> Iterator[None]:
         config.DISABLE_JIT = setting
 
 
+def unless_jit_is_disabled() -> str:
+    """The end of a message that asks for an `@njit` function."""
+    return ", and unset NUMBA_DISABLE_JIT, which turns @njit off" if config.DISABLE_JIT else ""
+
+
 def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any) -> Lowered:
     """Type and lower a function of integers and records, which never raises or allocates."""
     flags = compiler.Flags()

@@ -8,6 +8,7 @@ import ctypes
 import os
 import signal
 import threading
+from _signal import getsignal  # type: ignore[import-not-found]  # `signal`'s wraps it, at ten times the cost
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -54,7 +55,7 @@ def _replace_handler(number: int, handler: Callable[..., Any]) -> None:
 
 def _start_deferring() -> None:
     for number in _SIGNALS:
-        if callable(handler := signal.getsignal(number)) and not isinstance(handler, _Deferring):
+        if callable(handler := getsignal(number)) and not isinstance(handler, _Deferring):
             _replace_handler(number, _Deferring(handler))
     _state.arrived = {}
 
@@ -65,7 +66,7 @@ def _stop_deferring() -> None:
         for number, (handler, frame) in reversed(arrived.items()):
             waiting.callback(handler, number, frame)
         for number in _SIGNALS:
-            if isinstance(stand_in := signal.getsignal(number), _Deferring):
+            if isinstance(stand_in := getsignal(number), _Deferring):
                 _replace_handler(number, stand_in.handler)
 
 

@@ -11,6 +11,7 @@ from ... import hwinfo
 from ..dtypes import F32, Element
 from ..jit import numba_internals
 from ..jit.records import WORD
+from ..jit.signals import signals_deferred
 from ..runtime.call import ACTIVATION_SHIFT, ARRAY, DONE, DTYPE_SHIFT, OUT, VARIANT_SHIFT, add_array, begin
 from ..runtime.operation import Operation, Parameter, Signature
 from ..simd import memory
@@ -66,6 +67,7 @@ def _run_into_number(site: CallSite, kind: Any, element: Element) -> ir.Value:
     )
 
 
+@signals_deferred()
 def lower_call(operation: Operation, context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     fixed, element = signature_for(operation, signature.args)
     site, result = CallSite(context, builder, operation), signature.return_type

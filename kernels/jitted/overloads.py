@@ -14,6 +14,7 @@ from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin, models, overload, register_model, typeof_impl
 
+from ..jit.signals import signals_deferred
 from ..matmul.operations import gemm
 from ..runtime.builtin import Dispatcher
 from ..runtime.call import NONE
@@ -26,6 +27,7 @@ from .signatures import is_absent, result_type
 class OperationType(types.Function):
     """Its signatures have a type for every parameter, with none for those that were left out."""
 
+    @signals_deferred()
     def get_call_type(self, context: Any, positional: Any, keywords: Any) -> Any:
         operation = OPERATIONS[self.templates[0].__name__]
         if len(positional) > operation.positional:

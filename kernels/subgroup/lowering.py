@@ -16,6 +16,7 @@ from numba.extending import lower_builtin
 from ... import hwinfo
 from ..dtypes import BOOL, I64, Element
 from ..jit import numba_internals
+from ..jit.signals import signals_deferred
 from ..simd.code import Code
 from ..simd.convert import convert
 from ..simd.value import ADDRESS, MASK, Value, ir_type
@@ -117,6 +118,7 @@ def _keep_exact(start: forwarding.Position) -> None:
 
 
 def _lowering(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
+    @signals_deferred()
     def lower(context: Any, builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
         code = _CodeInNumba(builder, hwinfo.tile_features())
         marks.stamp(context, builder)
@@ -138,6 +140,7 @@ def _lowering(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
     return lower
 
 
+@signals_deferred()
 def _signature(plan_for: Callable[..., Lowering], given: Any) -> Any:
     try:
         result = plan_for(*given).result
@@ -175,7 +178,8 @@ def operation(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
 
     @wraps(plan_for)
     def only_compiled(*arguments: Any, **keywords: Any) -> Any:
-        raise TypeError(f"subgroup.{plan_for.__name__} works on registers, so call it inside an @njit function")
+        advice = f"call it inside an @njit function{numba_internals.unless_jit_is_disabled()}"
+        raise TypeError(f"subgroup.{plan_for.__name__} works on registers, so {advice}")
 
     compile_calls(only_compiled, plan_for)
     return only_compiled
