@@ -6,14 +6,13 @@ from functools import reduce
 from typing import Any
 
 from ...dtypes import F32, I32, I64, integer
-from ...registry import vector_registers
 from ...simd import memory
-from ...simd.code import Index, State
+from ...simd.code import State
 from ...simd.convert import convert
 from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES
 from ...tiles.quantized_panels import SCALE_BYTES, Int8Layout
-from ...tiles.tile import Tile, TileView
+from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
 from ..packing.row_quantizer import ROW_OUTLIERS, ROW_SCALE, ROW_ZERO, outlier_bytes, outliers_start
 from .outer import OuterKernel
@@ -43,9 +42,8 @@ class QuantizedKernel(OuterKernel):
             return layout.load_row(lambda size: columns[size][vector], depth, block.depth, self.lanes)
 
         def with_outliers() -> State:
-            return Tile(
-                [self._add_outliers(block, *row, weights_at) for row in zip(rows, sums.rows, strict=True)]
-            ).values
+            pairs = zip(rows, sums.rows, strict=True)
+            return Tile([self._add_outliers(block, *pair, weights_at) for pair in pairs]).values
 
         rows = [left + block.left_stride * row for row in range(self.rows)]
         has_outliers = reduce(Value.__or__, (memory.load(row + ROW_OUTLIERS, I32) for row in rows)).differs(0)
@@ -55,32 +53,18 @@ class QuantizedKernel(OuterKernel):
         """The rows' levels times the scaled weights, in float32."""
         code, layout = left.code, self.right
         zeros = Tile.filled(self.rows, self.vectors, code.constant(F32, 0, self.lanes))
+        depth = layout.scale_depth or block.depth
 
-        def add_run(index: Value, depth: Index, earlier: Callable[[], Tile]) -> Tile:
+        def add_run(index: Value, earlier: State) -> State:
             start = index * layout.run_bytes(depth)
             levels = left + index * depth * self.left.size
             sums = self._steps(block, site, levels, [place + start for place in steps], layout.steps(depth))
             factors = self._column_values([place + start + layout.data_bytes(depth) for place in scales], F32)
-            return sums.converted(F32).map(code.isa.multiply_add, factors, earlier())
+            return sums.converted(F32).map(code.isa.multiply_add, factors, zeros.holding(earlier)).values
 
-        if (depth := layout.scale_depth) is None:
-            return add_run(code.index(0), block.depth, lambda: zeros)
-        count = (block.depth + (depth - 1)) // depth
-        if (2 * self.rows + 1) * self.vectors < vector_registers(self.features):
-            return zeros.holding(
-                code.fold(0, count, 1, zeros.values, lambda at, s: add_run(at, depth, lambda: zeros.holding(s)).values)
-            )
-        # The integer sums fill the registers. Left to spill the floats itself, LLVM copies most of them twice a run.
-        pitch = self.columns * F32.size
-        spilled = TileView(code.unrelated(code.stack(self.rows * pitch)), F32, pitch)
-
-        def reload() -> Tile:
-            return spilled.load(self.rows, self.vectors, self.lanes, F32)
-
-        spilled.store(zeros)
-        with code.loop(0, count) as index:
-            spilled.store(add_run(index, depth, reload))
-        return reload()
+        if layout.scale_depth is None:
+            return zeros.holding(add_run(code.index(0), zeros.values))
+        return zeros.holding(code.fold(0, (block.depth + (depth - 1)) // depth, 1, zeros.values, add_run))
 
     def _add_outliers(
         self, block: Any, row: Value, sums: Sequence[Value], weights_at: Callable[[Value, int], Value]
