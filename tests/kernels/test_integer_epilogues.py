@@ -170,6 +170,13 @@ def test_zero_points_and_deep_sums(dtype):
     assert check(kernels.qgemm, a, b, activation=PReLU(-1), **options) == bool(dtype)
 
 
+def test_products_on_either_side_of_the_end_of_int64():
+    b = np.int16([[1]])
+    for x in (-(2**15), -3, -2, -1, 1, 2, 3, 2**15 - 1):
+        for alpha in (sign * (2**63 // abs(x) + step) for sign in (-1, 1) for step in (-1, 0, 1)):
+            check(kernels.gemm, np.int16([[x]]), b, alpha=max(alpha, -(2**63)))
+
+
 def test_a_total_beyond_int64():
     long = np.broadcast_to(np.uint16(65535), (2**31 + 2**20,))
     with pytest.raises(OverflowError):

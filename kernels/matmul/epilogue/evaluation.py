@@ -1,10 +1,11 @@
 """What a step of the epilogue works with: the tile's operands, and arithmetic that can watch for overflow."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from llvmlite import ir
 
-from ...dtypes import Element
+from ...dtypes import I64, Element
 from ...simd import memory
 from ...simd.value import MASK, Value, ir_type
 from ...tiles.tile import Tile
@@ -19,11 +20,24 @@ def outside(tile: Tile, bounds: Bounds) -> list[Tile]:
     return below + ([tile.map(lambda x: x > bounds.high)] if high > bounds.high else [])
 
 
+def _overflows(operation: str, x: Value, y: Value) -> Value:
+    pair = ir.LiteralStructType([x.ir.type, ir_type(MASK, x.lanes)])
+    outcome = x.code.intrinsic(f"llvm.{operation}.with.overflow.{x.suffix}", pair, x.ir, y.ir)
+    return Value(x.code, x.code.builder.extract_value(outcome, 1), MASK)
+
+
+def _product_may_overflow(x: Value, y: Value) -> Value:
+    """Whether two int64 have more than 62 bits between them. The exact test would take the vectors apart."""
+    zeros = y.code.intrinsic(f"llvm.ctlz.{y.suffix}", y.ir.type, (y ^ y >> 63).ir, ir_type(MASK)(0))
+    room = Value(y.code, zeros, I64) - 2
+    return (room < 0) | ((x ^ x >> 63) >> room.at_least(0)).differs(0)
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """One pass of a tile through the steps, in the `working` type.
 
-    Integers wrap. If it `is_guarded`, each lane that does is also set in one of the masks in `overflows`.
+    Integers wrap. If it `is_guarded`, each lane that does, or comes close, is set in one of the masks in `overflows`.
     """
 
     position: TilePosition
@@ -48,21 +62,15 @@ class Evaluation:
         return tile.converted(element)
 
     def add(self, tile: Tile, other: Tile) -> Tile:
-        self._guard("sadd", tile, other)
+        if self.is_guarded:
+            self.overflows.append(tile.map(partial(_overflows, "sadd"), other))
         return tile.map(Value.__add__, other)
 
-    def multiply(self, tile: Tile, other: Tile) -> Tile:
-        self._guard("smul", tile, other)
-        return tile.map(Value.__mul__, other)
-
-    def _guard(self, operation: str, tile: Tile, other: Tile) -> None:
-        def overflows(x: Value, y: Value) -> Value:
-            pair = ir.LiteralStructType([x.ir.type, ir_type(MASK, x.lanes)])
-            outcome = x.code.intrinsic(f"llvm.{operation}.with.overflow.{x.suffix}", pair, x.ir, y.ir)
-            return Value(x.code, x.code.builder.extract_value(outcome, 1), MASK)
-
+    def multiply(self, tile: Tile, factors: Tile) -> Tile:
         if self.is_guarded:
-            self.overflows.append(tile.map(overflows, other))
+            test = _product_may_overflow if tile.element == I64 else partial(_overflows, "smul")
+            self.overflows.append(tile.map(test, factors))
+        return tile.map(Value.__mul__, factors)
 
     def any_of(self, masks: list[Tile]) -> Value:
         """Whether a mask is set in any lane that lies within the result."""
