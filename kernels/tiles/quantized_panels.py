@@ -35,6 +35,11 @@ class Int8Layout(PanelLayout):
         return self.scale_depth or self.step_depth
 
     @property
+    def is_fine(self) -> bool:
+        """Whether the weights are precise enough that the rounding of the rows is much of a product's error."""
+        return self.bits == 8 and self.scale_depth is not None
+
+    @property
     def _code_factor(self) -> int:
         """Kernels load a code into the top of a byte, which multiplies it by this. Its stored scale makes up for it."""
         return 1 << 8 - self.bits

@@ -28,10 +28,11 @@ from .source import Arguments
 
 ROW_OUTLIERS, ROW_ZERO, ROW_SCALE = -4, -8, -16
 
-# The levels span at most this many times a row's mean magnitude. Normally distributed rows span about 9.
-# `bench.claims.language_models` measures both sides of the trade: fewer gives less error and more outliers.
-_SPAN_IN_MEANS = 16
-_DEPTHS_PER_OUTLIER = _SPAN_IN_MEANS // 2  # no more than one value in this many can exceed half of that span
+# The levels span at most this many times a row's mean magnitude; a normally distributed row needs about 9. A narrower
+# span gives less error but more outliers to multiply. It pays only where the weights' own error is small enough.
+# `bench.claims.language_models` measures both effects.
+_NARROW_SPAN, _WIDE_SPAN = 16, 24
+_DEPTHS_PER_OUTLIER = _NARROW_SPAN // 2  # no more than one value in this many can exceed half of the span
 _SAFE_SPANS = 2.0**-60, 2.0**100  # between these, a row's sum and its scale's inverse are normal float32
 _BIAS_BITS = 150 << 23  # of 2.0 ** 23
 
@@ -76,14 +77,12 @@ class _Statistics(NamedTuple):
         high, low = (shuffles.reduce(bits, Value.at_least).view(F32) for bits in tally[:2])
         return cls(high, low, shuffles.reduce(tally[2]), shuffles.reduce(tally[3]))
 
-    @property
-    def widest_span(self) -> Value:
+    def widest_span(self, means: int) -> Value:
         """Zeros are exact at any scale, so they do not count towards the mean."""
-        return self.magnitudes * _SPAN_IN_MEANS / self.nonzeros
+        return self.magnitudes * means / self.nonzeros
 
-    @property
-    def has_outliers(self) -> Value:
-        return (self.high - self.low) * self.nonzeros > self.magnitudes * _SPAN_IN_MEANS
+    def has_outliers(self, means: int) -> Value:
+        return (self.high - self.low) * self.nonzeros > self.magnitudes * means
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,7 @@ class RowQuantizer(Routine):
     element: Element
     total: Element
     max_depth: int
+    has_fine_weights: bool
 
     @property
     def target(self) -> CpuFeatures:
@@ -122,12 +122,13 @@ class _Row:
         self.code, self.depth, self.lanes = source.code, block.depth, 2 * source.code.lanes(F32)
         self.stride = block.depth_stride if quantizer.is_strided else None
         self.real = F64 if quantizer.source.native_order == F64 else F32
+        self.means = _NARROW_SPAN if quantizer.has_fine_weights else _WIDE_SPAN
 
     def pack(self) -> None:
         code = self.code
         statistics, unit = self._stage_in_range()
         outliers, high, low = code.branch(
-            statistics.has_outliers,
+            statistics.has_outliers(self.means),
             lambda: self._list_outliers(statistics, unit),
             lambda: [code.index(0), statistics.high, statistics.low],
         )
@@ -187,7 +188,7 @@ class _Row:
 
         def one_round(state: State) -> State:
             before = _Statistics(*state[2:])
-            span = before.widest_span
+            span = before.widest_span(self.means)
             low = (before.high - span).at_most(span * -0.5).at_least(before.low)  # one side may use the other's room
 
             def one_vector(k: Value, state: State) -> State:
@@ -199,9 +200,9 @@ class _Row:
                 0, self.depth, self.lanes, [state[1], *_empty_tally(code, self.lanes)], one_vector
             )
             after = _Statistics.of(tally)
-            return [after.has_outliers & (after.magnitudes * 2 < before.magnitudes), count, *after]
+            return [after.has_outliers(self.means) & (after.magnitudes * 2 < before.magnitudes), count, *after]
 
-        start = [statistics.has_outliers, code.index(0), *statistics]
+        start = [statistics.has_outliers(self.means), code.index(0), *statistics]
         return code.fold_while(lambda state: state[0], start, one_round)[1:4]
 
     def _move_outliers(self, k: Value, mask: Value, count: Value, unit: Value) -> Value:

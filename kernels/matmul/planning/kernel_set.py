@@ -8,6 +8,7 @@ from ...jit.primitives import power_of_two
 from ...runtime.call import OUT
 from ...simd.routine import Routine
 from ...tiles.panels import PanelLayout
+from ...tiles.quantized_panels import Int8Layout
 from ..epilogue.access import Access, Stride
 from ..epilogue.pipeline import Epilogue
 from ..forms.contract import Microkernel, SharedFields
@@ -66,10 +67,16 @@ class KernelSet:
         if not algorithm.packs_left:
             return None
         packer = self._packer(algorithm.left, Order.DEPTHS, algorithm.left_shift, algorithm.right_shift)
-        if algorithm.config.is_quantized:
-            source, total = packer.source, algorithm.sums.total
-            is_strided = source.order != Order.DEPTHS
-            return RowQuantizer(packer.features, source.element, is_strided, packer.element, total, self.blocking.kc)
+        if isinstance(layout := algorithm.config.layout, Int8Layout):
+            return RowQuantizer(
+                packer.features,
+                packer.source.element,
+                is_strided=packer.source.order != Order.DEPTHS,
+                element=packer.element,
+                total=algorithm.sums.total,
+                max_depth=self.blocking.kc,
+                has_fine_weights=layout.is_fine,
+            )
         return packer
 
     @property
