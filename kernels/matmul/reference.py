@@ -9,7 +9,7 @@ import numpy as np
 from ..activation.reference import activated
 from ..runtime.entry import CarriesPacked
 from ..runtime.operation import Arguments
-from ..runtime.reference import Index, Reference, extended
+from ..runtime.reference import Index, Reference, extended, precise_dot
 
 _OPTIONS = ("a", "b", "activation", "dtype", "threads", "variant")
 
@@ -26,7 +26,7 @@ class _Product:
             return self.a, self.b
         a_zero, b_zero = (np.asarray(self.terms.get(f"{name}_zero_point", 0), np.int32) for name in "ab")
         a_zero = a_zero[:, None] if a_zero.ndim == 1 and self.a.ndim > 1 else a_zero
-        return self.a - a_zero, self.b - b_zero
+        return np.subtract(self.a, a_zero, dtype=np.int32), np.subtract(self.b, b_zero, dtype=np.int32)
 
     def _epilogue(self, x: Any, term: Callable[[Any], Any], *, is_exact: bool) -> Any:
         """`term` makes an operand ready to meet `x`."""
@@ -54,9 +54,14 @@ class _Product:
         a, b = self._factors()
         rows = a[..., :, None, :] if a.ndim > 1 and b.ndim > 1 else a
         columns = b if b.ndim == 1 else b.swapaxes(-1, -2)[..., None, :, :] if a.ndim > 1 else b.swapaxes(-1, -2)
-        left, right = (extended(side, (*self.shape, a.shape[-1]), index) for side in (rows, columns))
-        sums = (left * right).sum(axis=-1)
-        pick = partial(extended, shape=self.shape, index=index)
+        left, right = (np.broadcast_to(side, (*self.shape, a.shape[-1]))[index] for side in (rows, columns))
+        if self.dtype.kind in "iu" and self.dtype.itemsize == 8:  # only Python's integers hold these on every system
+            sums = (left.astype(object) * right.astype(object)).sum(axis=-1, keepdims=True).reshape(-1)
+            exact = self._epilogue(
+                sums, lambda term: np.broadcast_to(term, self.shape)[index].astype(object), is_exact=True
+            )
+            return np.asarray(exact, np.longdouble)
+        sums, pick = precise_dot(left, right), partial(extended, shape=self.shape, index=index)
         return self._epilogue(np.sign(sums) if self.dtype == bool else sums, pick, is_exact=True)
 
 

@@ -105,7 +105,7 @@ def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
 def compare(op: str, /, *operands: Any, **options: Any) -> Comparison:
     """Time a call of an operation, such as "gemm", on your own arrays beside NumPy, and measure the error of both.
 
-    Errors are against extended precision, at up to 4096 places. `threads` limits NumPy too. `out` is not written.
+    Errors are against a more precise result, at up to 4096 places. `threads` limits NumPy too. `out` is not written.
 
     >>> a = np.arange(6, dtype=np.int8).reshape(2, 3)
     >>> found = compare("gemm", a, a.T, bias=[1, 2])

@@ -11,7 +11,7 @@ Index = tuple[np.ndarray, ...]
 class Reference(NamedTuple):
     """`run()` gives the whole result, and is timed.
 
-    `exactly_at(index)` gives the result at some places, in extended precision; each place costs `terms` steps.
+    `exactly_at(index)` gives the result at some places, as `np.longdouble`; each place costs `terms` steps.
     `operations` counts the whole call's arithmetic.
     """
 
@@ -22,5 +22,28 @@ class Reference(NamedTuple):
 
 
 def extended(operand: Any, shape: tuple[int, ...], index: Index) -> np.ndarray:
-    """Some places of an operand that is broadcast to `shape`, in extended precision."""
+    """Some places of an operand that is broadcast to `shape`, in the widest type. On some systems that is float64."""
     return np.broadcast_to(operand, shape)[index].astype(np.longdouble)
+
+
+def _halves(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two parts that add up to `x`, short enough for their products to be exact (Veltkamp's split)."""
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
+def precise_dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Sums of products along the last axis, in about twice float64's precision, and then rounded to `np.longdouble`.
+
+    A plain sum will not do: on Windows and Apple silicon that type is float64, and would err as much as a kernel does.
+    """
+    plain = (left.astype(np.longdouble) * right.astype(np.longdouble)).sum(axis=-1)
+    left, right = left.astype(float), right.astype(float)
+    products, (left_high, left_low), (right_high, right_low) = left * right, _halves(left), _halves(right)
+    lost = left_high * right_high - products + left_high * right_low + left_low * right_high + left_low * right_low
+    # Adding and removing a large power of two rounds all products to one grid, on which their sum is exact.
+    large = np.ldexp(4.0, np.frexp(np.abs(products).sum(axis=-1, keepdims=True))[1])
+    heads = (products + large) - large
+    sums = heads.sum(axis=-1).astype(np.longdouble) + (products - heads + lost).sum(axis=-1)
+    return np.where(np.isfinite(sums), sums, plain)

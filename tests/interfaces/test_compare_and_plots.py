@@ -6,6 +6,7 @@ import pytest
 from tilejit import ckw, kernels
 from tilejit.kernels.measuring.comparison import compare_workload
 from tilejit.kernels.measuring.workloads import Workload, own_call, random_array
+from tilejit.kernels.runtime.operation import OPERATIONS
 from tilejit.kernels.tuning.results import Trial, TunedCall, Tuning
 
 A, B, ROW = (random_array(shape, np.float32) for shape in ((6, 8), (8, 16), (16,)))
@@ -36,6 +37,22 @@ def test_both_sides_agree_with_the_exact_values(name):
 def test_gelu_is_held_to_its_exact_form():
     found = compare_workload(Workload("gemm", {"a": A * 8, "b": B, "activation": "gelu"}), 0)
     assert found.error < 1e-6 < found.numpy_error < 1e-3
+
+
+@pytest.mark.parametrize("longdouble", [np.longdouble, np.float64])
+def test_errors_do_not_depend_on_the_width_of_longdouble(longdouble, monkeypatch):
+    monkeypatch.setattr(np, "longdouble", longdouble)
+    near_one = 1 + 2.0**-40  # float64 drops the last term of its square, which is all that is left here
+    arguments = {"a": np.array([near_one, -1]), "b": np.array([near_one, 1 + 2.0**-39])}
+    assert OPERATIONS["gemm"].reference(arguments, np.zeros(())).exactly_at(()) == 2.0**-80
+
+    large = np.array([[2**61 + 1, -(2**61)], [3, 2**55 + 1]])
+    for a, b in ((large, np.ones((2, 2), int)), (large[0], np.ones(2, int))):
+        found = compare_workload(own_call("gemm", (a, b), {"bias": 3, "activation": "relu"}), 0)
+        assert found.error == found.numpy_error == 0
+
+    found = compare_workload(own_call("gemm", (A.astype(float) * 8, B.astype(float)), {"activation": "gelu"}), 0)
+    assert found.error < 1e-14 and found.numpy_error > 1e-6  # so NumPy's side was not the slow, exact form
 
 
 def test_rounding_shows_as_error_and_out_is_not_written():
