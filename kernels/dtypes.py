@@ -44,8 +44,11 @@ class Element:
         """NumPy's type, in the machine's byte order."""
         if self.name != "bfloat16":
             return np.dtype(self.name)
-        import ml_dtypes  # takes longer to import than Numba and this package together
-
+        try:
+            import ml_dtypes  # optional, and takes longer to import than Numba and this package together
+        except ModuleNotFoundError as error:
+            remedy = "pip install ml_dtypes" + " 'numpy<2'" * np.__version__.startswith("1.")
+            raise ModuleNotFoundError(f"bfloat16 needs ml_dtypes: {remedy}", name="ml_dtypes") from error
         return np.dtype(ml_dtypes.bfloat16)
 
     @property

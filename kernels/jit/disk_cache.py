@@ -27,7 +27,7 @@ _reported: set[Path] = set()
 def folder() -> Path:
     """Where this user's compiled code and tuning results live. Without a home, a place that can hold nothing."""
     try:
-        return Path(os.environ.get("TILEJIT_CACHE_DIR") or platformdirs.user_cache_dir("tilejit"))
+        return Path(os.environ.get("TILEJIT_CACHE_DIR") or platformdirs.user_cache_dir("tilejit")).expanduser()
     except RuntimeError:
         return Path(os.devnull)
 

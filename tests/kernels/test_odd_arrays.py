@@ -45,7 +45,7 @@ def test_two_vectors_give_a_scalar():
 
 
 def test_as_many_axes_as_numpy_has():
-    a = np.arange(24.0).reshape(2, *[1] * 60, 2, 2, 3)
+    a = np.arange(24.0).reshape(2, *[1] * (getattr(np, "MAXDIMS", 64) - 4), 2, 2, 3)  # NumPy 1 has 32
     assert_array_equal(kernels.gemm(a, a.swapaxes(-1, -2), bias=a[..., :1]), a @ a.swapaxes(-1, -2) + a[..., :1])
     assert_array_equal(kernels.gemm(a, np.ones(3)), a.sum(axis=-1))
     assert_array_equal(kernels.prelu(-a, a), -a * a)

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import sys
 
 import numba
 import numpy as np
@@ -194,3 +195,15 @@ def test_the_operations_behave_as_functions(operation):
     defaults = {"".join(option.name): option.default for option in options}  # names that are not interned
     assert (operation(**{second.name: x, first.name: x}, **defaults) == operation(x, x)).all()
     assert pickle.loads(pickle.dumps(operation)) is operation
+
+
+def compute_without_ml_dtypes():
+    sys.modules["ml_dtypes"] = None
+    assert gemm(F, PACKED)[0, 0] == 3
+    for call in (lambda: kernels.pack(F, "bfloat16"), lambda: gemm(F, F, dtype="bfloat16")):
+        with pytest.raises(ModuleNotFoundError, match="bfloat16 needs ml_dtypes: pip install ml_dtypes"):
+            call()
+
+
+def test_only_bfloat16_needs_ml_dtypes():
+    run(compute_without_ml_dtypes)

@@ -1,5 +1,6 @@
 """The kernels as a guest in someone's process: its threads, forks, signals and exit."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -7,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -53,7 +55,15 @@ def test_threads_that_race_for_the_first_call():
     run(race_for_the_first_call)
 
 
+def load_tbb():
+    """Its wheel puts the library in the environment's own folder, where the system's loader does not look."""
+    for library in Path(sys.prefix, "lib").glob("libtbb.so.12"):
+        ctypes.CDLL(str(library))
+
+
 def multiply_inside_prange(layer):
+    load_tbb()
+
     @numba.njit(parallel=True)
     def products(a, b, out):
         for index in numba.prange(len(a)):
@@ -73,6 +83,7 @@ def multiply_inside_prange(layer):
 
 @pytest.mark.parametrize("layer", ["workqueue", "omp", "tbb"])
 def test_inside_prange_beside_other_callers_and_then_after_a_fork(layer):
+    load_tbb()
     pytest.importorskip(f"numba.np.ufunc.{layer}{'' if layer == 'workqueue' else 'pool'}", exc_type=ImportError)
     run(multiply_inside_prange, layer, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=3)
 

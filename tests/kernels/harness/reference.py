@@ -147,4 +147,5 @@ def prelu(x, slope):
     dtype = native(x.dtype)
     with np.errstate(all="ignore"):
         slope = rounded_once(np.array(slope, float), dtype) if type(slope) in (int, float) else slope
-        return np.where(x < 0, rounded_once(np.asarray(x * slope), dtype), x).astype(dtype)
+        product = x * np.reshape(slope, np.shape(slope) or (1,) * x.ndim)  # NumPy 1 ignores the type of a scalar
+        return np.where(x < 0, rounded_once(np.asarray(product), dtype), x).astype(dtype)
