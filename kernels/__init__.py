@@ -19,7 +19,7 @@ from .rowwise.prelu.operation import prelu
 from .rowwise.prelu.select import PReLUConfig, prelu_config
 from .selection import variants
 from .subgroup.operands import as_bfloat16, as_float16
-from .threads.pool import get_num_threads, set_num_threads
+from .threads.limits import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from . import plots

@@ -5,7 +5,7 @@ import os
 from ... import hwinfo
 from ...hwinfo.target import uncapped_features
 from ..registry import Variant
-from ..threads.pool import WORTH_TWO_THREADS, get_num_threads
+from ..threads.limits import get_num_threads, least_duration
 from .explanation import Decision
 from .wording import duration
 
@@ -25,8 +25,10 @@ def threads_decision(threads: int, asked: int | None, nanoseconds: int) -> Decis
     work = f"about {duration(max(nanoseconds, 1) / 1e9)} of work"
     if threads >= (asked or get_num_threads()):
         reason = f"{work}; all that {'threads=' if asked else 'get_num_threads()'} allows"
-    elif nanoseconds < threads**2 * WORTH_TWO_THREADS:
-        reason = f"{work}; more threads pay from {duration(threads**2 * WORTH_TWO_THREADS / 1e9)}"
+    elif threads >= hwinfo.usable_cpus():
+        reason = f"{work}; one for each usable CPU"
+    elif nanoseconds < least_duration(threads + 1):
+        reason = f"{work}; more threads pay from {duration(least_duration(threads + 1) / 1e9)}"
     else:
         reason = f"{work}, which cannot be shared out further"
     return Decision("threads", str(threads), reason)

@@ -79,14 +79,16 @@ retake_gil = _python("PyEval_RestoreThread")
 own_thread_state = _python("PyGILState_GetThisThreadState")  # 0 on a thread that Python did not start
 _GIL_HOLDER = "PyThreadState_GetUnchecked" if sys.version_info >= (3, 13) else "_PyThreadState_UncheckedGet"
 thread_state_with_gil = _python(_GIL_HOLDER)
+native_thread_id = _python("PyThread_get_thread_native_id", "int")
 acquire_lock = _python("PyThread_acquire_lock", "int")
 release_lock = _python("PyThread_release_lock")
 allocate = _python("PyMem_RawMalloc")
 free = _python("PyMem_RawFree")
 
+# The performance counter, since Windows' monotonic clock has steps of 15.6 ms before 3.13.
 # Before 3.13 the clock returns its reading; from then on it writes it through a pointer and returns zero.
 read_clock = (
-    _python("PyTime_MonotonicRaw", "int") if sys.version_info >= (3, 13) else _python("_PyTime_GetMonotonicClock")
+    _python("PyTime_PerfCounterRaw", "int") if sys.version_info >= (3, 13) else _python("_PyTime_GetPerfCounter")
 )
 
 _library, _name = ("kernel32", "SwitchToThread") if sys.platform == "win32" else (None, "sched_yield")

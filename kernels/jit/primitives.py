@@ -10,7 +10,7 @@ from numba.core.typing.templates import signature
 
 from ...hwinfo.host import process_arch
 from .native import define, instruction, native, reference
-from .records import WORD, AddressType, size_of, word_pointer
+from .records import CACHE_ALIGNMENT, WORD, AddressType, CacheAligned, size_of, word_pointer
 
 T = TypeVar("T")
 _INT = ir.IntType(32)
@@ -45,6 +45,8 @@ def call_pointer(address: int, *words: int) -> int:
 def _allocate(builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
     with builder.goto_entry_block():
         space = builder.alloca(ir.ArrayType(WORD, size_of(typed.return_type.target) // 8))
+    if issubclass(typed.return_type.target, CacheAligned):
+        space.align = CACHE_ALIGNMENT
     return builder.ptrtoint(space, WORD)
 
 
@@ -85,6 +87,17 @@ def _word(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
 @instruction(lambda builder, address: builder.load_atomic(_word(builder, address), "seq_cst", 8))
 def atomic_load(address: int) -> int:
     return _compiled_only()
+
+
+@instruction(lambda builder, address, value: builder.store_atomic(value, _word(builder, address), "release", 8))
+def atomic_store(address: int, value: int) -> None:
+    """Earlier writes are seen first. Unlike the other atomics it does not wait, so later reads may overtake it."""
+    _compiled_only()
+
+
+@instruction(lambda builder: builder.fence("seq_cst"))
+def fence() -> None:
+    _compiled_only()
 
 
 @instruction(lambda builder, address, value: builder.atomic_rmw("xchg", _word(builder, address), value, "seq_cst"))

@@ -20,6 +20,7 @@ from . import numba_internals
 T = TypeVar("T")
 Ref = Annotated[T, "by address"]
 WORD = ir.IntType(64)
+CACHE_ALIGNMENT = 128
 
 
 class Field(NamedTuple):
@@ -50,6 +51,10 @@ class Record(ctypes.Structure):
         return ctypes.addressof(self)
 
 
+class CacheAligned(Record):
+    """A record that threads share. It fills whole pairs of cache lines, since CPUs fetch those together."""
+
+
 FIELDS: dict[type, dict[str, Field]] = {}
 
 
@@ -57,7 +62,8 @@ def record(cls: type[T]) -> type[T]:
     """Lay out a `Record` subclass from its annotations."""
     annotations = inspect.get_annotations(cls)
     ctypes_of = {name: _ctype(annotation) for name, annotation in annotations.items()}
-    cls._fields_ = list(ctypes_of.items())  # type: ignore[attr-defined]
+    spare = -sum(map(ctypes.sizeof, ctypes_of.values())) % CACHE_ALIGNMENT if issubclass(cls, CacheAligned) else 0
+    cls._fields_ = [*ctypes_of.items(), ("_spare", ctypes.c_char * spare)]  # type: ignore[attr-defined]
     FIELDS[cls] = {
         name: Field(
             getattr(cls, name).offset,
@@ -67,6 +73,12 @@ def record(cls: type[T]) -> type[T]:
         for name, annotation in annotations.items()
     }
     return cls
+
+
+def aligned(cls: type[T]) -> T:
+    """A zeroed `CacheAligned` record."""
+    memory = ctypes.create_string_buffer(size_of(cls) + CACHE_ALIGNMENT)
+    return cls.from_buffer(memory, -ctypes.addressof(memory) % CACHE_ALIGNMENT)  # type: ignore[attr-defined]
 
 
 def immortal(value: T) -> T:

@@ -9,14 +9,16 @@ from ..runtime.builtin import report_plan
 from ..runtime.call import DONE, OUT, RAISED, Call, Packed
 from ..runtime.overlap import free_copies, separate_from_out
 from ..threads.arenas import borrow_arena, return_arena
-from ..threads.jobs import Worker, join, keep_going
-from ..threads.pool import let_python_run, run_job
+from ..threads.jobs import Worker, join, keep_going, let_python_run
+from ..threads.pool import run_job
 from .forms.contract import Block
 from .macrokernel import macrokernel, pack_left, pack_right, run_one_block, start_block
 from .plan_cache import CACHE_MISS, remember, run_cached_plan
 from .planning.blocking import LEFT_START, PARTIAL_START
-from .planning.plan import Plan, choose, divide
+from .planning.partition import partition
+from .planning.plan import Plan, choose
 from .shapes import find_steps, simplify_stack
+from .shared_packing import run_with_shared_copies, shared_panels, shared_rows
 
 _STACK_CHUNK_PICOSECONDS = 1_000_000
 
@@ -33,7 +35,9 @@ def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: in
     block.depth_ahead = max(call.depth - (index + 1) * plan.depth_block, 0)
     if call.packed:  # its next panel follows on, and its steps may be up to eight deep
         block.depth_ahead = plan.depth_block if last < plan.columns else block.depth_ahead >> 3
-    if params.pack_right:
+    if plan.shared_right:
+        pack_right(plan, block, shared_panels(plan, index, first), first, last, True)
+    elif params.pack_right:
         is_there = notes[_RIGHT_SOURCE] == block.right and notes[_RIGHT_FIRST] == first and plan.depth_blocks == 1
         notes[_RIGHT_SOURCE], notes[_RIGHT_FIRST] = block.right, first
         pack_right(plan, block, worker.arena, first, last, is_there)
@@ -43,17 +47,17 @@ def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: in
 def _multiply_block(
     worker: Worker, plan: Plan, block: Block, layer: int, top: int, bottom: int, first: int, last: int
 ) -> None:
-    """All of the depth, or one slice of it, for a range of rows and one block of columns."""
+    """All of the depth, or with split-K one part of it, for a range of rows and one block of columns."""
     call, params = plan.call, plan.params
     left, source = call.operands[plan.left], block.bases[plan.left]
-    begin = layer * plan.slice_blocks if plan.slices > 1 else 0
-    end = min(begin + plan.slice_blocks, plan.depth_blocks)
+    begin = layer * plan.split_blocks if plan.split_k > 1 else 0
+    end = min(begin + plan.split_blocks, plan.depth_blocks)
     block.partial_stride, block.partial_gap = plan.partial_pitch, plan.rows * plan.partial_pitch
     block.partial = worker.arena + PARTIAL_START - top * plan.partial_pitch - first * params.total_size
-    if plan.slices > 1:
+    if plan.split_k > 1:
         block.partial = plan.job.arena + PARTIAL_START + layer * block.partial_gap
-    if plan.is_adding_slices:
-        block.depth, block.partial_count = 0, plan.slices
+    if plan.is_reducing:
+        block.depth, block.partial_count = 0, plan.split_k
         macrokernel(plan, block, top, bottom, first, last)
         return
     notes = worker.notes
@@ -63,13 +67,15 @@ def _multiply_block(
     index = begin
     while index < end:
         block.depth = min(plan.depth_block, call.depth - index * plan.depth_block)
-        block.partial_count, block.finish = index > begin, index == end - 1 and plan.slices == 1
+        block.partial_count, block.finish = index > begin, index == end - 1 and plan.split_k == 1
         _ready_right(worker, plan, block, index, first, last)
         row = top
         while row < bottom:
             stop = min(row + params.chunk_rows, bottom)
             block.left = source + index * plan.depth_block * left.depth_step
-            if params.pack_left:
+            if plan.shared_left:
+                pack_left(plan, block, shared_rows(plan, index, row), row, stop, True)
+            elif params.pack_left:
                 place = index * plan.block_rows + row - notes[_LEFT_BEGIN] if plan.keeps_left else 0
                 pack_left(plan, block, worker.arena + LEFT_START + place * plan.left_pitch, row, stop, is_kept)
             macrokernel(plan, block, row, stop, first, last)
@@ -91,13 +97,13 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
         row_index = quotient(block_index, plan.column_blocks)
         layer = quotient(row_index, plan.row_blocks)
         tiles = (block_index - row_index * plan.column_blocks) * plan.column_tiles
-        first = quotient(tiles, plan.column_blocks) * params.tile_columns
-        last = min(quotient(tiles + plan.column_tiles, plan.column_blocks) * params.tile_columns, plan.columns)
+        first = quotient(tiles, plan.column_blocks) * params.nr
+        last = min(quotient(tiles + plan.column_tiles, plan.column_blocks) * params.nr, plan.columns)
         block_top = (row_index - layer * plan.row_blocks) * plan.block_rows
         bottom = min(block_top + min((unit + count) * plan.unit_rows, plan.block_rows), plan.rows)
         if params.mirror:
-            bottom = min(bottom, ceil_div(last, params.tile_rows) * params.tile_rows)
-        start_block(block, plan, plan.only_matrix if plan.slices > 1 else layer)
+            bottom = min(bottom, ceil_div(last, params.mr) * params.mr)
+        start_block(block, plan, plan.only_matrix if plan.split_k > 1 else layer)
         if is_one_per_matrix:  # the kernels walk a run of the stack, short enough to stay in cache for the edges
             in_line = call.extents[2] - (layer - quotient(layer, call.extents[2]) * call.extents[2])
             count = block.matrices = min(end - begin, in_line, ceil_div(_STACK_CHUNK_PICOSECONDS, params.picoseconds))
@@ -110,35 +116,50 @@ _compute_task = pointer_to(_compute_units)
 
 
 @on_demand
-def _run_sliced(plan: Plan) -> int:
-    """Two jobs for each matrix. They may be short, so the whole stack is watched for Ctrl-C here."""
+def _run_split_k(plan: Plan) -> int:
+    """Two jobs for each matrix: sum each part of the depth, then add the parts.
+
+    The jobs may be short, so the whole stack is watched for Ctrl-C here.
+    """
     job, watcher = plan.job, on_stack(Worker)
     units, threads, job.status = job.units, job.threads, DONE
     join(watcher, job, 0)
     released = let_python_run(watcher, job.duration * min(plan.matrices, 1 << 22))
     while plan.only_matrix < plan.matrices and keep_going(watcher):
-        job.units, job.threads, plan.is_adding_slices = units, threads, 0
-        if run_job(plan.call, job) == DONE:
-            job.units, plan.is_adding_slices = quotient(units, plan.slices), 1
-            job.threads = threads if plan.slices * plan.rows * plan.partial_pitch > 1 << 19 else 1
-            run_job(plan.call, job)
+        job.units, job.threads, plan.is_reducing = units, threads, 0
+        if run_job(job) == DONE:
+            job.units, plan.is_reducing = quotient(units, plan.split_k), 1
+            job.threads = threads if plan.split_k * plan.rows * plan.partial_pitch > 1 << 19 else 1
+            run_job(job)
         plan.only_matrix += 1
     if released:
         c_api.retake_gil(released)
     return job.status
 
 
-@on_demand
-def _mirror(plan: Plan) -> int:
-    """Fill in the tiles below the diagonal, which were skipped."""
-    out, width = plan.call.operands[OUT], plan.params.tile_columns
-    top = width
-    while top < plan.rows:
+@native
+def _mirror_stripes(worker: Worker, begin: int, end: int) -> None:
+    plan = view(Plan, worker.job.plan)
+    out, width = plan.call.operands[OUT], plan.params.nr
+    while begin < end and keep_going(worker):
+        begin += 1
+        top = begin * width
         source, target = out.data + top * out.size, out.data + top * out.steps[1]
         lines = min(width, plan.rows - top)
         call_pointer(plan.params.mirror, source, out.size, out.steps[1], lines, top, target, out.steps[1])
-        top += width
-    return DONE
+
+
+_mirror_task = pointer_to(_mirror_stripes)
+
+
+@on_demand
+def _mirror(plan: Plan) -> int:
+    """Fill in the tiles below the diagonal, which were skipped."""
+    job = plan.job
+    job.task, job.units, job.grain, job.stretch = _mirror_task(), ceil_div(plan.rows, plan.params.nr) - 1, 1, 1
+    job.duration = plan.rows * plan.rows * plan.call.operands[OUT].size >> 6
+    job.threads = min(job.threads, 1 + (job.duration >> 13))
+    return run_job(job) if job.units else DONE
 
 
 @native
@@ -148,14 +169,17 @@ def _run_plan(plan: Plan) -> int:
         block = on_stack(Block)
         start_block(block, plan, 0)
         return run_one_block(plan, block) if remember(plan, block) == DONE else RAISED
-    if divide(plan) != DONE:
+    if partition(plan) != DONE:
         return RAISED
     if plan.call.is_dry_run:
         return report_plan(plan.address)
     job.task, job.plan, job.arena = _compute_task(), plan.address, borrow_arena() if plan.needs_arena else 0
     if plan.needs_arena and job.arena == 0:
         return RAISED
-    status = _run_sliced(plan) if plan.slices > 1 else run_job(plan.call, job)
+    if plan.shared_left or plan.shared_right:
+        status = run_with_shared_copies(plan)
+    else:
+        status = _run_split_k(plan) if plan.split_k > 1 else run_job(job)
     return_arena(job.arena)
     return _mirror(plan) if status == DONE and plan.params.mirror else status
 

@@ -19,7 +19,10 @@ from .planning.select import candidates_for
 
 
 class Planned(NamedTuple):
-    """A call's plan. Rows and columns are the kernel's, so they are exchanged if the algorithm is swapped."""
+    """A call's plan. Rows and columns are the kernel's, so they are exchanged if the algorithm is swapped.
+
+    `shared` says whether the team shares a packed copy of the left operand, and of the right.
+    """
 
     kernel_set: KernelSet
     matrices: int
@@ -29,19 +32,31 @@ class Planned(NamedTuple):
     block_rows: int
     depth_block: int
     block_columns: int
-    slices: int
+    split_k: int
     threads: int
     nanoseconds: int
     is_part: bool
+    column_blocks: int
+    shared: tuple[bool, bool]
 
 
 def describe(address: int) -> Planned:
     plan: Any = view(Plan, address)
     call = view(Call, plan.call)
     sizes = plan.matrices, plan.rows, call.depth, plan.columns
-    blocks = plan.block_rows, plan.depth_block, min(plan.block_columns, plan.columns), plan.slices
+    blocks = plan.block_rows, plan.depth_block, min(plan.block_columns, plan.columns), plan.split_k
+    shared = bool(plan.shared_left), bool(plan.shared_right)
     threads = min(plan.job.threads, plan.job.units)
-    return Planned(kernel_set_at(plan.params), *sizes, *blocks, threads, plan.job.duration, bool(call.is_part))
+    return Planned(
+        kernel_set_at(plan.params),
+        *sizes,
+        *blocks,
+        threads,
+        plan.job.duration,
+        bool(call.is_part),
+        plan.column_blocks,
+        shared,
+    )
 
 
 def _packings(algorithm: Algorithm) -> list[tuple[str, Packing]]:
@@ -67,11 +82,15 @@ def _blocking(plan: Planned, blocks: Blocks) -> Iterator[Decision]:
     if blocks == (plan.rows, max(plan.depth, 1), plan.columns):
         reason = "the whole product is one block"
     yield Decision("blocks", "{} x {} x {}".format(*blocks), reason)
+    for side, is_shared in zip((algorithm.left, algorithm.right), plan.shared, strict=True):
+        if is_shared:
+            name = algorithm.config.signature.name(side.slot)
+            yield Decision(f"copy of {name}", "shared", "each thread would spend much of its time on packing its own")
     if plan.is_part:
         yield Decision("last columns", "a product of their own", "they would fill little of a vector")
-    if plan.slices > 1:
+    if plan.split_k > 1:
         reason = "split-K: summed apart, so that threads can share a small result"
-        yield Decision("depth", f"{plan.slices} slices", reason)
+        yield Decision("depth", f"{plan.split_k} slices", reason)
     if algorithm.upper_only:
         yield Decision("symmetry", "upper half, mirrored", "b is the transpose of a")
 

@@ -62,7 +62,7 @@ def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_t
         call_pointer(
             params.pack_right, source, right.steps[0], right.depth_step, last - first, block.depth, target, pitch
         )
-    before = first if params.right_is_rows else quotient(first, params.tile_columns)
+    before = first if params.right_is_rows else quotient(first, params.nr)
     block.right, block.right_stride = target - before * plan.right_pitch, plan.right_pitch
 
 

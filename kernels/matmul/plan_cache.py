@@ -1,8 +1,8 @@
-"""Remembers the plans of short products, for which planning would take longer than the arithmetic.
+"""The plan cache, for short products, where planning would take longer than the arithmetic.
 
-A shortcut is a copy of what the full path worked out, and serves only calls with the very same types, shapes and
-strides. It is never changed or freed, so readers take no lock. Only `forget_answers` empties a place in the table, so
-memory is bounded.
+An entry is a copy of what the planner worked out, and serves only calls with the very same types, shapes and strides.
+It is never changed or freed, so readers take no lock. Only `invalidate_plans` empties a place in the table, so memory
+is bounded.
 """
 
 from typing import Annotated
@@ -54,7 +54,7 @@ class _Table(Record):
     places: Annotated[list[int], _PLACES + _TRIES]
 
 
-_table = shared("shortcuts", immortal(_Table()))
+_table = shared("plan_cache", immortal(_Table()))
 PLAN_TABLES.append(_table().places)
 _PLAN_BYTES, _OPERAND_BYTES = size_of(Plan), size_of(Operand)
 _BLOCK_HEAD_BYTES = FIELDS[Block]["bases"].offset
@@ -63,7 +63,7 @@ _CALL_START, _CALL_HEAD_BYTES = FIELDS[_CachedPlan]["call"].offset, FIELDS[Call]
 
 @native
 def _first_place(call: Call) -> int:
-    """A shortcut lies in the first of `_TRIES` neighbouring places that was free."""
+    """An entry lies in the first of `_TRIES` neighbouring places that was free."""
     a, b = call.operands[LEFT], call.operands[RIGHT]
     sizes = a.shape[0] + (b.shape[b.ndim - 1] << 12) + (call.depth << 24) + (a.strides[0] << 33) + (b.strides[0] << 45)
     mixed = (sizes + call.config) * _MIXER
@@ -153,12 +153,12 @@ def _store(plan: Plan, block: Block) -> int:
 
 @native
 def remember(plan: Plan, block: Block) -> int:
-    """Keep a shortcut, unless the plan rests on the operands' values or addresses. Returns a status."""
+    """Cache a plan, unless the plan rests on the operands' values or addresses. Returns a status."""
     call = plan.call
     place, is_full = _first_place(call), True
     for attempt in range(_TRIES):
         is_full &= atomic_load(place + 8 * attempt) != 0
     if is_full or call.is_part or call.copies or plan.magnitudes[0] or view(Types, call.config).scanned >> LEFT_ZERO:
         return DONE
-    # A user's activation reports a failure in the call itself, which a shortcut shares among threads.
+    # A user's activation reports a failure in the call itself, which an entry shares among threads.
     return DONE if call.options >> ACTIVATION_SHIFT > _LAST_BUILTIN else _store(plan, block)

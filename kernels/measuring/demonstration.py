@@ -8,7 +8,7 @@ from tqdm import tqdm
 from ... import hwinfo
 from ..activation.catalogue import PReLU
 from ..explaining.wording import memory
-from ..threads.pool import get_num_threads
+from ..threads.limits import get_num_threads
 from .comparison import compare_workload, summary
 from .workloads import Workload, made_up_product, random_array
 

@@ -6,7 +6,7 @@ from ... import hwinfo
 from .. import registry
 from ..measuring.comparison import Comparison
 from ..measuring.limits import copy_speed, peak
-from ..threads.pool import get_num_threads
+from ..threads.limits import get_num_threads
 from .picture import LIMIT, OURS, THEIRS, Picture, on_threads, plain_axes
 
 

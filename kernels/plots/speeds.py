@@ -8,7 +8,7 @@ import numpy as np
 from ..measuring.comparison import compare_workload
 from ..measuring.limits import peak
 from ..measuring.workloads import made_up_product
-from ..threads.pool import get_num_threads
+from ..threads.limits import get_num_threads
 from .picture import LIMIT, OURS, THEIRS, Picture, on_threads, plain_axes
 
 _SIZES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)

@@ -15,7 +15,7 @@ from ..jit.callbacks import callback
 from ..jit.native import Function, export, shared
 from ..jit.primitives import view
 from ..jit.records import immortal
-from ..threads.pool import checked_threads
+from ..threads.limits import checked_threads
 from . import entry, tensors
 from .arguments import as_array, as_number, as_operand, as_out, as_whole_number
 from .call import ACTIVATION, ARRAY, AXIS, DONE, DTYPE, NONE, NUMBER, OUT, PACKED, THREADS, VARIANT, Description

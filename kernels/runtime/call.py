@@ -110,7 +110,6 @@ class Call(Record):
     packed: int
     axis: int
     threads: int
-    holds_gil: int
     fresh_out: int
     is_dry_run: int
     is_part: int
@@ -132,7 +131,7 @@ class Call(Record):
 def begin(call: Call, operation: Description, options: int) -> None:
     """Start describing a call."""
     call.operation, call.options, call.axis = operation, operation.number | options, NO_AXIS
-    call.types[0] = call.types[1] = call.packed = call.threads = call.holds_gil = call.fresh_out = 0
+    call.types[0] = call.types[1] = call.packed = call.threads = call.fresh_out = 0
     call.is_dry_run = call.copies = call.count = call.is_part = 0
 
 

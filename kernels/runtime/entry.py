@@ -228,7 +228,7 @@ def enter(builtin: c_api.Builtin, arguments: list[int], count: int, keywords: in
     if not _take_all(call, operation, arguments, count, keywords):
         c_api.clear_error()
         return c_api.call_object(dispatcher, address_of(arguments), count, keywords)
-    call.holds_gil, call.is_dry_run = 1, operation.is_dry_run
+    call.is_dry_run = operation.is_dry_run
     status = call_pointer(operation.shape, call.address)
     result = 0
     if status == DONE:

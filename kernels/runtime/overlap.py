@@ -7,8 +7,7 @@ from ..jit.callbacks import on_demand
 from ..jit.native import native
 from ..jit.primitives import copy_bytes, on_stack, quotient, view, words_at
 from ..jit.records import Record, record
-from ..threads.jobs import Job, Worker, join, keep_going
-from ..threads.pool import let_python_run
+from ..threads.jobs import Job, Worker, join, keep_going, let_python_run
 from .broadcasting import align_with_result, count_from
 from .call import DONE, MAX_AXES, NO_MEMORY, OUT, Call, Operand, failure, is_packed
 

@@ -80,7 +80,7 @@ def test_the_products_reach_every_path():
     runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
     wanted = {"outer products", "inner products", "whole matrices in vectors"}
     wanted |= {"swapped", "unswapped", "left in place", "right in place", "prepacked"}
-    wanted |= {"depth blocks", "column blocks", "slices", "kept left", "symmetric", "threads"}
+    wanted |= {"depth blocks", "column blocks", "split-K", "kept left", "symmetric", "threads"}
     wanted |= {f"{side} packed from {order}" for side in ("left", "right") for order in ("depths", "lines", "neither")}
     missing = (wanted | {arithmetic.name for arithmetic in runnable}) - reached
     assert not missing

@@ -1,9 +1,10 @@
-"""The questions that the planner asks Python, and the records in which it gets the answers."""
+"""The decisions for which compiled code calls back to Python, and the records in which it gets them."""
 
 from functools import cache
 
 from .... import hwinfo
 from ... import dtypes
+from ...activation.user_function import UserFunction
 from ...jit.callbacks import cached_callback
 from ...jit.records import Record, immortal, record
 from ...runtime.operation import Signature
@@ -34,21 +35,22 @@ class Types(Record):
 
 @record
 class KernelParams(Record):
-    """A strategy and its blocking, for compiled code. The packers and `mirror` are addresses, or 0.
+    """An algorithm and its blocking, for compiled code. The packers and `mirror` are addresses, or 0.
 
-    `left_size` and `right_size` are of packed elements. `right_is_rows` marks the inner form's right operand.
+    `left_size` and `right_size` are of packed elements. `right_is_rows` marks the dot form's right operand.
+    A call that `needs_gil`, for a user's activation, runs on one thread.
     """
 
     swapped: int
-    tile_rows: int
-    tile_columns: int
+    mr: int
+    nr: int
     lanes: int
     most_split_off: int
-    depth_limit: int
-    column_limit: int
-    row_limit: int
+    kc: int
+    nc: int
+    mc: int
     chunk_rows: int
-    slices: int
+    split_k: int
     may_keep_left: int
     pack_left: int
     pack_right: int
@@ -59,6 +61,7 @@ class KernelParams(Record):
     right_is_rows: int
     total_size: int
     picoseconds: int
+    needs_gil: int
 
 
 def layout_number(layout: PanelLayout) -> int:
@@ -96,17 +99,18 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
     nanoseconds = max(algorithm.cycles / _CYCLES_PER_NANOSECOND, traffic / _BYTES_PER_NANOSECOND)
     routines = kernel_set.left_packer, kernel_set.right_packer, kernel_set.mirror
     pack_left, pack_right, mirror = (routine.address() if routine else 0 for routine in routines)
+    activation = algorithm.config.activation
     params = KernelParams(
         swapped=algorithm.swapped,
-        tile_rows=algorithm.tile[0],
-        tile_columns=algorithm.tile[1],
+        mr=algorithm.tile[0],
+        nr=algorithm.tile[1],
         lanes=algorithm.lanes,
         most_split_off=algorithm.most_split_off,
-        depth_limit=blocking.kc,
-        column_limit=blocking.nc,
-        row_limit=blocking.mc,
+        kc=blocking.kc,
+        nc=blocking.nc,
+        mc=blocking.mc,
         chunk_rows=blocking.chunk_rows,
-        slices=blocking.split_k,
+        split_k=blocking.split_k,
         may_keep_left=blocking.may_keep_left,
         pack_left=pack_left,
         pack_right=pack_right,
@@ -116,6 +120,7 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
         right_header=kernel_set.panels.header_bytes if kernel_set.panels else 0,
         right_is_rows=algorithm.right_order == Order.DEPTHS,
         total_size=algorithm.sums.total.size,
+        needs_gil=isinstance(activation, UserFunction) and activation.lowered(algorithm.sums.working).takes_gil,
         picoseconds=min(int(1000 * nanoseconds) + 1, 1 << 40),
     )
     _kernel_sets[immortal(params).address] = kernel_set

@@ -8,7 +8,8 @@ from ...jit.records import Record, Ref, record
 from ...runtime.broadcasting import count_from, offset_of
 from ...runtime.call import DONE, RAISED, Call, Packed, failure
 from ...threads.jobs import Job, Worker, keep_going
-from ...threads.pool import run_job, threads_for
+from ...threads.limits import threads_for
+from ...threads.pool import run_job
 from ..failures import ZERO_POINT_RANGE
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PRODUCT_SLOTS, RIGHT
 from .exactness import ALL_BUT_SIGN, NEGATIVE, magnitude_of
@@ -73,8 +74,8 @@ def _magnitude(call: Call, slot: int) -> int:
     job.units = scan.lines * (count_from(call.extents, 2, call.ndim) if operand.ndim > 2 - (slot > RIGHT) else 1)
     job.duration = job.units * scan.length * operand.size >> 6
     job.task, job.plan, job.arena, job.stretch = _scan_task(), scan.address, 0, 1
-    job.threads, job.grain = threads_for(call, job.duration), 1 + quotient(1 << 13, scan.length)
-    if scan.routine == 0 or job.threads == 0 or run_job(call, job) != DONE:
+    job.threads, job.grain = threads_for(call.threads, job.duration), 1 + quotient(1 << 13, scan.length)
+    if scan.routine == 0 or job.threads == 0 or run_job(job) != DONE:
         return 0
     return magnitude_of(scan.found)
 

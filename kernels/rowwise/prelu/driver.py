@@ -8,7 +8,8 @@ from ...runtime.builtin import report_plan
 from ...runtime.call import DONE, OUT, RAISED, Call
 from ...runtime.overlap import free_copies, prepare_operands
 from ...threads.jobs import Job, Worker, keep_going
-from ...threads.pool import run_job, threads_for
+from ...threads.limits import threads_for
+from ...threads.pool import run_job
 from .kernel import MAX_PERIOD, Patch
 from .select import (
     CYCLE,
@@ -130,10 +131,10 @@ def _plan_and_run(call: Call, elements: int) -> int:
     plan.layout, plan.kernel = layout, kernel_for(call.types[0], call.types[1], call.options, layout)
     job.duration = elements * max(x.size, 4) >> (4 if layout & (1 << X | 1 << OUT) else 7)
     job.task, job.plan, job.arena, job.units = _compute_task(), plan.address, 0, elements
-    job.threads, job.grain, job.stretch = threads_for(call, job.duration), _GRAIN, 64
+    job.threads, job.grain, job.stretch = threads_for(call.threads, job.duration), _GRAIN, 64
     if plan.kernel == 0 or job.threads == 0:
         return RAISED
-    return report_plan(plan.address) if call.is_dry_run else run_job(call, job)
+    return report_plan(plan.address) if call.is_dry_run else run_job(job)
 
 
 @native

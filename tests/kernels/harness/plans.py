@@ -22,7 +22,7 @@ def paths_of(operation, *operands, **options):
         "prepacked": algorithm.config.layout,
         "depth blocks": plan.depth > plan.depth_block,
         "column blocks": plan.columns > plan.block_columns,
-        "slices": plan.slices > 1,
+        "split-K": plan.split_k > 1,
         "kept left": kernel_set.blocking.may_keep_left,
         "symmetric": kernel_set.algorithm.upper_only,
         "threads": plan.threads > 1,
