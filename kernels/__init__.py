@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import jitted, old_pickles, subgroup  # noqa: F401  (the first two register with Numba and with imports)
 from .activation.catalogue import Clamp, PReLU
+from .jitted.parallel_for import parallel_for
 from .matmul.operations import gemm, qgemm
 from .matmul.weights.packed import PackedMatrix, pack
 from .matmul.weights.quantization import quantize
@@ -62,6 +63,7 @@ __all__ = [
     "gemm",
     "get_num_threads",
     "pack",
+    "parallel_for",
     "plots",
     "prelu",
     "prelu_config",

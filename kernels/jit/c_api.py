@@ -25,6 +25,10 @@ def address_in_python(name: str) -> int:
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
+def object_at(address: int) -> Any:
+    return ctypes.cast(address, ctypes.py_object).value
+
+
 def _bind(name: str, address: int, result: str = "word") -> Callable[..., int]:
     binding.add_symbol(f"tilejit_{name}", address)
 

@@ -222,7 +222,13 @@ def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
             name, modules = f"tilejit_user_{address:x}", []
             binding.add_symbol(name, address)
     given = tuple(kind for kind in typed.args if not isinstance(kind, types.Omitted))  # defaults are compiled in
-    return Lowered(name, given, types.unliteral(typed.return_type), modules, _TAKES_GIL in symbols)
+    return Lowered(name, given, types.unliteral(typed.return_type), modules, takes_gil(compiled))
+
+
+def takes_gil(compiled: Any) -> bool:
+    """Whether a compiled signature, or anything that it calls, runs Python through `objmode` or `print`."""
+    with COMPILER_LOCK:
+        return any(function.name == _TAKES_GIL for function in compiled.library._get_module_for_linking().functions)
 
 
 def global_names(compiled: Any) -> list[str]:

@@ -4,7 +4,6 @@ A failed call sets its exception aside and raises `SetAside`, so nothing is left
 When Numba comes to make that exception for Python, the real one is raised instead.
 """
 
-import ctypes
 import sys
 import threading
 
@@ -38,7 +37,7 @@ def set_aside(error: BaseException) -> None:
 
 @callback
 def _set_object_aside(address: int) -> int:
-    set_aside(ctypes.cast(address, ctypes.py_object).value)
+    set_aside(c_api.object_at(address))
     return DONE
 
 
@@ -49,17 +48,54 @@ class _Fetched(Record):
     traceback: int
 
 
+@callback
+def _expect_to_catch() -> int:
+    """`SetAside` then raises this thread's exception without a report, even if Python did not start the thread."""
+    if error := foreign_exceptions.get(threading.get_ident()):
+        set_aside(error)
+    return DONE
+
+
+@native
+def begin_catching() -> int:
+    """Take the GIL, so that an exception can be raised for `end_catching`. Gives the state to pass to that."""
+    state = c_api.ensure_gil()
+    _expect_to_catch()
+    return state
+
+
+@native
+def _take_pending() -> int:
+    """The pending exception, which the caller then owns, or 0."""
+    fetched = on_stack(_Fetched)
+    c_api.fetch_error(fetched.address, fetched.address + 8, fetched.address + 16)
+    if fetched.kind:
+        c_api.normalize_error(fetched.address, fetched.address + 8, fetched.address + 16)
+        c_api.decrease_references(fetched.kind)
+        c_api.decrease_references(fetched.traceback)
+    return fetched.error
+
+
+@native
+def end_catching(state: int) -> int:
+    error = _take_pending()
+    c_api.undo_ensure_gil(state)
+    return error
+
+
+@native
+def set_pending_aside() -> None:
+    state = c_api.ensure_gil()
+    error = _take_pending()
+    if error:
+        _set_object_aside(error)
+        c_api.decrease_references(error)
+    c_api.undo_ensure_gil(state)
+
+
 @native
 def set_failure_aside(status: int, call: Call) -> None:
     """Make the exception for a status, just as a call from Python does, and set it aside."""
     if status != RAISED:
         raise_for(status, call.address)
-    state, fetched = c_api.ensure_gil(), on_stack(_Fetched)
-    c_api.fetch_error(fetched.address, fetched.address + 8, fetched.address + 16)
-    if fetched.kind:
-        c_api.normalize_error(fetched.address, fetched.address + 8, fetched.address + 16)
-        _set_object_aside(fetched.error)
-        c_api.decrease_references(fetched.kind)
-        c_api.decrease_references(fetched.error)
-        c_api.decrease_references(fetched.traceback)
-    c_api.undo_ensure_gil(state)
+    set_pending_aside()

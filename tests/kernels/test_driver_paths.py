@@ -7,10 +7,17 @@ import pytest
 from harness import reference
 from harness.arrays import placed, random_values, take_result
 from harness.plans import paths_of
+from harness.teams import by_a_team, many_cpus
 
 from tilejit import kernels
 
 pytestmark = pytest.mark.kernel
+
+
+@pytest.fixture(autouse=True)
+def as_on_a_large_machine():
+    with many_cpus():
+        yield
 
 
 class Product(NamedTuple):
@@ -67,7 +74,9 @@ PRODUCTS = {
 @pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
 def test_right_and_the_same_bits_at_every_thread_count(product):
     a, b, operand, out = product.operands()
-    results = [take_result(kernels.gemm(a, operand, out=out, threads=threads)) for threads in (1, 2, 3, 8, 1)]
+    results = [take_result(kernels.gemm(a, operand, out=out, threads=1))]
+    for threads in (2, 3, 8, 24):
+        results.append(take_result(by_a_team("gemm", a, operand, out=out, threads=threads)))
     reference.check_gemm(results[0], a, b)
     assert len({result.tobytes() for result in results}) == 1
 
@@ -76,11 +85,20 @@ def test_the_products_reach_every_path():
     reached = set()
     for product in PRODUCTS.values():
         a, _, operand, out = product.operands()
-        reached |= paths_of("gemm", a, operand, out=out, threads=3)
+        reached |= paths_of("gemm", a, operand, out=out, threads=3) | paths_of("gemm", a, operand, out=out, threads=24)
     runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
     wanted = {"outer products", "inner products", "whole matrices in vectors"}
     wanted |= {"swapped", "unswapped", "left in place", "right in place", "prepacked"}
-    wanted |= {"depth blocks", "column blocks", "split-K", "kept left", "symmetric", "threads"}
+    wanted |= {
+        "depth blocks",
+        "column blocks",
+        "split-K",
+        "kept left",
+        "symmetric",
+        "threads",
+        "shared left",
+        "shared right",
+    }
     wanted |= {f"{side} packed from {order}" for side in ("left", "right") for order in ("depths", "lines", "neither")}
     missing = (wanted | {arithmetic.name for arithmetic in runnable}) - reached
     assert not missing

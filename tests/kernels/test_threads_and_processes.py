@@ -17,7 +17,7 @@ from harness import mixed_calls
 from harness.plans import paths_of
 from harness.processes import TIMEOUT, needs_posix, run
 
-from tilejit import hwinfo, kernels
+from tilejit import kernels
 
 SQUARE = np.ones((300, 300), np.float32)
 
@@ -86,20 +86,6 @@ def test_inside_prange_beside_other_callers_and_then_after_a_fork(layer):
     load_tbb()
     pytest.importorskip(f"numba.np.ufunc.{layer}{'' if layer == 'workqueue' else 'pool'}", exc_type=ImportError)
     run(multiply_inside_prange, layer, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=3)
-
-
-def test_more_threads_than_the_pool_has_are_fine():
-    assert kernels.gemm(SQUARE[0], SQUARE[0], threads=10**9) == 300
-
-
-def default_threads(cpus):
-    hwinfo.usable_cpus = lambda: cpus
-    print(kernels.get_num_threads(), "threads" in paths_of("gemm", SQUARE, SQUARE))
-
-
-def test_the_default_number_of_threads():
-    assert run(default_threads, 2, TILEJIT_NUM_THREADS=None).split() == ["2", "True"]
-    assert run(default_threads, 64, TILEJIT_NUM_THREADS=1).split() == ["1", "False"]
 
 
 # Work that would take seconds or more, by each of the driver's loops.

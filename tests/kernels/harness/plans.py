@@ -25,6 +25,8 @@ def paths_of(operation, *operands, **options):
         "split-K": plan.split_k > 1,
         "kept left": kernel_set.blocking.may_keep_left,
         "symmetric": kernel_set.algorithm.upper_only,
+        "shared left": plan.shared[0],
+        "shared right": plan.shared[1],
         "threads": plan.threads > 1,
     }
     for side, packer in (("left", kernel_set.left_packer), ("right", kernel_set.right_packer)):
