@@ -1,7 +1,9 @@
 """Imports run one way through the layers, and cost little."""
 
 import ast
+import graphlib
 import importlib.util
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,21 +13,35 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PLAIN = ("hwinfo", "isa", "tint_types", "ckw")
 
-# Lowest first. A module may import from its own layer and from those before it; the rest of `kernels` is on top.
-LAYERS = [
-    PLAIN,
-    ("kernels.dtypes", "kernels.registry", "kernels.jit", "kernels.threads", "kernels.runtime", "kernels.simd"),
-    ("kernels.tiles",),
-    ("kernels.subgroup",),
-    ("kernels.activation",),
-    ("kernels.matmul", "kernels.rowwise", "kernels.explaining"),
-]
-SOURCES = sorted(path for package in (*PLAIN, "kernels") for path in (ROOT / package).rglob("*.py"))
+# What each layer of `kernels` may import beside the plain packages, and so also all that those may.
+BUILDS_ON = {
+    "dtypes": (),
+    "registry": ("dtypes",),
+    "jit": (),
+    "threads": ("jit",),
+    "runtime": ("registry", "threads"),
+    "simd": ("registry", "jit"),
+    "tiles": ("simd",),
+    "activation": ("tiles", "runtime"),
+    "explaining": ("simd", "runtime"),
+    "matmul": ("activation", "explaining"),
+    "rowwise": ("activation", "explaining"),
+    "subgroup": ("tiles", "runtime"),
+    "jitted": ("activation", "subgroup"),
+    "selection": ("runtime",),
+    "measuring": ("matmul",),
+    "tuning": ("measuring", "jitted"),
+    "plots": ("tuning",),
+}
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in (*PLAIN, "kernels")
+    for path in sorted((ROOT / package).rglob("*.py"))
+}
 
 
-def layer_of(name):
-    inside = (index for index, layer in enumerate(LAYERS) for part in layer if f"{name}.".startswith(f"{part}."))
-    return next(inside, len(LAYERS))
+def beneath(layer):
+    return {layer}.union(*map(beneath, BUILDS_ON[layer]))
 
 
 def imports_of(path):
@@ -39,16 +55,45 @@ def imports_of(path):
             yield from ((f"{module}.{alias.name}", node.level > 0) for alias in node.names)
 
 
-def test_imports_are_relative_and_run_one_way():
+def modules_used_by(path):
+    names = (name.removeprefix("tilejit.") for name, _ in imports_of(path) if name.startswith("tilejit."))
+    return {name if name in SOURCES else name.rpartition(".")[0] for name in names}
+
+
+GRAPH = {module: modules_used_by(path) - {module} for module, path in SOURCES.items()}
+
+
+def test_imports_are_relative():
     ours = [
-        (".".join(path.relative_to(ROOT).with_suffix("").parts), name.removeprefix("tilejit."), is_relative)
-        for path in SOURCES
+        (path, is_relative)
+        for path in SOURCES.values()
         for name, is_relative in imports_of(path)
         if name.startswith("tilejit")
     ]
-    assert len(ours) > 100
-    assert not [(source, name) for source, name, is_relative in ours if not is_relative]
-    assert not [(source, name) for source, name, _ in ours if layer_of(name) > layer_of(source)]
+    assert len(ours) > 100 and not [path for path, is_relative in ours if not is_relative]
+
+
+def test_each_layer_imports_only_those_beneath_it():
+    def is_allowed(source, target):
+        (package, *layer), (their_package, *their_layer) = source.split("."), target.split(".")
+        if their_package in PLAIN or package in PLAIN:
+            return their_package in PLAIN
+        is_on_top = not layer or layer[0] in ("__main__", "old_pickles")
+        return is_on_top or (their_layer and their_layer[0] in beneath(layer[0]))
+
+    assert not [(source, target) for source in GRAPH for target in GRAPH[source] if not is_allowed(source, target)]
+
+
+def test_no_modules_import_each_other_even_for_types():
+    assert len(list(graphlib.TopologicalSorter(GRAPH).static_order())) == len(SOURCES)
+
+
+def test_the_layers_beneath_the_operations_name_none():
+    from tilejit.kernels.runtime.operation import OPERATIONS
+
+    names = re.compile(rf"\b({'|'.join(OPERATIONS)})\b")
+    general = [path for path in SOURCES.values() if path.parent.name in ("runtime", "threads", "jit")]
+    assert "gemm" in OPERATIONS and not [path.name for path in general if names.search(path.read_text("utf-8"))]
 
 
 def test_numbas_private_api_is_imported_in_one_module():
@@ -56,7 +101,7 @@ def test_numbas_private_api_is_imported_in_one_module():
     documented = tuple(f"numba.core.{name}" for name in ("cgutils", "errors", "event", "imputils", "typing.templates"))
     users = {
         path.name
-        for path in SOURCES
+        for path in SOURCES.values()
         for name, _ in imports_of(path)
         if name.startswith(("numba.core", "numba.np", "numba.cpython", "numba.parfors"))
         and not name.startswith(documented)

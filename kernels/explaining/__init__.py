@@ -1,1 +1,1 @@
-"""`explain`: a rehearsed call's plan, put into words. Nothing here decides anything."""
+"""`explain`: a dry run's plan, put into words. Nothing here decides anything."""

@@ -7,6 +7,7 @@ refusal's reason in a list of candidates.
 import inspect
 import operator
 from functools import cache, partial
+from types import BuiltinFunctionType
 from typing import Any
 
 from numba import types
@@ -15,8 +16,7 @@ from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin, models, overload, register_model, typeof_impl
 
 from ..jit.signals import signals_deferred
-from ..matmul.operations import gemm
-from ..runtime.builtin import Dispatcher
+from ..runtime.builtin import DISPATCHERS, Dispatcher
 from ..runtime.call import NONE
 from ..runtime.operation import OPERATIONS
 from ..subgroup.operands import PackedType
@@ -60,10 +60,10 @@ def _type_of_operation(name: str) -> OperationType:
     return kind
 
 
-_type_of_other_builtin = typeof_impl.dispatch(type(gemm))
+_type_of_other_builtin = typeof_impl.dispatch(BuiltinFunctionType)
 
 
-@typeof_impl.register(type(gemm))
+@typeof_impl.register(BuiltinFunctionType)
 def _type_of_builtin(function: Any, context: Any) -> Any:
     """Numba's own rule for builtins would hide its table of globals."""
     if isinstance(function.__self__, Dispatcher):
@@ -73,4 +73,5 @@ def _type_of_builtin(function: Any, context: Any) -> Any:
 
 @overload(operator.matmul)
 def _multiply_by_packed(a, b):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
+    gemm = DISPATCHERS["gemm"].builtin
     return (lambda a, b: gemm(a, b)) if isinstance(b, PackedType) else None

@@ -90,7 +90,7 @@ def _blocking(plan: Planned, blocks: Blocks) -> Iterator[Decision]:
         yield Decision("last columns", "a product of their own", "they would fill little of a vector")
     if plan.split_k > 1:
         reason = "split-K: summed apart, so that threads can share a small result"
-        yield Decision("depth", f"{plan.split_k} slices", reason)
+        yield Decision("depth", f"{plan.split_k} parts", reason)
     if algorithm.upper_only:
         yield Decision("symmetry", "upper half, mirrored", "b is the transpose of a")
 

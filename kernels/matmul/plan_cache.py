@@ -101,7 +101,7 @@ def _fits(known: _CachedPlan, call: Call, block: Block) -> bool:
 
 @native
 def run_cached_plan(call: Call) -> int:
-    """Gives the call's status, or NO_SHORTCUT if it has to take the full path."""
+    """Gives the call's status, or CACHE_MISS if it has to take the full path."""
     place, block = _first_place(call), on_stack(Block)
     end = place + 8 * _TRIES
     while place < end:

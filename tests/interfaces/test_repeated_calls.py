@@ -1,4 +1,4 @@
-"""A short product's second call takes a shortcut, which must notice whatever has changed since the first."""
+"""A short product's second call is served by the plan cache, which must notice whatever has changed since the first."""
 
 import numpy as np
 import pytest

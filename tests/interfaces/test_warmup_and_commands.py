@@ -56,10 +56,10 @@ def test_warmup_says_when_the_cache_cannot_be_written(tmp_path, monkeypatch):
 
 
 def test_everyday_warmup_covers_products_and_prelu(monkeypatch):
-    rehearsed = []
-    monkeypatch.setattr("tilejit.kernels.measuring.workloads.dry_run", lambda op, *_, **__: rehearsed.append(op))
+    planned = []
+    monkeypatch.setattr("tilejit.kernels.measuring.workloads.dry_run", lambda op, *_, **__: planned.append(op))
     assert kernels.warmup(progress=False).calls > 10
-    assert set(rehearsed) == {"gemm", "prelu"}
+    assert set(planned) == {"gemm", "prelu"}
 
 
 def test_the_demonstration_names_the_cpu_the_variants_and_the_speed(capsys, monkeypatch):

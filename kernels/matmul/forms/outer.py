@@ -55,7 +55,7 @@ class OuterKernel(Microkernel):
         sums = self._steps(block, site, left, places, layout.steps(self.depth(block)))
         if not (self.left_shift or self.right_shift):
             return sums
-        # The pass that adds slices together has no depth, and no packed operands to read.
+        # Split-K's reduction has no depth, and no packed operands to read.
         corrected = left.code.branch(
             block.depth > 0, lambda: self._unshifted(block, site, sums, left, headers).values, lambda: sums.values
         )

@@ -1,4 +1,4 @@
-"""The coarse facts about a call that decide its strategy, packed into two words.
+"""The coarse sizes and layouts of a call that decide its algorithm, packed into two words.
 
 Sizes up to 16 are exact and larger ones are rounded up by at most a quarter, so one decision serves many calls.
 A modest number of columns is known to within 8, since the width of the last tile matters there.
@@ -83,7 +83,7 @@ def layout_key(call: Call) -> int:
 
 @dataclass(frozen=True)
 class ProblemKey:
-    """The same facts for Python. Sizes are the largest in their classes.
+    """The same key for Python. Sizes are the largest in their classes.
 
     `magnitudes` are those of a, b and the bias, each as `magnitude_of` gives it, or 0 if it was not scanned.
     """
