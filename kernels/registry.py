@@ -207,20 +207,22 @@ def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     def pieces(total: int, size: int) -> list[tuple[int, int]]:
         return [(total // size, size), (int(total % size > 0), total % size)]
 
+    across = pieces(-(-columns // variant.lanes), variant.vectors)
     return sum(
         tall * wide * one_tile(height, vectors)
         for tall, height in pieces(rows, variant.row_tile)
-        for wide, vectors in pieces(-(-columns // variant.lanes), variant.vectors)
+        for wide, vectors in across
     )
 
 
 def best_tile(candidates: Sequence[Variant], rows: int, columns: int) -> Variant:
     """The GEMM variant that covers a result of this shape soonest. The first wins unless another is clearly better."""
-    best = min(candidates, key=lambda variant: (tile_cycles(variant, rows, columns), variant.channel_tile))
+    cycles = {row.name: tile_cycles(row, rows, columns) for row in candidates}
+    best = min(candidates, key=lambda row: (cycles[row.name], row.channel_tile))
     if rows <= 4:  # the right operand is read once, and comes sooner in longer runs
-        level = [row for row in candidates if tile_cycles(row, rows, columns) < 1.1 * tile_cycles(best, rows, columns)]
+        level = [row for row in candidates if cycles[row.name] < 1.1 * cycles[best.name]]
         return max(level, key=lambda row: (row.row_tile >= rows, min(row.channel_tile, 2 * columns)))
-    is_clear = tile_cycles(best, rows, columns) < 0.975 * tile_cycles(candidates[0], rows, columns)
+    is_clear = cycles[best.name] < 0.975 * cycles[candidates[0].name]
     return best if is_clear or columns <= candidates[0].channel_tile - best.lanes else candidates[0]
 
 

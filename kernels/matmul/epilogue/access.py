@@ -39,7 +39,7 @@ class TilePosition(NamedTuple):
     lanes: int
     live: Value | None
 
-    def window(self, access: Access) -> TileView:
+    def view(self, access: Access) -> TileView:
         steps = self.block.call.operands[access.slot].steps
         address = self.row.code.address(self.block.bases[access.slot]) + self.matrix * steps[2]
         row_stride = steps[1] if access.has_rows else None
@@ -51,7 +51,7 @@ class TilePosition(NamedTuple):
         return TileView(address, access.element, row_stride, column_stride, access.columns == Stride.STILL, self.live)
 
     def load(self, access: Access, element: Element) -> Tile:
-        return self.window(access).load(self.rows, self.vectors, self.lanes, element)
+        return self.view(access).load(self.rows, self.vectors, self.lanes, element)
 
     def fail(self, failed: Value, status: int) -> None:
         with failed.code.when(failed, likely=False):

@@ -61,13 +61,15 @@ class Convert(Step):
 
 
 @dataclass(frozen=True)
-class Multiply(Step):
+class _WithOperand(Step):
     slot: int
 
     @property
     def slots(self) -> tuple[int, ...]:
         return (self.slot,)
 
+
+class Multiply(_WithOperand):
     def apply(self, run: Evaluation, x: Tile) -> Tile:
         return run.multiply(x, run.load(self.slot, x.element))
 
@@ -75,14 +77,7 @@ class Multiply(Step):
         return x * operands[0]
 
 
-@dataclass(frozen=True)
-class Add(Step):
-    slot: int
-
-    @property
-    def slots(self) -> tuple[int, ...]:
-        return (self.slot,)
-
+class Add(_WithOperand):
     def apply(self, run: Evaluation, x: Tile) -> Tile:
         return run.add(x, run.load(self.slot, x.element))
 
@@ -90,7 +85,6 @@ class Add(Step):
         return x + operands[0]
 
 
-@dataclass(frozen=True)
 class AddScaledOut(Step):
     """Adds `beta * out`."""
 
@@ -124,15 +118,10 @@ class Wrap(Step):
 
 
 @dataclass(frozen=True)
-class Require(Step):
+class Require(_WithOperand):
     """Fails the call unless an operand lies within `allowed`."""
 
-    slot: int
     allowed: Bounds
-
-    @property
-    def slots(self) -> tuple[int, ...]:
-        return (self.slot,)
 
     def apply(self, run: Evaluation, x: Tile) -> Tile:
         run.require(run.stored(self.slot), self.allowed, failure(OPERAND_RANGE, self.slot))

@@ -136,9 +136,9 @@ class Microkernel(Routine):
         partial = TileView(start, total, block.partial_stride, live=site.live if self.columns % self.lanes else None)
 
         def add_earlier(index: Value, state: list[Value]) -> list[Value]:
-            window = replace(partial, address=start + index * block.partial_gap)
+            earlier = replace(partial, address=start + index * block.partial_gap)
             return (
-                sums.holding(state).map(Value.__add__, window.load(self.rows, self.vectors, self.lanes, total)).values
+                sums.holding(state).map(Value.__add__, earlier.load(self.rows, self.vectors, self.lanes, total)).values
             )
 
         sums = sums.holding(code.fold(0, block.partial_count, 1, sums.values, add_earlier))

@@ -35,7 +35,7 @@ class DotKernel(Microkernel):
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         code, arithmetic, depth = left.code, self.arithmetic, left.code.index(self.depth(block))
         step = self.depth_lanes * arithmetic.group
-        ways = max(1, CHAINS // (self.rows * self.live_columns)) if self.is_long else 1
+        chains = max(1, CHAINS // (self.rows * self.live_columns)) if self.is_long else 1
         rows = [left + block.left_stride * row for row in range(self.rows)]
         columns = [right + (site.column + at) * block.right_stride for at in range(self.live_columns)]
 
@@ -50,7 +50,7 @@ class DotKernel(Microkernel):
 
         zeros = Tile.filled(self.rows, self.live_columns, code.constant(arithmetic.accumulator, 0, self.depth_lanes))
         whole = depth - depth % step
-        sums = depth_loop(product.start(zeros), whole, step, add_step, chains=ways)
+        sums = depth_loop(product.start(zeros), whole, step, add_step, chains=chains)
         state = code.branch(whole < depth, lambda: add_step(sums, whole, depth - whole).values, lambda: sums.values)
         lines = product.finish(sums.holding(state)).rows
         reduced = across_lanes([total for line in lines for total in [*line, *[line[-1]] * (self.lanes - len(line))]])

@@ -57,7 +57,6 @@ class Source(ABC):
         """Start fetching the cache line that lies `offset` bytes after an element."""
 
 
-@dataclass(frozen=True)
 class Strided(Source):
     """An array with any two strides."""
 

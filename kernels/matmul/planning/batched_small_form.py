@@ -1,7 +1,6 @@
 """Plans the form for stacks of tiny matrices, and for a tall matrix times a tiny one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 from ...registry import Variant
@@ -27,7 +26,6 @@ def _fits_vectors(problem: ProblemKey, lanes: int) -> bool:
     return max(rows * depth, depth * columns, rows * columns) <= 2 * lanes
 
 
-@dataclass(frozen=True)
 class BatchedSmall(Algorithm):
     form = "whole matrices in vectors"
     summary = "the matrices are tiny and lie without gaps"

@@ -1,7 +1,6 @@
 """Plans the form for thin results, in which each element is a dot product along the depth."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 from ... import registry
@@ -20,7 +19,6 @@ from .type_config import TypeConfig
 _VECTOR_STEPS, _MATRIX_STEPS = 256, 96
 
 
-@dataclass(frozen=True)
 class DotProducts(Algorithm):
     form = "inner products"
     summary = "vectors run along the depth"

@@ -1,7 +1,7 @@
 """Plans the main form of product, a sum of outer products as in BLIS. It serves every call that has a variant."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from ... import registry
@@ -40,7 +40,6 @@ def _grouped(group: int) -> Packing:
     return Packing(True, f"the dot product takes whole groups of {group} along the depth")
 
 
-@dataclass(frozen=True)
 class OuterProducts(Algorithm):
     form = "outer products"
     summary = "vectors run along the result's rows"
@@ -184,7 +183,8 @@ class OuterProducts(Algorithm):
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
         (mr, nr), panels = self.tile, self.panels
         stripes = -(-self.left.lines // mr) if prefetching.right else 0
-        return (QuantizedKernel if self.config.is_quantized else OuterKernel)(
+        kind: type[OuterKernel] = QuantizedKernel if self.config.is_quantized else OuterKernel
+        return kind(
             **shared,
             left=self.arithmetic.left,
             right=panels or self.right.element,
