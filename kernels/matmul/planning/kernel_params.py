@@ -99,7 +99,7 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
     nanoseconds = max(algorithm.cycles / _CYCLES_PER_NANOSECOND, traffic / _BYTES_PER_NANOSECOND)
     routines = kernel_set.left_packer, kernel_set.right_packer, kernel_set.mirror
     pack_left, pack_right, mirror = (routine.address() if routine else 0 for routine in routines)
-    activation = algorithm.config.activation
+    activation, epilogue = algorithm.config.activation, algorithm.sums.epilogue
     params = KernelParams(
         swapped=algorithm.swapped,
         mr=algorithm.tile[0],
@@ -120,7 +120,7 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
         right_header=kernel_set.panels.header_bytes if kernel_set.panels else 0,
         right_is_rows=algorithm.right_order == Order.DEPTHS,
         total_size=algorithm.sums.total.size,
-        needs_gil=isinstance(activation, UserFunction) and activation.lowered(algorithm.sums.working).takes_gil,
+        needs_gil=isinstance(activation, UserFunction) and activation.lowered(epilogue.working).takes_gil,
         picoseconds=min(int(1000 * nanoseconds) + 1, 1 << 40),
     )
     _kernel_sets[immortal(params).address] = kernel_set
