@@ -134,7 +134,7 @@ def speed(name: str) -> Iterator[dict[str, str]]:
             rounds = [[best_time(each.call, TURN_SECONDS) for each in setups.values()] for _ in range(ROUNDS)]
             totals.update(dict(zip(setups, share * np.min(rounds, axis=0), strict=True)))
         columns, blocked, dynamic, nbits = totals.values()
-        ratios = {"by columns": times(dynamic / columns), "by blocks": times(nbits / blocked)}
+        ratios = {"ratio, whole columns": times(dynamic / columns), "ratio, blocks": times(nbits / blocked)}
         yield {"model": name, "tokens": str(count)} | {label: duration(each) for label, each in totals.items()} | ratios
 
 
