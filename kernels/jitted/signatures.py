@@ -152,13 +152,13 @@ def _signature(operation: Operation, kinds: Sequence[Any]) -> Signature:
 
 def signature_for(operation: Operation, kinds: Sequence[Any]) -> tuple[Signature, Element]:
     """From a type for each parameter, with the result's type. Raises TypeError or ValueError for what is refused."""
-    layout = next((kind.layout for kind in kinds if isinstance(kind, PackedType)), None)
+    # A packed matrix's layout cannot change the result's type, and is checked when the call runs.
     signature = _signature(operation, kinds)
-    element = operation.result_type(signature, layout)
+    element = operation.result_type(signature, None)
     for index, kind in enumerate(kinds):
         if isinstance(kind, types.Optional):
             without = _signature(operation, [*kinds[:index], types.none, *kinds[index + 1 :]])
-            if operation.result_type(without, layout) != element:
+            if operation.result_type(without, None) != element:
                 raise _undecided(operation.parameters[index].name)
     return signature, element
 

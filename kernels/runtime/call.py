@@ -93,6 +93,9 @@ class Packed(Record):
     block_stride: int
     panel_stride: int
     magnitude: int
+    storage: int  # this and what follows describe the layout to users' tile kernels
+    width: int
+    scale_depth: int  # 0 unless the weights are quantized in blocks
 
 
 @record

@@ -60,10 +60,10 @@ class Code:
         function_type = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(module.globals.get(name) or ir.Function(module, function_type, name), arguments)
 
-    def unrelated(self, address: Value) -> Value:
-        """The same address, but LLVM cannot tell. It then loads again, and does not hold a register meanwhile."""
-        function_type = ir.FunctionType(address.ir.type, [address.ir.type])
-        return Value(self, self.builder.asm(function_type, "", "=r,0", [address.ir], side_effect=False), ADDRESS)
+    def unrelated(self, value: Value) -> Value:
+        """The same address or index, but LLVM cannot tell. So it keeps nothing that follows from it in a register."""
+        function_type = ir.FunctionType(value.ir.type, [value.ir.type])
+        return Value(self, self.builder.asm(function_type, "", "=r,0", [value.ir], side_effect=False), value.element)
 
     def stack(self, size: int) -> Value:
         """The address of `size` bytes in the function's frame, aligned for any vector."""
@@ -142,9 +142,17 @@ class Code:
         chosen: Callable[[], State | None],
         otherwise: Callable[[], State | None],
         likely: bool | None = None,
+        odds: int = 99,
     ) -> State:
-        """Run one of two bodies, and give the values that it returned."""
-        with self.builder.if_else(condition.ir, likely) as (first_arm, second_arm):
+        """Run one of two bodies, and give the values that it returned.
+
+        `likely` says which is expected, by `odds` to 1. LLVM takes each loop to run about 30 times, so a rare body with
+        nested loops needs long odds, or it is given registers that the common path needs.
+        """
+        before = self.builder.block
+        with self.builder.if_else(condition.ir) as (first_arm, second_arm):
+            if likely is not None:
+                before.terminator.set_weights([odds, 1] if likely else [1, odds])
             with first_arm:
                 first, first_block = chosen() or [], self.builder.block
             with second_arm:
@@ -152,3 +160,12 @@ class Code:
         merged = self._merged(first, first_block)
         self._arrive(merged, second, second_block)
         return merged
+
+    def switch(
+        self, key: Value, bodies: Sequence[Callable[[], State | None]], cases: Sequence[int] | None = None
+    ) -> State:
+        """Run the body whose case equals `key`, or else the last. The cases default to 0, 1, 2 and so on."""
+        cases = range(len(bodies)) if cases is None else cases
+        if len(bodies) == 1:
+            return bodies[0]() or []
+        return self.branch(key.equals(cases[0]), bodies[0], lambda: self.switch(key, bodies[1:], cases[1:]))

@@ -174,6 +174,12 @@ class Value:
         builder = self.code.builder
         return self._new(builder.zext(builder.bitcast(self.ir, ir.IntType(self.lanes)), ir_type(I64)), I64)
 
+    def multiply_high(self, other: Value) -> Value:
+        """Of unsigned scalars: the upper half of their full product."""
+        builder, wide = self.code.builder, ir.IntType(2 * self.element.bits)
+        product = builder.mul(builder.zext(self.ir, wide), builder.zext(other.ir, wide))
+        return self._new(builder.trunc(builder.lshr(product, wide(self.element.bits)), self.ir.type))
+
     def trailing_zeros(self) -> Value:
         """Of an integer that is not zero."""
         return self._new(self.code.intrinsic(f"llvm.cttz.{self.suffix}", self.ir.type, self.ir, constant(MASK, 1)))

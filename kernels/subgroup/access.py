@@ -92,7 +92,7 @@ def load(kind: Any, matrix: Any, row: Any, column: Any, fill: Any = None) -> Low
         return _in_matrix(kind, matrix, row, column).load(_padding(fill, kind))
 
     def from_packed(code: Code, kind: Kind, fields: Any, row: Value, column: Value, fill: Value | None) -> Source:
-        return PackedPlacement(code, kind, matrix.layout, fields, index(row), index(column)).load(_padding(fill, kind))
+        return PackedPlacement(code, kind, fields, index(row), index(column)).load(_padding(fill, kind))
 
     if not isinstance(matrix, PackedType):
         checks.require_array(matrix, wanted, _MATRIX)

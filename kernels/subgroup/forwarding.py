@@ -6,7 +6,7 @@ product that follows with nothing written in between reads each vector again jus
 reads die unused.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -30,6 +30,10 @@ class Source:
 
     def tile(self) -> Tile:
         raise NotImplementedError
+
+    def read(self, use: Callable[["Source"], Tile]) -> Tile:
+        """`use(source)`, where `source` is this tile in a layout that is known while compiling."""
+        return use(self)
 
     def depths(self, row: int, column: Index, count: int) -> Value:
         """Of a left operand: `count` neighbours in one row, as a short vector."""
@@ -84,6 +88,8 @@ def _spares_arrays(instruction: ir.Instruction) -> bool:
             pointer = pointer.operands[0]
         return isinstance(pointer, ir.AllocaInstr) or pointer in instruction.function.args[:2]  # Numba's results
     if isinstance(instruction, ir.CallInstr):
+        if isinstance(instruction.callee, ir.InlineAsm):
+            return not instruction.callee.asm  # `Code.unrelated`
         is_pure = _callee(instruction).startswith("llvm.") and instruction.type != ir.VoidType()
         return is_pure or _counts_references(instruction)
     return instruction.opname not in ("atomicrmw", "cmpxchg", "store atomic")

@@ -27,18 +27,20 @@ from ..dtypes import BF16, F16, Element
 from ..jit.records import FIELDS, WORD, immortal, word_pointer
 from ..runtime.call import Packed
 from ..runtime.entry import CarriesPacked
-from ..tiles.panels import PanelLayout
 from .marks import stamp
 
-_COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride")
+_COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride", "storage", "width", "scale_depth")
 
 
 class PackedType(types.Type):
-    """A `PackedMatrix` of `element`. Its attribute `record` is the address of its `Packed` record."""
+    """Any `PackedMatrix` of `element`. Its attribute `record` is the address of its `Packed` record.
 
-    def __init__(self, element: Element, layout: PanelLayout) -> None:
-        self.element, self.layout = element, layout
-        super().__init__(f"PackedMatrix({element}, {layout})")
+    The layout is no part of the type, so that matrices of any shape, plain or quantized, can share a tuple or a list.
+    """
+
+    def __init__(self, element: Element) -> None:
+        self.element = element
+        super().__init__(f"PackedMatrix({element})")
 
 
 @register_model(PackedType)
@@ -48,7 +50,7 @@ class _PackedModel(models.StructModel):
     def __init__(self, manager: Any, packed: PackedType) -> None:
         owner = [("meminfo", types.MemInfoPointer(types.voidptr)), ("owner", types.voidptr), ("record", types.int64)]
         copied = [("shape", types.UniTuple(types.int64, 2)), *((name, types.int64) for name in _COPIED_FIELDS)]
-        super().__init__(manager, packed, owner + copied)
+        super().__init__(manager, packed, [*owner, *copied, ("width_inverse", types.int64)])
 
 
 make_attribute_wrapper(PackedType, "shape", "shape")
@@ -56,13 +58,13 @@ make_attribute_wrapper(PackedType, "record", "record")
 
 
 @cache
-def _packed_type(dtype: np.dtype[Any], layout: PanelLayout) -> PackedType:
-    return PackedType(dtypes.from_dtype(dtype), layout)
+def _packed_type(dtype: np.dtype[Any]) -> PackedType:
+    return PackedType(dtypes.from_dtype(dtype))
 
 
 @typeof_impl.register(CarriesPacked)
 def _type_of_packed(packed: Any, context: Any) -> PackedType:
-    return _packed_type(packed.dtype, packed.layout)
+    return _packed_type(packed.dtype)
 
 
 def _describe(context: Any, builder: ir.IRBuilder, packed: PackedType, owner: ir.Value, record: ir.Value) -> Any:
@@ -75,6 +77,8 @@ def _describe(context: Any, builder: ir.IRBuilder, packed: PackedType, owner: ir
     struct.shape = cgutils.pack_array(builder, [field("rows"), field("columns")])
     for name in _COPIED_FIELDS:
         setattr(struct, name, field(name))
+    # 2 ** 64 / width, rounded up: a column times this has the column's panel in its upper 64 bits.
+    struct.width_inverse = builder.add(builder.udiv(WORD(-1), struct.width), WORD(1))
     return struct
 
 

@@ -1,20 +1,29 @@
-"""Reads a tile at any position of a `PackedMatrix`. `panels.py` describes the layout."""
+"""Reads a tile at any position of a `PackedMatrix`, whose layout is known only when the code runs.
 
-import math
-from collections.abc import Sequence
+`tiles/panels.py` describes the layout, and `tiles/prepacked.py` lists the storages that a number type can have. A tile
+is read in place where it can be. One that is at an edge, out of step with the panels or quantized is first copied to
+the stack.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from ..dtypes import I64
+from ..dtypes import I64, U64
 from ..simd import memory, shuffles
-from ..simd.code import Code, Index
+from ..simd.code import Code, Index, State
 from ..simd.convert import convert
 from ..simd.value import Value
-from ..tiles.panels import PanelLayout
+from ..tiles import prepacked
+from ..tiles.panels import ColumnAddress, PanelLayout
+from ..tiles.quantized_panels import Int8Layout
 from ..tiles.tile import Tile
 from .forwarding import Source
 from .kinds import Kind
 from .rows import inside, spans
+
+_ODDS_IN_PLACE = 2000  # so that the copying loops never take a register from the sums
 
 
 @dataclass(frozen=True)
@@ -56,90 +65,163 @@ class Strips(Source):
         return Tile([step for row in range(0, self.kind.rows, self.group) for step in rows_from(row)])
 
 
-class PackedPlacement:
-    """A tile of `kind` whose corner is at (`row`, `column`) of the packed matrix with these fields."""
+@dataclass(frozen=True)
+class OneOf(Source):
+    """The source at place `chosen` of `options`. Integers are stored narrowed, and each width needs its own code."""
 
-    def __init__(self, code: Code, kind: Kind, layout: PanelLayout, fields: Any, row: Value, column: Value) -> None:
-        self.code, self.kind, self.layout, self.row, self.column = code, kind, layout, row, column
+    kind: Kind
+    chosen: Value
+    options: Sequence[Source]
+
+    def read(self, use: Callable[[Source], Tile]) -> Tile:
+        shapes: list[Tile] = []
+
+        def values(option: Source) -> State:
+            shapes.append(use(option))
+            return shapes[-1].values
+
+        merged = self.chosen.code.switch(self.chosen, [partial(values, option) for option in self.options])
+        return shapes[0].holding(merged)
+
+    def tile(self) -> Tile:
+        return self.read(lambda option: option.tile())
+
+
+class PackedPlacement:
+    """A tile of `kind` whose corner is at (`row`, `column`) of the packed matrix with these `fields`."""
+
+    def __init__(self, code: Code, kind: Kind, fields: Any, row: Value, column: Value) -> None:
+        def field(name: str) -> Value:
+            return Value(code, getattr(fields, name), I64)
+
+        self.code, self.kind, self.row, self.column = code, kind, row, column
         self.rows, self.columns = (Value(code, code.builder.extract_value(fields.shape, axis), I64) for axis in (0, 1))
-        self.data = code.address(Value(code, fields.data, I64))
-        self.depth_block, self.block_stride, self.panel_stride = (
-            Value(code, field, I64) for field in (fields.depth_block, fields.block_stride, fields.panel_stride)
-        )
-        self.strip = math.gcd(kind.lanes, layout.width)
+        self.data, self.storage, self.scale_depth = code.address(field("data")), field("storage"), field("scale_depth")
+        self.width, self.width_inverse, self.panel_stride = map(field, ("width", "width_inverse", "panel_stride"))
+        self.depth_block, self.block_stride = field("depth_block"), field("block_stride")
+        self.storages = prepacked.storages(kind.element)
+        self.strip = min(kind.lanes, prepacked.width_multiple(kind.element))
         self.strips = -(-kind.columns // self.strip)
 
-    def _block_of(self, row: Value) -> tuple[Value, Value]:
+    def _block_of(self, storage: PanelLayout, row: Value) -> tuple[Value, Value]:
         """The offset of a row's block in its panel, and the row's place in that block."""
         zero, size = self.code.index(0), self.depth_block
-        if not self.layout.has_sums:  # then nothing lies between the blocks
+        if not storage.has_sums:  # then nothing lies between the blocks
             return zero, row
         (block,) = self.code.branch(row < size, lambda: [zero], lambda: [row // size], likely=True)
         return block * self.block_stride, row - block * size
 
-    def _in_panel(self, column: Value, size: int) -> Value:
-        return self.data + (self.layout.column_offset(column, self.panel_stride, size) + self.layout.header_bytes)
+    def _panel_of(self, column: Value) -> tuple[Value, Value]:
+        """The address of a column's panel, and the column's place in it. LLVM would not hoist a division from loops."""
+        panel = column.view(U64).multiply_high(self.width_inverse).view(I64)
+        return self.data + panel * self.panel_stride, column - panel * self.width
 
-    def _read(self, row: Value, column: Value, lanes: int) -> Value:
-        """The values of `lanes` columns in one row and one panel."""
-        offset, depth = self._block_of(row)
-        block_depth = (self.rows - (row - depth)).at_most(self.depth_block)
-        return self.layout.load_row(lambda size: self._in_panel(column, size) + offset, depth, block_depth, lanes)
+    def _row_reader(self, storage: PanelLayout, row: Value) -> Callable[[Value, Value], Value]:
+        """A function from a panel and a place in it to one strip of this row's values, dequantized if need be."""
+        block, depth = self._block_of(storage, row)
+        layout, block_depth = storage.with_width(self.width), (self.rows - (row - depth)).at_most(self.depth_block)
+        start = block + layout.header_bytes
+        load: Callable[[ColumnAddress], Value] = partial(
+            layout.load_row, depth=depth, block_depth=block_depth, lanes=self.strip
+        )
+        if isinstance(layout, Int8Layout):
+            is_one_run = self.scale_depth.equals(0)
+            runs_before = is_one_run.select(0, depth >> self.scale_depth.trailing_zeros())
+            load = layout.row_loader(depth, is_one_run.select(block_depth, self.scale_depth), runs_before, self.strip)
+        return lambda panel, place: load(lambda size: panel + (start + place * size))
 
-    def _stage(self, staged: Value, target: PanelLayout, fill: Value, lanes: int) -> None:
-        code, width = self.code, self.strips * self.strip
+    def _copy(self, storage: PanelLayout, staged: Value, target: PanelLayout, fill: Value) -> None:
+        """Copy the whole strips that the tile touches to `staged`, with `fill` for what lies outside the matrix."""
+        code, lanes, first = self.code, self.strip, self.column & -self.strip
+        width = first.equals(self.column).select(code.index(self.strips * lanes), target.width)
 
-        def padded(row: Value, column: Value) -> Value:
-            def read() -> list[Value]:
-                values = convert(self._read(row, column, lanes), target.element)
+        def padded(
+            row: Value, read: Callable[[Value, Value], Value], column: Value, panel: Value, place: Value
+        ) -> Value:
+            def present() -> State:
+                values = convert(read(panel, place), target.element)
                 return [memory.first_lanes(self.columns - column, lanes).select(values, fill)]
 
             exists = inside(row, self.rows) & inside(column, self.columns)
-            return code.branch(exists, read, lambda: [fill.splat(lanes)])[0]
+            return code.branch(exists, present, lambda: [fill.splat(lanes)], likely=True)[0]
 
-        with code.loop(0, self.kind.rows, target.group) as top, code.loop(0, width, lanes) as at:
-            parts = [padded(self.row + top + part, self.column + at) for part in range(target.group)]
-            memory.store(staged + (top * width + at * target.group) * target.element.size, shuffles.interleave(parts))
+        corner = code.unrelated(self.row)  # or the user's loop gains counters that only this rare path needs
+        with code.loop(0, self.kind.rows, target.group) as top:
+            rows = [corner + top + part for part in range(target.group)]
+            readers = [self._row_reader(storage, row) for row in rows]
 
-    def _is_direct(self, depth: Value, height: Value, is_zero_padded: bool) -> Value:
-        kind, layout = self.kind, self.layout
-        columns = (self.columns + (layout.width - 1)) // layout.width * layout.width if is_zero_padded else self.columns
-        is_aligned = (self.row % layout.group).equals(0) & (self.column % self.strip).equals(0)
-        is_direct = is_aligned & inside(self.row, self.rows) & (height <= self.rows - self.row)
-        is_direct = is_direct & spans(self.column, kind.columns, columns)
-        return is_direct & (depth + height <= self.depth_block) if layout.has_sums else is_direct
+            def copy_strip(at: Value, state: State) -> State:
+                (panel, place), column = state, first + at
+                parts = [padded(*each, column, panel, place) for each in zip(rows, readers, strict=True)]
+                offset = top // target.group * target.step_bytes + at * target.column_bytes
+                memory.store(staged + offset, shuffles.interleave(parts))
+                place += (column >= 0).select(place.like(lanes), 0)
+                is_past = place.equals(self.width)
+                return [is_past.select(panel + self.panel_stride, panel), is_past.select(0, place)]
 
-    def load(self, fill: Value | None) -> Strips:
-        code, kind, layout = self.code, self.kind, self.layout
-        holds_fill = fill is None or layout.element == kind.element
-        can_be_direct = holds_fill and not layout.is_quantized and kind.rows % layout.group == 0
-        target = PanelLayout(*((layout.element, layout.group) if can_be_direct else (kind.element, 1)), self.strip)
-        staged = code.stack(kind.rows * self.strips * self.strip * target.element.size)
+            code.fold(0, width, lanes, self._panel_of(first.at_least(0)), copy_strip)
 
-        def stage() -> list[Value]:
-            padding = code.constant(target.element, 0) if fill is None else fill
-            code.branch(
-                (self.column % self.strip).equals(0),
-                lambda: self._stage(staged, target, padding, self.strip),
-                lambda: self._stage(staged, target, padding, 1),
+    def _staged(self, storage: PanelLayout, fill: Value) -> State:
+        """Copy the tile to the stack in this storage. Gives its height, step stride and strips' addresses there."""
+        code, target = self.code, storage.with_width((self.strips + 1) * self.strip)
+        staged = code.stack(target.data_bytes(self.kind.rows))
+        code.switch(self.storage, [partial(self._copy, each, staged, target, fill) for each in self.storages])
+        first = staged + (self.column & self.strip - 1) * target.column_bytes
+        addresses = [first + at * self.strip * target.column_bytes for at in range(self.strips)]
+        return [code.index(self.kind.rows), code.index(target.step_bytes), *addresses]
+
+    def _may_end_early(self, storage: PanelLayout, fill: Value | None) -> bool:
+        """Rows of integer zeros add nothing to a product, so a deep tile may simply end with the matrix."""
+        return fill is None and not self.kind.element.is_float and storage.group < self.kind.rows
+
+    def _in_place(self, storage: PanelLayout, fill: Value | None) -> State:
+        """Whether the tile can be read where it lies, followed by what `_staged` gives."""
+        code, kind, row = self.code, self.kind, self.row
+        columns = self.columns
+        if fill is None:  # the last panel is padded with zeros
+            columns += (self.width - 1) - self._panel_of(columns + (self.width - 1))[1]
+        is_across = spans(self.column, kind.columns, columns) & (self.column & self.strip - 1).equals(0)
+        # What a loop along the depth does not change is folded into one bound, and so costs it nothing.
+        rows = (is_across & self.storage.equals(self.storages.index(storage))).select(self.rows, 0)
+        if self._may_end_early(storage, fill):
+            is_direct, height = inside(row, rows), (self.rows - row).at_most(kind.rows)
+        else:
+            is_direct, height = spans(row, kind.rows, rows), code.index(kind.rows)
+        block, depth = self._block_of(storage, row)
+        is_direct &= (row % storage.group).equals(0)
+        if storage.has_sums:
+            is_direct &= depth + height <= self.depth_block
+        layout = storage.with_width(self.width)
+        start = block + layout.header_bytes + depth * (self.width * storage.element.size)
+        strips = (self._panel_of(self.column + at * self.strip) for at in range(self.strips))
+        addresses = [panel + place * storage.column_bytes + start for panel, place in strips]
+        return [is_direct, height, code.index(layout.step_bytes), *addresses]
+
+    def load(self, fill: Value | None) -> Source:
+        code, kind = self.code, self.kind
+        direct = [each for each in self.storages if not each.is_quantized and kind.rows % each.group == 0]
+        # The copy on the stack must hold any value, and so is read like a matrix that was not narrowed.
+        widest = self.storages[0] if self.storages[0] in direct else PanelLayout(kind.element, 1, 1)
+        options = list(dict.fromkeys([widest, *direct]))
+
+        def staged() -> State:
+            return [code.index(0), *self._staged(widest, code.constant(kind.element, 0) if fill is None else fill)]
+
+        def in_place(storage: PanelLayout) -> State:
+            is_direct, *place = self._in_place(storage, fill)
+            return [is_direct, code.index(options.index(storage)), *place]
+
+        if direct:
+            numbers = [self.storages.index(storage) for storage in direct]
+            is_direct, *found = code.switch(self.storage, [partial(in_place, each) for each in direct], numbers)
+            chosen, height, step_stride, *addresses = code.branch(
+                is_direct, lambda: found, staged, True, _ODDS_IN_PLACE
             )
-            places = [staged + at * target.step_bytes for at in range(self.strips)]
-            return [code.index(kind.rows), code.index(self.strips * target.step_bytes), *places]
+        else:
+            chosen, height, step_stride, *addresses = staged()
 
-        if not can_be_direct:
-            _, step_stride, *addresses = stage()
-            return Strips(kind, target, addresses, step_stride)
-        offset, depth = self._block_of(self.row)
-        # Rows of integer zeros add nothing to a product, so a deep tile may simply end with the matrix.
-        may_end_early = fill is None and not kind.element.is_float and layout.group < kind.rows
-        height = (self.rows - self.row).at_most(kind.rows) if may_end_early else code.index(kind.rows)
+        def strips(storage: PanelLayout) -> Strips:
+            live_rows = height if storage in direct and self._may_end_early(storage, fill) else None
+            return Strips(kind, storage.with_width(self.strip), addresses, step_stride, live_rows)
 
-        def in_place() -> list[Value]:
-            start = offset + depth * (layout.width * layout.element.size)
-            columns = [self.column + at * self.strip for at in range(self.strips)]
-            places = [self._in_panel(column, layout.column_bytes) + start for column in columns]
-            return [height, code.index(layout.step_bytes), *places]
-
-        is_direct = self._is_direct(depth, height, fill is None)
-        live_rows, step_stride, *addresses = code.branch(is_direct, in_place, stage, likely=True)
-        return Strips(kind, target, addresses, step_stride, live_rows if may_end_early else None)
+        return OneOf(kind, chosen, [strips(storage) for storage in options])

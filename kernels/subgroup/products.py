@@ -75,7 +75,7 @@ def _product(left: TileArg, right: TileArg, sums: Tile) -> Tile:
             source or Rows.on_stack(code, side.kind, side.tile())
             for source, side in zip(known, (left, right), strict=True)
         ]
-        return _accumulate(sources[0], sources[1], sums)
+        return sources[1].read(lambda right: _accumulate(sources[0], right, sums))
 
 
 def _result_kind(left: Any, right: Any, element: Element | None) -> Result:

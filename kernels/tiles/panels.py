@@ -10,14 +10,15 @@ the kernels' loads (`load_step`, `load_row`). This one holds plain values; `quan
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
 from ..dtypes import Element, integer
 from ..jit.primitives import round_up
 from ..simd import memory
+from ..simd.code import Index
 from ..simd.convert import convert
 from ..simd.value import Value
 
@@ -58,6 +59,10 @@ class PanelLayout:
     def depth_multiple(self) -> int:
         """A block's depth is padded with zeros to a multiple of this."""
         return self.step_depth
+
+    def with_width(self, width: Index) -> Self:
+        """A width that is known only when the code runs makes the sizes `Value`s too."""
+        return replace(self, width=cast(int, width))
 
     def describe(self) -> str:
         return str(self.element)
@@ -116,14 +121,17 @@ class PanelLayout:
 
     def load_row(self, column: ColumnAddress, depth: Value, block_depth: Value, lanes: int) -> Value:
         """The true values of `lanes` columns at one depth of a block."""
-        words = self._load_groups(column(self.column_bytes), depth, lanes)
+        words = self._load_groups(column(self.column_bytes) + self._step_offset(depth), lanes)
         shifted = words >> convert(depth % self.group * self.element.bits, words.element)
         return convert(shifted, integer(self.element.size, signed=False)).view(self.element)
 
-    def _load_groups(self, first_step: Value, depth: Value, lanes: int) -> Value:
-        """The step that holds `depth`, as one unsigned word for each column."""
-        place = first_step + depth // self.step_depth * self.step_bytes
-        return memory.load(place, integer(self.column_bytes, signed=False), lanes)
+    def _step_offset(self, depth: Value) -> Value:
+        """From the first step to the one that holds `depth`."""
+        return depth // self.step_depth * self.step_bytes
+
+    def _load_groups(self, step: Value, lanes: int) -> Value:
+        """One unsigned word for each column."""
+        return memory.load(step, integer(self.column_bytes, signed=False), lanes)
 
     def _regrouped(self, vector: Value, smaller: int) -> list[Value]:
         """Split each lane's group by shifts, which cost less than shuffles."""

@@ -6,6 +6,7 @@ The steps of a panel's block are cut into runs that share their scales:
     runs     for each run, its steps and then `width` scales
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -80,14 +81,23 @@ class Int8Layout(PanelLayout):
         scales[...] = stored_scales.reshape(len(scales), -1)[:, :columns] * self._code_factor
 
     def load_row(self, column: ColumnAddress, depth: Value, block_depth: Value, lanes: int) -> Value:
-        run, start = block_depth, depth.like(0)
-        if self.scale_depth:
-            run = depth.like(self.scale_depth)
-            start, depth = depth // run * self.run_bytes(run), depth % run
-        words = convert(self._load_groups(column(self.column_bytes) + start, depth, lanes), I32)
+        if self.scale_depth is None:
+            return self.row_loader(depth, block_depth, depth.like(0), lanes)(column)
+        return self.row_loader(depth, depth.like(self.scale_depth), depth // self.scale_depth, lanes)(column)
+
+    def row_loader(self, depth: Value, run: Value, runs_before: Value, lanes: int) -> Callable[[ColumnAddress], Value]:
+        """`load_row` for any columns, where runs are `run` deep and `runs_before` of them precede that of `depth`."""
+        start, depth = runs_before * self.run_bytes(run), depth - runs_before * run
+        step, scales = start + self._step_offset(depth), start + self.data_bytes(run)
         lowest_bit = depth % self.group * 8 + depth % self.step_depth // self.group * self.bits
-        codes = words << convert(32 - self.bits - lowest_bit, I32) >> 24 & -self._code_factor
-        return convert(codes, F32) * memory.load(column(SCALE_BYTES) + (start + self.data_bytes(run)), F32, lanes)
+        bits_above = convert(32 - self.bits - lowest_bit, I32).splat(lanes)
+
+        def load(column: ColumnAddress) -> Value:
+            words = convert(self._load_groups(column(self.column_bytes) + step, lanes), I32)
+            codes = words << bits_above >> 24 & -self._code_factor
+            return convert(codes, F32) * memory.load(column(SCALE_BYTES) + scales, F32, lanes)
+
+        return load
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .... import hwinfo
 from ....hwinfo.display import Table, Tabular
 from ... import dtypes, registry
-from ...dtypes import I32, Element
+from ...dtypes import Element
 from ...jit.primitives import even_block, round_up
 from ...runtime.arguments import as_array
 from ...runtime.call import Packed
 from ...runtime.entry import CarriesPacked
-from ...tiles.arithmetic import arithmetics, first_available
+from ...tiles import prepacked
 from ...tiles.panels import PanelLayout
-from ...tiles.quantized_panels import LAYOUT_FOR_BITS
 from ..operations import gemm
 from ..planning.algorithm import packed_depth_limit
 from ..planning.exactness import Range, magnitude_of
@@ -36,15 +34,10 @@ def _magnitude(values: np.ndarray) -> int:
 
 def _layout(element: Element, magnitude: int, columns: int, bits: int | None, block: int | None) -> PanelLayout:
     """Integers are stored in the narrowest type that holds them, grouped for the best dot product here."""
-    if not element.is_float:
-        narrowest = Range.of(element, magnitude).narrowest
-        element = narrowest if narrowest.size <= min(element.size, 4) else element
-    features = hwinfo.target_features()
-    arithmetic = first_available(arithmetics(element, element, element if element.is_float else I32), features)
-    rows = registry.best_rows("gemm", arithmetic, features)
-    variant = registry.best_tile(rows, 960, max(columns, 1))
-    fields = element, variant.arithmetic.group, variant.channel_tile, element.size == 1
-    return LAYOUT_FOR_BITS[bits](*fields, block) if bits else PanelLayout(*fields)
+    *narrower, widest = prepacked.stored_types(element)
+    held = next((each for each in narrower if Range.of(element, magnitude).fits(each)), widest)
+    variant = registry.best_tile(prepacked.variants_for(held), 960, max(columns, 1))
+    return prepacked.layout_for(held, variant, bits, block)
 
 
 class _Extents(NamedTuple):
@@ -98,9 +91,11 @@ class PackedMatrix(CarriesPacked, Tabular):
         *strides, size = _Extents.of(layout, depth, columns)
         memory = np.zeros(size + _ALIGNMENT, np.uint8)
         self._memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
+        number_type = dtypes.from_dtype(self._dtype)
         self._record = Packed(
-            *(depth, columns, self._memory.ctypes.data, dtypes.from_dtype(self._dtype).code),
+            *(depth, columns, self._memory.ctypes.data, number_type.code),
             *(layout_number(layout), *strides, magnitude),
+            *(prepacked.storage_number(layout, number_type), layout.width, contents.block or 0),
         )
         self._compiled = self._record.address
         for block in self._depth_blocks(contents):
