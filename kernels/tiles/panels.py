@@ -24,7 +24,7 @@ from ..simd.value import Value
 
 SUM_BYTES = 4
 
-Count = TypeVar("Count", int, Value)
+Count = TypeVar("Count", int, Value, int | Value)
 # From the bytes that each column takes in some part of a panel, to one column's address if that part came first.
 ColumnAddress = Callable[[int], Value]
 
