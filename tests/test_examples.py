@@ -51,7 +51,8 @@ def test_pnet_matches_numpy_and_finds_the_face(capsys):
 def test_each_face_network_matches_numpy(network, name, shapes):
     batches = [np.random.default_rng(0).uniform(-1, 1, (*shape, 3)).astype(np.float32) for shape in shapes]
     for ours, expected in zip(network(name)(batches), NumpyNetwork(name)(batches), strict=True):
-        assert_allclose(ours, expected, atol=1e-4, strict=True)
+        assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(ours, expected, atol=1e-4)
 
 
 def test_other_weights_are_never_unpickled(monkeypatch):

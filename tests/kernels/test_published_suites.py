@@ -10,7 +10,8 @@ import pytest
 from tilejit import kernels
 
 with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkWarning):
-    from numpy._core.tests import test_multiarray as numpys
+    core = "core" if np.__version__.startswith("1.") else "_core"
+    numpys = importlib.import_module(f"numpy.{core}.tests.test_multiarray")
 
 
 def onnx_gemm(a, b, c=None, *, alpha=1.0, beta=1.0, transA=0, transB=0):
@@ -40,7 +41,7 @@ OPERATORS = {
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_onnx_node_cases(operator):
-    onnx = pytest.importorskip("onnx")
+    onnx = pytest.importorskip("onnx", "1.23")  # older ones have fewer cases, and one that wraps
     # Importing an operator's module registers its cases. The public loader builds every operator's, which is slow.
     importlib.import_module(f"onnx.backend.test.case.node.{operator.lower()}")
     registered = importlib.import_module("onnx.backend.test.case.node")._NodeTestCases
@@ -52,7 +53,8 @@ def test_onnx_node_cases(operator):
         for inputs, (expected,) in case.data_sets:
             result = function(*inputs, **attributes)
             rtol = case.rtol if expected.dtype.kind == "f" else 0
-            np.testing.assert_allclose(result, expected, rtol, case.atol, err_msg=case.name, strict=True)
+            assert (result.shape, result.dtype) == (expected.shape, expected.dtype), case.name
+            np.testing.assert_allclose(result, expected, rtol, case.atol, err_msg=case.name)
 
 
 calls = Counter()
@@ -90,6 +92,9 @@ class TestNumpysMatmul(numpys.TestMatmul):
         self.types = [np.dtype(code).name for code in self.types]  # C's long and long long both come back as int64
         super().test_result_types()
 
+    @pytest.mark.skipif(
+        not hasattr(numpys.TestMatmul, "test_dot_equivalent_matrix_matrix_blastypes"), reason="needs a newer NumPy"
+    )
     @pytest.mark.parametrize("dtype", [np.float32, np.float64])
     def test_dot_equivalent_matrix_matrix_blastypes(self, dtype):
         super().test_dot_equivalent_matrix_matrix_blastypes(dtype)
