@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Collection
 
-from . import linux, llvm, macos, windows
+from . import linux, llvm, macos, openmp, windows
 from .cpu_features import EXTENSIONS, CpuFeatures
 from .once import once
 from .topology import Topology
@@ -89,7 +89,9 @@ def cpu_name() -> str:
 
 def allowed_cpus(known: Collection[int] = ()) -> Collection[int]:
     """The CPUs in the present affinity mask. Without masks: those known, or else as many as the system counts."""
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else known or range(os.cpu_count() or 1)
+    if not hasattr(os, "sched_getaffinity"):
+        return known or range(os.cpu_count() or 1)
+    return openmp.before_binding(os.sched_getaffinity(0))
 
 
 def usable_cpus() -> int:

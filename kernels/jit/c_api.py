@@ -106,7 +106,7 @@ KEEP_ORDER, WRITEABLE = 2, 0x400
 
 @record
 class Object(Record):
-    """The start of any object. `first` is a float's value, or a tuple's length."""
+    """The start of any object. `first` is a float's or a NumPy scalar's value, or a tuple's length."""
 
     references: int
     type: int
@@ -175,6 +175,8 @@ def _layouts() -> Iterator[tuple[str, bool]]:
     )
 
     yield "NumPy's C interface", (_in_numpys_table(2), _in_numpys_table(3)) == (id(np.ndarray), id(np.dtype))
+    scalar = np.int16(-2)
+    yield "NumPy's scalar", _header(Object, scalar).first & 0xFFFF == 0xFFFE
     dtype = np.dtype(np.int16).newbyteorder()
     traits = _header(Descriptor, dtype).traits
     yield "NumPy's dtype", (traits >> 32, traits >> 16 & 255) == (dtype.num, ord(dtype.byteorder))

@@ -12,6 +12,8 @@ import shlex
 import shutil
 import stat
 import tempfile
+import time
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -20,6 +22,7 @@ from .source_stamp import source_stamp
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _CHOOSE_ANOTHER = "Set TILEJIT_CACHE_DIR to a folder of your own"
+_MOST_OTHER_VERSIONS, _UNUSED_SECONDS = 7, 30 * 24 * 3600
 
 _reported: set[Path] = set()
 
@@ -87,13 +90,31 @@ def read(key: str) -> bytes | None:
             checksum, code = file.read(_DIGEST_SIZE), file.read()
     except OSError:
         return None
+    _mark_as_used(path.parent)
     return code if checksum == _checksum(key, code) else None
+
+
+@cache
+def _mark_as_used(version: Path) -> None:
+    with contextlib.suppress(OSError):  # a read-only cache is still of use
+        version.touch()
+
+
+@cache
+def _prune(current: Path) -> None:
+    """Other environments may share the folder, so the versions that were used lately stay."""
+    with contextlib.suppress(FileNotFoundError):  # another process is pruning too
+        last_used = {path: path.stat().st_mtime for path in current.parent.iterdir() if path != current}
+        for rank, path in enumerate(sorted(last_used, key=last_used.__getitem__, reverse=True)):
+            if rank >= _MOST_OTHER_VERSIONS or last_used[path] < time.time() - _UNUSED_SECONDS:
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def write(key: str, code: bytes) -> None:
     """Store code, or else say why not."""
     try:
         replace_file(_code_folder() / _name(key), _checksum(key, code) + code)
+        _prune(_code_folder())
     except OSError as error:
         _report(error)
 

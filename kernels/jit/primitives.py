@@ -131,6 +131,16 @@ def quotient(count: int, size: int) -> int:
     return count // size
 
 
+@instruction(
+    lambda builder, bits: builder.bitcast(
+        builder.fpext(builder.bitcast(builder.trunc(bits, _INT), ir.FloatType()), ir.DoubleType()), WORD
+    )
+)
+def widen_float(bits: int) -> int:
+    """The bits of a float32, in the lower half of a word, as those of a float64."""
+    return _compiled_only()
+
+
 @native
 def ceil_div(count: int, size: int) -> int:
     return quotient(count + size - 1, size)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..activation.reference import activated
-from ..runtime.entry import CarriesPacked
 from ..runtime.operation import Arguments
 from ..runtime.reference import Index, Reference, extended, precise_dot
 
@@ -18,7 +17,7 @@ class _Product:
     def __init__(self, arguments: Arguments, result: np.ndarray, is_quantized: bool) -> None:
         self.shape, self.dtype, self.is_quantized = result.shape, result.dtype, is_quantized
         self.a, b, self.activation = arguments["a"], arguments["b"], arguments.get("activation")
-        self.b = np.asarray(b) if isinstance(b, CarriesPacked) else b
+        self.b = b if isinstance(b, np.ndarray) else b.unpack()
         self.terms = {name: value for name, value in arguments.items() if name not in _OPTIONS and value is not None}
 
     def _factors(self) -> tuple[np.ndarray, np.ndarray]:

@@ -16,22 +16,40 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def _speaks_only_dlpack(value: Any) -> bool:
+    return hasattr(value, "__dlpack__") and not any(
+        hasattr(value, name) for name in ("__array__", "__array_interface__")
+    )
+
+
+def _memory_of(value: Any, name: str) -> np.ndarray:
+    if _is_instance(value, "numpy.ma", "MaskedArray"):
+        raise TypeError(f"{name} is a masked array, and its mask would be ignored; pass {name}.filled(0)")
+    if hasattr(value, "toarray") or hasattr(value, "todense"):
+        raise TypeError(f"{name} is a sparse array; pass a dense one, such as {name}.toarray()")
+    if value is None or isinstance(value, entry.CarriesPacked):
+        raise TypeError(f"{name} must be an array, not {'None' if value is None else 'a PackedMatrix'}")
+    if tensors.is_tensor(value):
+        return tensors.memory_of(value, name)
+    if _speaks_only_dlpack(value):
+        try:
+            return np.from_dlpack(value)
+        except (BufferError, RuntimeError) as error:
+            raise TypeError(f"{name} cannot be read through DLPack as an array on the CPU: {error}") from None
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a regular array: {error}") from None
+
+
 def as_array(value: Any, name: str) -> np.ndarray:
     """A plain ndarray of a supported type, over the same memory if there is any."""
-    if type(value) is not np.ndarray:
-        if _is_instance(value, "numpy.ma", "MaskedArray"):
-            raise TypeError(f"{name} is a masked array, and its mask would be ignored; pass {name}.filled(0)")
-        if hasattr(value, "toarray") or hasattr(value, "todense"):
-            raise TypeError(f"{name} is a sparse array; pass a dense one, such as {name}.toarray()")
-        if value is None or isinstance(value, entry.CarriesPacked):
-            raise TypeError(f"{name} must be an array, not {'None' if value is None else 'a PackedMatrix'}")
-        try:
-            value = tensors.memory_of(value, name) if tensors.is_tensor(value) else np.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} is not a regular array: {error}") from None
-    if not entry.takes_type(value.dtype):
-        raise dtypes.unsupported(value.dtype, name)
-    return value
+    array = value if type(value) is np.ndarray else _memory_of(value, name)
+    if not entry.takes_type(array.dtype):
+        raise dtypes.unsupported(array.dtype, name)
+    if array is not value and isinstance(value, np.ndarray | np.generic):
+        entry.accept_type(value)
+    return array
 
 
 def as_operand(value: Any, name: str) -> Any:
@@ -46,6 +64,8 @@ def as_operand(value: Any, name: str) -> Any:
 
 def as_number(value: Any, name: str) -> Any:
     """A Python int that fits int64 or uint64, or a float."""
+    if type(value) is float or (type(value) is int and -(1 << 63) <= value < 1 << 64):
+        return value
     number = as_operand(value, name)
     if not isinstance(number, np.ndarray):
         return number
@@ -59,6 +79,8 @@ def as_whole_number(value: Any, name: str) -> int:
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if abs(operator.index(value)) >= NO_AXIS:
         raise ValueError(f"{name} is {value}, which is out of range")
+    if isinstance(value, np.integer):
+        entry.accept_type(value)
     return operator.index(value)
 
 
@@ -66,7 +88,7 @@ def as_out(value: Any) -> np.ndarray:
     """The memory of `out`, which must already exist and be writable."""
     if tensors.is_tensor(value):
         tensors.check_writable(value)
-    elif not isinstance(value, np.ndarray):
+    elif not (isinstance(value, np.ndarray) or _speaks_only_dlpack(value)):
         raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(value).__name__}")
     array = as_array(value, "out")
     if not array.flags.writeable:

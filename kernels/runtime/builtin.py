@@ -43,7 +43,7 @@ def converted(operation: Operation, parameter: Parameter, value: Any) -> Any:
     elif role == OUT:
         return as_out(value)
     elif role == THREADS:
-        return checked_threads(value, name)
+        return checked_threads(as_whole_number(value, name), name)
     elif role == AXIS:
         return as_whole_number(value, name)
     else:

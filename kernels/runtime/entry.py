@@ -1,6 +1,7 @@
 """The way in from Python: a compiled function that reads the arguments' headers, in a fraction of a ufunc's time.
 
-It takes only what it is sure of: exact ndarrays, Python numbers, and options that it has met before. Anything else
+It takes only what it is sure of: ndarrays, Python numbers, and the options, subclasses and NumPy scalars that
+it has met before. Anything else
 goes to the operation's `Dispatcher`, which converts or refuses the arguments and then comes back here.
 """
 
@@ -10,13 +11,13 @@ from typing import Annotated, Any
 import numpy as np
 
 from .. import dtypes
-from ..dtypes import PYTHON_FLOAT, PYTHON_INT, SWAPPED
+from ..dtypes import PYTHON_FLOAT, PYTHON_INT, SIZE_MASK, SWAPPED
 from ..jit import c_api
 from ..jit.c_api import Array, Object
 from ..jit.callbacks import callback
 from ..jit.native import native, shared
-from ..jit.primitives import address_of, call_pointer, on_stack, view, words_at
-from ..jit.records import Record, immortal, record
+from ..jit.primitives import address_of, call_pointer, on_stack, view, widen_float, words_at
+from ..jit.records import FIELDS, Record, immortal, record
 from .call import (
     ACTIVATION,
     ACTIVATION_SHIFT,
@@ -54,6 +55,10 @@ _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
 # The values of each option that Python has checked, with their bits of `Call.options`.
 _known_options: dict[int, dict[Any, int]] = {DTYPE: {}, VARIANT: {}, ACTIVATION: {}}
+# The same for types: a subclass of ndarray, or a NumPy scalar with its element code and these flags.
+_known_types: dict[type, int] = {}
+_SUBCLASS, _SIGNED, _WHOLE, _SINGLE, _DOUBLE = (256 << bit for bit in range(5))
+_SCALAR_VALUE = FIELDS[Object]["first"].offset
 
 
 class CarriesPacked:
@@ -79,6 +84,7 @@ class Objects(Record):
     carries_packed: int
     carries_operands: int
     compiled_name: int
+    known_types: int
     known_options: Annotated[list[int], 3]
     dtypes: Annotated[list[int], 2 * SWAPPED]
     codes: Annotated[list[int], _TYPE_NUMBERS]
@@ -91,7 +97,7 @@ def _admit(found: Objects, element: dtypes.Element) -> None:
 
 
 def _find_objects() -> Objects:
-    named = None, np.ndarray, int, float, CarriesPacked, CarriesOperands, sys.intern("_compiled")
+    named = None, np.ndarray, int, float, CarriesPacked, CarriesOperands, sys.intern("_compiled"), _known_types
     found = Objects(*(id(immortal(value)) for value in named))
     found.known_options[:] = [id(immortal(known)) for known in _known_options.values()]
     for element in dtypes.ELEMENTS:
@@ -124,6 +130,16 @@ def accept_option(role: int, value: Any, number: int) -> None:
     _known_options[role][value] = number << shift
 
 
+def accept_type(value: np.ndarray | np.generic) -> None:
+    """Let compiled code take objects of this type from now on. Python has found that this one is a plain array."""
+    if isinstance(value, np.ndarray):
+        _known_types[type(value)] = _SUBCLASS
+    elif type(value).__module__ == "numpy":
+        element = dtypes.from_dtype(value.dtype)
+        flags = {dtypes.F32: _SINGLE, dtypes.F64: _DOUBLE}.get(element, _WHOLE * (element.kind in "iu"))
+        _known_types[type(value)] = element.code | flags | _SIGNED * element.is_signed
+
+
 @native
 def _take_array(call: Call, slot: int, array: Array) -> bool:
     traits = array.descriptor.traits
@@ -135,6 +151,44 @@ def _take_array(call: Call, slot: int, array: Array) -> bool:
     add_array(call, slot, code, array.data, array.ndim & 255, array.shape, array.strides)
     call.operands[slot].owner = array.address
     return True
+
+
+@native
+def _take_whole_number(call: Call, role: int, takes: int, number: int) -> bool:
+    if role == THREADS:
+        call.threads = number
+        return number > 0
+    if role == AXIS:
+        call.axis = number
+        return number != NO_AXIS
+    add_number(call, role, takes, PYTHON_INT, number)
+    return True
+
+
+@native
+def _take_known_type(call: Call, role: int, takes: int, value: int) -> bool:
+    """A NumPy scalar keeps its type where an array may stand, and otherwise counts as a Python number."""
+    found = c_api.dictionary_item(objects().known_types, view(Object, value).type)
+    traits = c_api.as_integer(found) if found else 0
+    if traits == _SUBCLASS:
+        return takes & ARRAY != 0 and _take_array(call, role, view(Array, value))
+    if traits == 0 or not (takes & NUMBER or role >= THREADS):
+        return False
+    if takes & ARRAY:
+        add_array(call, role, traits & 255, value + _SCALAR_VALUE, 0, words_at(0), words_at(0))
+        return True
+    bits, spare = view(Object, value).first, 64 - (8 << (traits & SIZE_MASK))
+    if traits & (_SINGLE | _DOUBLE) and takes & NUMBER:
+        add_number(call, role, takes, PYTHON_FLOAT, widen_float(bits) if traits & _SINGLE else bits)
+        return True
+    number = bits << spare >> spare
+    if number < 0 and not traits & _SIGNED:
+        number += 1 << 64 - spare if spare else 0
+    return (
+        traits & _WHOLE != 0
+        and (number >= 0 or traits & _SIGNED != 0)
+        and _take_whole_number(call, role, takes, number)
+    )
 
 
 @native
@@ -154,20 +208,15 @@ def _take_value(call: Call, role: int, takes: int, value: int) -> bool:
         add_number(call, role, takes, PYTHON_FLOAT, view(Object, value).first)
         return True
     if kind != known.integer or not (takes & NUMBER or role >= THREADS):
-        return False
+        return _take_known_type(call, role, takes, value)
     number = c_api.as_integer(value)
-    if role == THREADS:
-        call.threads = number
-        return number > 0
-    if role == AXIS:
-        call.axis = number
-    elif number == -1 and c_api.pending_error():  # beyond int64
-        c_api.clear_error()
-        number = c_api.as_unsigned(value)
-        add_number(call, role, takes, _UINT64, number)
-    else:
-        add_number(call, role, takes, PYTHON_INT, number)
-    return not (role == AXIS and number == NO_AXIS) and (number != -1 or not c_api.pending_error())
+    if number != -1 or not c_api.pending_error():
+        return _take_whole_number(call, role, takes, number)
+    if not takes & NUMBER:
+        return False
+    c_api.clear_error()  # it is beyond int64
+    add_number(call, role, takes, _UINT64, c_api.as_unsigned(value))
+    return not c_api.pending_error()
 
 
 @native

@@ -6,7 +6,10 @@ one job at a time; a caller that finds it busy works alone.
 
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from ...hwinfo.host import allowed_cpus
 from ..jit import c_api
 from ..jit.callbacks import DONE, ON_DEMAND, RAISED, callback, on_demand
 from ..jit.native import export, native, shared
@@ -61,6 +64,20 @@ def _serve(helper: Member) -> None:
             atomic_store(helper.address, IDLE)
 
 
+@contextmanager
+def _unbound() -> Iterator[None]:
+    """New threads inherit this one's affinity mask, which OpenMP may have narrowed to one core."""
+    mask = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    is_bound = mask is not None and allowed_cpus() != mask
+    try:
+        if is_bound:
+            os.sched_setaffinity(0, allowed_cpus())
+        yield
+    finally:
+        if mask and is_bound:
+            os.sched_setaffinity(0, mask)
+
+
 @callback
 def _start_helpers(count: int) -> int:
     """Start what the system allows of `count` helpers. They are not Python threads."""
@@ -81,7 +98,9 @@ def _start_helpers(count: int) -> int:
         helper.index, helper.state, helper.asleep, helper.lock = state.started + 1, IDLE, 0, new_lock()
         acquire(helper.lock, 0)
         state.started += 1
-        if start(serve, helper.address) == -1:
+        with _unbound():
+            thread = start(serve, helper.address)
+        if thread == -1:
             state.started -= 1
             break
     return DONE

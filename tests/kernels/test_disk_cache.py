@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 from pathlib import Path
 
 import numpy as np
@@ -127,3 +128,15 @@ def test_a_user_without_a_home_gets_no_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     disk_cache.write("key", b"machine code")
     assert disk_cache.read("key") is None and not list(tmp_path.iterdir())
+
+
+def test_versions_that_are_no_longer_used_are_pruned(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEJIT_CACHE_DIR", str(tmp_path))
+    (tmp_path / "code").mkdir(mode=0o700)
+    for days in (*range(9), 40):
+        (old := tmp_path / "code" / f"unused for {days}").mkdir()
+        (old / "kernel").touch()
+        os.utime(old, (time.time() - days * 86400,) * 2)
+    disk_cache.write("key", b"code")
+    assert sorted(path.name for path in tmp_path.glob("code/unused*")) == [f"unused for {days}" for days in range(7)]
+    assert disk_cache.read("key") == b"code"

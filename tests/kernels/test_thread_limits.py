@@ -1,9 +1,12 @@
 """How many threads a call gets."""
 
+import os
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 import threadpoolctl
-from harness.processes import run
+from harness.processes import needs_linux, run
 
 from tilejit import hwinfo, kernels
 from tilejit.hwinfo.topology import Cpu
@@ -57,6 +60,21 @@ def ask_for_too_many():
 
 def test_no_more_threads_start_than_can_run():
     run(ask_for_too_many)
+
+
+def multiply_after_openmp_has_pinned_this_thread(cpus):
+    import torch  # noqa: F401
+
+    assert len(os.sched_getaffinity(0)) < cpus == kernels.get_num_threads()
+    assert (kernels.gemm(SQUARE, SQUARE) == 600).all() and len(os.sched_getaffinity(0)) < cpus
+    masks = [os.sched_getaffinity(int(thread)) for thread in os.listdir("/proc/self/task")]
+    assert sum(len(mask) >= cpus for mask in masks) >= pool().started > 0
+
+
+@needs_linux
+@pytest.mark.skipif(hwinfo.usable_cpus() < 2 or not find_spec("torch"), reason="needs two CPUs, and PyTorch's OpenMP")
+def test_openmps_binding_costs_no_cores():
+    run(multiply_after_openmp_has_pinned_this_thread, hwinfo.usable_cpus(), OMP_PROC_BIND="close", **UNSET)
 
 
 def on_a_laptop():

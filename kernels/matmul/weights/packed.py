@@ -79,7 +79,7 @@ class PackedMatrix(CarriesPacked, Tabular):
     ((3, 3), dtype('float16'), [1.0, 1.0, 1.0])
     """
 
-    __array_ufunc__ = None  # so that `array @ packed` comes to us
+    __pandas_priority__ = 5000  # above a DataFrame's, so that its `@` comes to us
     ndim = 2
 
     def __init__(self, contents: Contents) -> None:
@@ -152,9 +152,17 @@ class PackedMatrix(CarriesPacked, Tabular):
         return self._contents().matrix()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if copy is False:
-            raise ValueError("a PackedMatrix cannot be viewed as an array without a copy")
-        return np.asarray(self.unpack(), dtype)
+        """Refused, or another library's `@` would unpack the weights in every call."""
+        raise TypeError(
+            "a PackedMatrix does not turn into an array by itself; use kernels.gemm(a, packed), or packed.unpack()"
+        )
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, out: tuple[Any] = (None,), **others: Any
+    ) -> Any:
+        if ufunc is not np.matmul or method != "__call__" or others:
+            return NotImplemented
+        return self.__matmul__(inputs[1]) if inputs[0] is self else gemm(*inputs, out=out[0])
 
     def __matmul__(self, b: Any) -> Any:
         raise TypeError("a PackedMatrix must be the right operand; for w @ x, use (x.T @ pack(w.T)).T")
