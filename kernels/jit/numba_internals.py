@@ -87,7 +87,12 @@ class _PlainIntegers(FunctionPass):
 
 
 class _ScalarPipeline(compiler.CompilerBase):
-    """Only the passes that integer code needs. Leaving out the rest halves the time of a first call."""
+    """Only the passes that integer code needs.
+
+    A first float32 `gemm` with an empty cache takes 2.5 s of CPU time (Numba 0.68, AMD EPYC, medians). It takes 3.3 s
+    with Numba's standard passes, 3.3 s without `_collecting_library`, 2.7 s without `_RememberingContext`, and 4.3 s
+    with none of the three.
+    """
 
     def define_pipelines(self) -> list[PassManager]:
         manager = PassManager("tilejit")
@@ -123,7 +128,7 @@ def _collecting_library() -> type:
 
 
 class _RememberingContext:
-    """Numba's typing context, but it resolves an operator once and not at each use, which is a fifth of the work."""
+    """Numba's typing context, but it resolves an operator once and not at each use."""
 
     def __init__(self) -> None:
         self._signatures: dict[Any, Any] = {}
