@@ -11,7 +11,8 @@ import threading
 from _signal import getsignal  # type: ignore[import-not-found]  # `signal`'s wraps it, at ten times the cost
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 _SIGNALS = signal.valid_signals()
 _sigaction = ctypes.CDLL(None).sigaction if os.name == "posix" else lambda *_: 0
@@ -27,7 +28,8 @@ class _State(threading.local):
 _state = _State()
 
 
-class _Deferring(NamedTuple):
+@dataclass(frozen=True)
+class _Deferring:
     """Stands in for a handler. It passes signals straight on outside `signals_deferred`, so a stray one is harmless."""
 
     handler: Callable[..., Any]
