@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from .dtypes import Element
 from .registry import VARIANTS, Arithmetic
 from .tiles.panels import PanelLayout
+from .tiles.quantized_panels import LAYOUT_FOR_BITS
 
 _PACKAGE = __name__.rpartition(".")[0]
 
@@ -37,6 +38,9 @@ def _restore(value: Any, stored: dict[str, Any]) -> None:
     if isinstance(value, Arithmetic):  # a default would not be right for every row
         rows = (vars(row.arithmetic) for row in VARIANTS if row.arithmetic.name == stored["name"])
         stored = next(rows, {}) | stored
+    if isinstance(value, PanelLayout) and stored["scale_depth"]:  # one class served all weights; -1 meant a whole block
+        object.__setattr__(value, "__class__", LAYOUT_FOR_BITS[4 if stored["nibbles"] else 8])
+        stored["scale_depth"] = None if stored["scale_depth"] < 0 else stored["scale_depth"]
     names = {field.name for field in dataclasses.fields(value) if field.init}
     value.__init__(**{name: stored[name] for name in names & stored.keys()})
 

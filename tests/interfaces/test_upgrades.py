@@ -102,7 +102,8 @@ VALUES = """
 a, codes = np.ones((40, 64), np.float32), np.ones((40, 64), np.int8)
 values = [
     *(kernels.variants(op, runnable=False) for op in ("gemm", "qgemm", "prelu")),
-    *(weights.layout for weights in (kernels.pack(a), kernels.pack(codes), kernels.quantize(a, 4, 32))),
+    *(weights.layout for weights in (kernels.pack(a), kernels.pack(codes))),
+    *(kernels.quantize(a, bits, block).layout for bits in (4, 8) for block in (None, 32)),
     kernels.prelu_config("float32"),
     subgroup.fastest("int8"),
     *(getattr(kernels, name) for name in names),
@@ -176,7 +177,7 @@ def test_pickled_values_and_functions_equal_todays(unpickled):
     for old, new in zip(stored, today["values"], strict=True):
         assert type(old) is type(new)
         assert set(old) <= set(new) if isinstance(old, kernels.registry.Variants) else old == new
-    assert kernels.prelu(np.float32([-2]), 0.5, variant=stored[6].ukernel) == -1
+    assert kernels.prelu(np.float32([-2]), 0.5, variant=stored[9].ukernel) == -1
 
 
 def test_pickled_results_can_be_read_and_pickled_again(unpickled):

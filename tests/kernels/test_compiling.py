@@ -166,8 +166,7 @@ def test_numba_disable_jit_with_an_empty_cache():
 )
 def test_an_unknown_layout_is_refused(monkeypatch, record, name):
     c_api.check_layouts()
-    *others, last = getattr(c_api, record)._fields_
-    fields = [others[0], last, *others[1:]]
+    fields = [("new_field", ctypes.c_int64), *getattr(c_api, record)._fields_]
     monkeypatch.setattr(c_api, record, type(record, (ctypes.Structure,), {"_fields_": fields}))
     with pytest.raises(ImportError, match=rf"layout of \w+'s {name}.* with NumPy {np.__version__}"):
         c_api.check_layouts()
