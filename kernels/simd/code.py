@@ -136,6 +136,15 @@ class Code:
         """A context whose code runs only if `condition` holds."""
         return self.builder.if_then(condition.ir, likely)
 
+    def fail_if(self, condition: Value, error: type[Exception], message: str) -> None:
+        """Stop if `condition` holds. Code in a Numba function raises `error`; other code can only trap."""
+        with self.when(condition, likely=False):
+            self._fail(error, message)
+
+    def _fail(self, error: type[Exception], message: str) -> None:
+        trap = self.builder.module.declare_intrinsic("llvm.trap", fnty=ir.FunctionType(ir.VoidType(), []))
+        self.builder.call(trap, [])
+
     def branch(
         self,
         condition: Value,

@@ -12,10 +12,11 @@ from ..tiles.tile import Tile
 from . import checks
 from .forwarding import Source
 from .kinds import Kind, Left, Result, Right, StaticType
-from .lowering import Array, Lowering, TileArg, compile_calls, component, index, operation
+from .lowering import Array, Lowering, TileArg, compile_calls, index, operation
 from .matrices import Placement
 from .operands import PackedType
 from .packed_tiles import PackedPlacement
+from .scalars import checked, component
 from .values import broadcast_to
 
 _VECTOR, _MATRIX = range(1, 2), range(2, 3)
@@ -35,7 +36,7 @@ for _role in (Left, Right, Result):
 
 @operation
 def fill(kind: Any, value: Any = 0) -> Lowering:
-    """A tile with `value` everywhere. As in WGSL, the value is clamped for a tile of bytes.
+    """A tile with `value` everywhere. As in WGSL, the value is clamped for a tile of bytes; any other must fit.
 
     >>> import numpy as np
     >>> from numba import njit
@@ -60,7 +61,7 @@ def _padded_kind(kind: Any, fill: Any) -> Kind:
 
 
 def _padding(fill: Value | None, kind: Kind) -> Value | None:
-    return None if fill is None else component(fill, kind.element)
+    return None if fill is None else checked(fill, kind.element)
 
 
 def _in_matrix(kind: Kind, matrix: Array, row: Value, column: Value) -> Placement:

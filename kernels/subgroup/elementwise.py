@@ -18,7 +18,8 @@ from ..tiles.reduce import greater, lesser
 from ..tiles.tile import Tile
 from . import checks
 from .kinds import Kind, TileType
-from .lowering import Lowering, TileArg, compile_operator, component, operation, saturated
+from .lowering import Lowering, TileArg, compile_operator, operation
+from .scalars import checked, component, saturated
 from .values import broadcast_to, common_shape
 
 Lanewise = Callable[..., Value]
@@ -39,14 +40,14 @@ def _common_kind(name: str, accepted: str, *operands: Any) -> Kind:
     return first.resized(*common_shape(kinds))
 
 
-def _spread(operand: TileArg | Value, kind: Kind, scalar: _Scalar = convert) -> Tile:
+def _spread(operand: TileArg | Value, kind: Kind, scalar: _Scalar = checked) -> Tile:
     """An operand in the kind's shape, ready for arithmetic."""
     if isinstance(operand, Value):
         return Tile.filled(kind.rows, kind.vectors, scalar(operand, working_type(kind.element)).splat(kind.lanes))
     return broadcast_to(operand.tile().converted(working_type(operand.kind.element)), operand.kind, kind)
 
 
-def _lanewise(name: str, function: Lanewise, accepted: str, *operands: Any, scalar: _Scalar = convert) -> Lowering:
+def _lanewise(name: str, function: Lanewise, accepted: str, *operands: Any, scalar: _Scalar = checked) -> Lowering:
     kind = _common_kind(name, accepted, *operands)
 
     def emit(code: Code, *given: Any) -> Tile:
@@ -81,7 +82,7 @@ def _comparison(name: str, relation: Lanewise, left: Any, right: Any) -> Lowerin
         # An integer beyond the type's range compares with every element as it does with the nearest in range.
         nearest = saturated(number, element)
         beyond = relation(*(number if each is number else nearest for each in given)).splat(kind.lanes)
-        left, right = (_spread(nearest if each is number else each, kind) for each in given)
+        left, right = (_spread(nearest if each is number else each, kind, convert) for each in given)
         within = nearest.equals(number)
         return left.map(lambda x, y: within.splat(kind.lanes).select(relation(x, y), beyond), right).converted(BOOL)
 
@@ -152,7 +153,7 @@ def _with_scalar(name: str, function: Lanewise, tile: Any, scalar: Any) -> Lower
 
 @operation
 def scalar_add(tile: Any, scalar: Any) -> Lowering:
-    """WGSL's `subgroupMatrixScalarAdd`. Unlike `+`, it first clamps the scalar for a tile of bytes. The sum wraps.
+    """WGSL's `subgroupMatrixScalarAdd`. For bytes it clamps a scalar that `+` would refuse. The sum wraps.
 
     >>> import numpy as np
     >>> from numba import njit
@@ -189,10 +190,6 @@ def scalar_multiply(tile: Any, scalar: Any) -> Lowering:
     return _with_scalar("scalar_multiply", operator.mul, tile, scalar)
 
 
-def _nearest(number: Value, element: Element) -> Value:
-    return convert(number if element.is_float else saturated(number, element), element)
-
-
 @operation
 def maximum(first: Any, second: Any) -> Lowering:
     """The greater of two tiles, or of a tile and a number, element by element. NaN wins, as in NumPy.
@@ -203,7 +200,7 @@ def maximum(first: Any, second: Any) -> Lowering:
     >>> njit(lambda: maximum(fill(Result(np.float32, 2, 3), -4), 0)[0, 0])()
     0.0
     """
-    return _lanewise("maximum", greater, _NUMBERS, first, second, scalar=_nearest)
+    return _lanewise("maximum", greater, _NUMBERS, first, second, scalar=partial(checked, raised=True))
 
 
 @operation
@@ -216,7 +213,7 @@ def minimum(first: Any, second: Any) -> Lowering:
     >>> njit(lambda: minimum(fill(Result(np.int8, 2, 3), 100), 1000)[0, 0])()
     100
     """
-    return _lanewise("minimum", lesser, _NUMBERS, first, second, scalar=_nearest)
+    return _lanewise("minimum", lesser, _NUMBERS, first, second, scalar=partial(checked, lowered=True))
 
 
 @operation
@@ -237,7 +234,7 @@ def where(mask: Any, chosen: Any, otherwise: Any) -> Lowering:
     kind = kind.resized(*common_shape([mask_kind, kind]))
 
     def emit(code: Code, *given: TileArg | Value) -> Tile:
-        mask, chosen, otherwise = (_spread(each, kind, component) for each in given)
+        mask, chosen, otherwise = (_spread(each, kind) for each in given)
         return mask.map(lambda bits, x, y: bits.differs(0).select(x, y), chosen, otherwise).converted(kind.element)
 
     return Lowering(kind, emit)

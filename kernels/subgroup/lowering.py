@@ -1,4 +1,4 @@
-"""Turns a function that checks Numba types and returns a `Plan` into an operation for `@njit` code."""
+"""Turns a function that checks Numba types and returns a `Lowering` into an operation for `@njit` code."""
 
 import inspect
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from numba.core.typing.templates import AbstractTemplate, signature
 from numba.extending import lower_builtin
 
 from ... import hwinfo
-from ..dtypes import BOOL, I64, Element
+from ..dtypes import BOOL, I64
 from ..jit import numba_internals
 from ..jit.signals import signals_deferred
 from ..simd.code import Code
@@ -30,7 +30,7 @@ from .operands import PackedType
 class Lowering(NamedTuple):
     """`result` is a kind, a Numba type or None. `emit(code, *arguments)` gives a tile, a source, a value or None.
 
-    It receives a `Held` for a tile, an `Array` for an array, a `Value` for a number, and a kind or sampler as itself.
+    It receives a `TileArg` for a tile, an `Array` for an array, a `Value` for a number, and a kind or sampler as it is.
     """
 
     result: Any
@@ -38,9 +38,17 @@ class Lowering(NamedTuple):
 
 
 class _CodeInNumba(Code):
-    """Numba's optimiser would unroll and vectorise our loops, which costs compile time and the sums' registers."""
+    """Emits into a user's function, which Numba is lowering in `context`."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
+        super().__init__(builder, hwinfo.tile_features())
+        self.context = context
+
+    def _fail(self, error: type[Exception], message: str) -> None:
+        self.context.call_conv.return_user_exc(self.builder, error, (message,))
 
     def _repeat(self, test: ir.Block) -> ir.Instruction:
+        """Numba's optimiser would unroll and vectorise our loops, which costs compile time and the sums' registers."""
         module, jump = self.builder.module, super()._repeat(test)
         hints = [module.add_metadata([f"llvm.loop.{hint}"]) for hint in ("unroll.disable", "disable_nonforced")]
         loop = ir.MDValue(module, [], name=str(len(module.metadata)))
@@ -96,6 +104,8 @@ def _decoded(code: Code, context: Any, given: Any, value: ir.Value) -> Any:
         return _array(code, context, array, value if array is given else code.builder.extract_value(value, 0))
     if checks.is_number(given):
         element = checks.number_element(given)
+        if isinstance(given, types.IntegerLiteral):
+            return code.constant(element, given.literal_value)
         return convert(Value(code, value, MASK), BOOL) if element == BOOL else Value(code, value, element)
     if isinstance(given, types.BaseTuple):
         parts = cgutils.unpack_tuple(code.builder, value)
@@ -120,7 +130,7 @@ def _keep_exact(start: forwarding.Position) -> None:
 def _lowering(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
     @signals_deferred()
     def lower(context: Any, builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
-        code = _CodeInNumba(builder, hwinfo.tile_features())
+        code = _CodeInNumba(context, builder)
         marks.stamp(context, builder)
         for kind in (each.kind for each in (typed.return_type, *typed.args) if isinstance(each, TileType)):
             marks.leave_mark(builder.module, "tile", kind.role, kind.element, kind.rows, kind.columns)
@@ -203,14 +213,3 @@ def compile_operator(function: Any, plan_for: Callable[..., Lowering], *patterns
 def index(value: Value) -> Value:
     """Any integer argument in 64 bits."""
     return convert(value, I64)
-
-
-def saturated(value: Value, element: Element) -> Value:
-    """An integer, in its own type, brought into the range of another."""
-    (low, high), (own_low, own_high) = element.limits, value.element.limits
-    return value.at_least(max(low, own_low)).at_most(min(high, own_high))
-
-
-def component(value: Value, element: Element) -> Value:
-    """A scalar argument as WGSL takes it: clamped for a tile of bytes, and otherwise converted."""
-    return convert(saturated(value, element) if element.size == 1 and element != BOOL else value, element)

@@ -165,8 +165,8 @@ def _element_at(tile: Any, position: Any) -> Lowering:
 
     def emit(code: Code, tile: TileArg, position: list[Value]) -> Value:
         row, column = map(index, position)
-        with code.when(~(inside(row, code.index(kind.rows)) & inside(column, code.index(kind.columns))), likely=False):
-            tile.context.call_conv.return_user_exc(code.builder, IndexError, (f"the index is outside {kind}",))
+        is_inside = inside(row, code.index(kind.rows)) & inside(column, code.index(kind.columns))
+        code.fail_if(~is_inside, IndexError, f"the index is outside {kind}")
         value = memory.load(Rows.on_stack(code, kind, tile.tile()).place(row, column), kind.element)
         return value.differs(0) if element == BOOL else convert(value, element)
 

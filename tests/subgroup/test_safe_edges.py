@@ -101,7 +101,7 @@ def test_half_views_say_what_the_bits_hold():
     assert (kernels.as_bfloat16(target) == source.astype(BFLOAT16)).all()
 
 
-@pytest.mark.parametrize("fill", [None, 300])
+@pytest.mark.parametrize("fill", [None, 100])
 @pytest.mark.parametrize(
     ("kind", "make"),
     [
@@ -117,7 +117,7 @@ def test_half_views_say_what_the_bits_hold():
 )
 def test_packed_matrices_load_like_their_values(kind, make, fill):
     packed, out = make(), np.empty(kind.shape, kind.dtype)
-    matrix, padding = packed.unpack(), 0 if fill is None else 127 if kind.dtype == np.int8 else fill
+    matrix, padding = packed.unpack(), fill or 0
     depth, columns = matrix.shape
     rows = {*positions(kind.rows, depth), depth // 4 * 4, *range(depth // 2 - 8, depth // 2 + 40, 2)}
     for row, column in product(rows, [*positions(kind.columns, columns), 16, 64]):
