@@ -1,4 +1,4 @@
-"""GEMM and PReLU for NumPy arrays, compiled for the CPU at hand.
+"""GEMM, PReLU, softmax and norms for NumPy arrays, compiled for the CPU at hand.
 
 >>> import numpy as np
 >>> from tilejit import kernels
@@ -16,8 +16,11 @@ from .matmul.operations import gemm, qgemm
 from .matmul.weights.packed import PackedMatrix, pack
 from .matmul.weights.quantization import quantize
 from .registry import Variant
+from .rowwise.layer_norm import layer_norm
 from .rowwise.prelu.operation import prelu
 from .rowwise.prelu.select import PReLUConfig, prelu_config
+from .rowwise.rms_norm import rms_norm
+from .rowwise.softmax import softmax
 from .selection import variants
 from .subgroup.operands import as_bfloat16, as_float16
 from .threads.limits import get_num_threads, set_num_threads
@@ -62,6 +65,7 @@ __all__ = [
     "explain",
     "gemm",
     "get_num_threads",
+    "layer_norm",
     "pack",
     "parallel_for",
     "plots",
@@ -69,7 +73,9 @@ __all__ = [
     "prelu_config",
     "qgemm",
     "quantize",
+    "rms_norm",
     "set_num_threads",
+    "softmax",
     "subgroup",
     "tune",
     "variants",

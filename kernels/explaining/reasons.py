@@ -10,15 +10,18 @@ from .explanation import Decision
 from .wording import duration
 
 
+def features_limit() -> str:
+    """What keeps a kernel from a better instruction set, to end a sentence with."""
+    if hwinfo.target_features() != uncapped_features():
+        return f"that TILEJIT_ISA={os.environ.get('TILEJIT_ISA', '')} allows"
+    return "that this CPU has" if hwinfo.target_features() == hwinfo.features() else "that Numba compiles for"
+
+
 def variant_decision(variant: Variant, is_named: bool) -> Decision:
     if is_named:
         return Decision("variant", variant.name, "named by variant=")
-    limit = "that this CPU has"
-    if hwinfo.target_features() != uncapped_features():
-        limit = f"that TILEJIT_ISA={os.environ.get('TILEJIT_ISA', '')} allows"
-    elif hwinfo.target_features() != hwinfo.features():
-        limit = "that Numba compiles for"
-    return Decision("variant", variant.name, f"{variant.isa} is the best set for {variant.arithmetic.name} {limit}")
+    reason = f"{variant.isa} is the best set for {variant.arithmetic.name} {features_limit()}"
+    return Decision("variant", variant.name, reason)
 
 
 def threads_decision(threads: int, asked: int | None, nanoseconds: int) -> Decision:

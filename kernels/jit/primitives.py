@@ -1,5 +1,6 @@
 """What control code can do beyond arithmetic: raw memory, atomics, and calls through pointers."""
 
+import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -139,6 +140,12 @@ def quotient(count: int, size: int) -> int:
 def widen_float(bits: int) -> int:
     """The bits of a float32, in the lower half of a word, as those of a float64."""
     return _compiled_only()
+
+
+@instruction(lambda builder, number: builder.bitcast(builder.sitofp(number, ir.DoubleType()), WORD))
+def float_bits(number: int) -> int:
+    """The bits of the nearest float64."""
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
 @native

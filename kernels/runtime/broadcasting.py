@@ -103,6 +103,19 @@ def swap_axes(call: Call, one: int, other: int) -> None:
 
 
 @native
+def sort_axes(call: Call, slot: int, first: int) -> None:
+    """From axis `first` on, by one operand's strides, least first."""
+    steps = call.operands[slot].steps
+    axis = first + 1
+    while axis < call.ndim:
+        if abs(steps[axis]) < abs(steps[axis - 1]):
+            swap_axes(call, axis, axis - 1)
+            axis = max(axis - 1, first + 1)
+        else:
+            axis += 1
+
+
+@native
 def pad_axes(call: Call, ndim: int) -> None:
     """Add axes of length one until there are `ndim`."""
     while call.ndim < ndim:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ..dtypes import F32, Element
+from ..dtypes import F32, Element, integer
 from .value import Value
 
 _LOG_2_HIGH = 0.693359375  # few bits, so that its multiples are exact
@@ -61,6 +61,28 @@ def exp_of_negative(x: Value) -> Value:
 
 def exp(x: Value) -> Value:
     return exp_of_negative(x.at_most(_limit(x)))
+
+
+@cache
+def _exp2_series(element: Element) -> list[float]:
+    """A polynomial for 2 ** r, where |r| <= 1 / 2."""
+    if element != F32:
+        return [math.log(2) ** power / math.factorial(power) for power in range(14)]
+    r = _nodes(-0.5, 0.5)
+    return [1, *np.linalg.lstsq(r[:, None] ** np.arange(1, 6) / 2 ** r[:, None], 1 - 2**-r, rcond=None)[0].tolist()]
+
+
+def exp_of_difference(x: Value, greater: Value) -> Value:
+    """exp(x - greater). The difference is already rounded, so this saves the steps of an exact reduction."""
+    isa, info, lift = x.code.isa, np.finfo(x.element.dtype), 64
+    # The power of two is made 2 ** lift too large and the polynomial as much too small, so that subnormals come out.
+    bias = info.maxexp - 1 + lift
+    difference = (x - greater).at_least(-bias * math.log(2))  # where the power's bits are all zero
+    rounder = 1.5 * 2.0**info.nmant + bias
+    biased = isa.multiply_add(difference, 1 / math.log(2), rounder)
+    r = isa.multiply_add(difference, 1 / math.log(2), rounder - biased)
+    power = (biased.view(integer(x.element.size)) << info.nmant).view(x.element)
+    return polynomial(r, [term / 2**lift for term in _exp2_series(x.element)]) * power
 
 
 def expm1(x: Value) -> Value:

@@ -6,7 +6,7 @@ from harness import generated
 pytestmark = pytest.mark.kernel
 
 
-@pytest.mark.parametrize("kind", range(110))
+@pytest.mark.parametrize("kind", range(130))
 def test_generated_cases_match_the_reference(kind):
     for seed in generated.seeds(kind * generated.SEEDS_PER_KIND, 12):
         generated.check(seed)

@@ -46,7 +46,7 @@ def check_level(level, floats, integers, forbidden, pickle_path, first_kind):
     assert hwinfo.target_features().names == hwinfo.CpuFeatures.from_isa(level).names
     check_products(floats, integers, forbidden)
     pickles.check(pickle_path)
-    for seed in generated.seeds(first_kind * generated.SEEDS_PER_KIND, 44, 4):
+    for seed in generated.seeds(first_kind * generated.SEEDS_PER_KIND, 52, 4):
         generated.check(seed)
     for beyond in set(kernels.variants("gemm", "float32", runnable=False)) - set(kernels.variants("gemm")):
         with pytest.raises(ValueError, match="needs"):
@@ -64,7 +64,7 @@ def skip_without(level):
 def test_a_level_picks_its_variants_and_gets_right_answers(level, name, flags, floats, integers, forbidden, tmp_path):
     skip_without(level)
     pickles.write(path := str(tmp_path / "from another CPU"))
-    first_kind = 1000 + 11 * [row[0] for row in LEVELS].index(level)
+    first_kind = 1000 + 13 * [row[0] for row in LEVELS].index(level)
     target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": flags, "TILEJIT_ISA": None}
     run(check_level, level, floats, integers, forbidden, path, first_kind, **target)
 

@@ -3,6 +3,7 @@
 import importlib
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -29,6 +30,11 @@ def onnx_qlinear_matmul(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero)
     return kernels.qgemm(a, b, scale=scale, dtype=y_zero.dtype, **points)
 
 
+def onnx_norm(function, x, *vectors, axis=-1, epsilon=1e-5):
+    """ONNX normalizes over all the axes from `axis` on, which are one axis after a reshape."""
+    return function(x.reshape(*x.shape[:axis], -1), *map(np.ravel, vectors), epsilon).reshape(x.shape)
+
+
 # Each operator's function, and how many cases ONNX 1.23 has for it.
 OPERATORS = {
     "PRelu": (kernels.prelu, 2),
@@ -36,6 +42,9 @@ OPERATORS = {
     "MatMul": (kernels.gemm, 7),
     "MatMulInteger": (onnx_matmul_integer, 1),
     "QLinearMatMul": (onnx_qlinear_matmul, 8),
+    "Softmax": (kernels.softmax, 7),
+    "LayerNormalization": (partial(onnx_norm, kernels.layer_norm), 19),
+    "RMSNormalization": (partial(onnx_norm, kernels.rms_norm), 19),
 }
 
 
@@ -50,7 +59,7 @@ def test_onnx_node_cases(operator):
     assert len(cases) >= least_count
     for case in cases:
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in case.model.graph.node[0].attribute}
-        for inputs, (expected,) in case.data_sets:
+        for inputs, (expected, *_) in case.data_sets:  # we give no means and deviations beside a norm
             result = function(*inputs, **attributes)
             rtol = case.rtol if expected.dtype.kind == "f" else 0
             assert (result.shape, result.dtype) == (expected.shape, expected.dtype), case.name

@@ -3,13 +3,14 @@
 from ...jit.native import native
 from ...jit.primitives import call_pointer, on_stack, pointer_to, quotient, view
 from ...jit.records import Record, Ref, record
-from ...runtime.broadcasting import count_from, merge_axes, offset_of, pad_axes, swap_axes
+from ...runtime.broadcasting import count_from, merge_axes, offset_of, pad_axes, sort_axes
 from ...runtime.builtin import report_plan
 from ...runtime.call import DONE, OUT, RAISED, Call
 from ...runtime.overlap import free_copies, prepare_operands
 from ...threads.jobs import Job, Worker, keep_going
 from ...threads.limits import threads_for
 from ...threads.pool import run_job
+from ..streaming import should_stream
 from .kernel import MAX_PERIOD, Patch
 from .select import (
     CYCLE,
@@ -18,7 +19,6 @@ from .select import (
     REPEATED_CYCLE,
     SLOPES_SHIFT,
     STREAMS,
-    bytes_beyond_cache,
     kernel_for,
 )
 from .slots import SLOPE, X
@@ -43,19 +43,6 @@ class Plan(Record):
     period: int
     repeat: int
     slope_step: int
-
-
-@native
-def _sort_axes(call: Call) -> None:
-    """By the strides of `out`, least first."""
-    steps = call.operands[OUT].steps
-    axis = 1
-    while axis < call.ndim:
-        if abs(steps[axis]) < abs(steps[axis - 1]):
-            swap_axes(call, axis, axis - 1)
-            axis = max(axis - 1, 1)
-        else:
-            axis += 1
 
 
 @native
@@ -113,21 +100,15 @@ def _plan_and_run(call: Call, elements: int) -> int:
     plan = on_stack(Plan)
     plan.call = call
     job, x, slope, out = plan.job, call.operands[X], call.operands[SLOPE], call.operands[OUT]
-    _sort_axes(call)
+    sort_axes(call, OUT, 0)
     merge_axes(call, 0)
     pad_axes(call, 3)
     slopes = _find_slopes(plan)
     layout = slopes << SLOPES_SHIFT | (plan.slope_step != slope.size and slopes & 1 != slopes >> 1) << SLOPE
     if call.extents[0] > 1:
         layout |= (x.steps[0] != x.size) << X | (out.steps[0] != out.size) << OUT
-    size = elements * x.size
-    if (
-        size > 1 << 20
-        and size > bytes_beyond_cache()
-        and not (call.fresh_out or x.data == out.data or layout >> OUT & 1)
-    ):
-        is_aligned = (out.data | out.steps[1] | out.steps[2]) & out.size - 1 == 0 and call.ndim <= 3
-        layout |= STREAMS * (is_aligned and call.extents[0] >= 4 * _LONG_ROW)
+    if call.extents[0] >= 4 * _LONG_ROW and not layout >> OUT & 1:
+        layout |= STREAMS * should_stream(call, x, elements * x.size)
     plan.layout, plan.kernel = layout, kernel_for(call.types[0], call.types[1], call.options, layout)
     job.duration = elements * max(x.size, 4) >> (4 if layout & (1 << X | 1 << OUT) else 7)
     job.task, job.plan, job.arena, job.units = _compute_task(), plan.address, 0, elements

@@ -7,11 +7,12 @@ import numpy as np
 from .... import hwinfo
 from ....hwinfo import CpuFeatures
 from ... import dtypes, registry
-from ...dtypes import PYTHON_FLOAT, PYTHON_INT, Element
+from ...dtypes import PYTHON_FLOAT, PYTHON_INT
 from ...jit.callbacks import cached_callback
 from ...registry import Variant
 from ...runtime.call import OUT
 from ...runtime.operation import Signature
+from ..float_types import float_type, result_like
 from .kernel import PReLUKernel, Slopes
 from .slots import SLOPE, X
 
@@ -32,12 +33,6 @@ class PReLUConfig(NamedTuple):
     channel_tile: int
 
 
-def _float_type(element: Element, name: str) -> Element:
-    if not element.is_float:
-        raise TypeError(f"{name} is {element.native_order}, but prelu takes float16, bfloat16, float32 or float64")
-    return element.native_order
-
-
 def prelu_config(dtype: object, features: CpuFeatures | None = None) -> PReLUConfig:
     """The microkernel and tile that XNNPACK's ladder gives for a type, on this CPU or on one with `features`.
 
@@ -50,16 +45,14 @@ def prelu_config(dtype: object, features: CpuFeatures | None = None) -> PReLUCon
         raise TypeError(
             f"features must be a hwinfo.CpuFeatures, such as CpuFeatures.from_isa('avx2'), not {features!r}"
         )
-    element = _float_type(dtypes.from_dtype(dtype), "dtype")
+    element = float_type(dtypes.from_dtype(dtype), "dtype", "prelu")
     variant = registry.first_on_ladder(element, features or hwinfo.target_features())
     return PReLUConfig(variant, variant.row_tile, variant.channel_tile)
 
 
 def variant_for(signature: Signature) -> Variant:
     """Raises for types that `prelu` refuses."""
-    x = _float_type(signature.element(X), "x")
-    if signature.has(OUT) and signature.element(OUT).native_order != x:
-        raise TypeError(f"out holds {signature.element(OUT).native_order}, but the result has x's type, {x}")
+    x = result_like(signature, X)
     if not signature.variant:
         features = hwinfo.target_features()
         rows = (row for row in registry.VARIANTS if row.operation == "prelu" and row.runs_on(features))
@@ -76,7 +69,7 @@ def kernel_of(signature: Signature, layout: int) -> PReLUKernel:
     if signature.codes[SLOPE] not in (PYTHON_INT, PYTHON_FLOAT):
         factor = dtypes.from_dtype(np.multiply.resolve_dtypes((x.dtype, slope.dtype, None))[2])
     strided = tuple(slot for slot in (X, OUT, SLOPE) if layout >> slot & 1)
-    streams = bool(layout & STREAMS) and variant.row_tile == 1 and not signature.element(OUT).swapped
+    streams = bool(layout & STREAMS) and variant.row_tile == 1
     slopes = list(Slopes)[layout >> SLOPES_SHIFT & 3]
     return PReLUKernel(variant, x, slope, signature.element(OUT), factor, slopes, strided, streams)
 
@@ -84,9 +77,3 @@ def kernel_of(signature: Signature, layout: int) -> PReLUKernel:
 @cached_callback
 def kernel_for(low_types: int, high_types: int, options: int, layout: int) -> int:
     return kernel_of(Signature.decode(low_types, high_types, options), layout).address()
-
-
-@cached_callback
-def bytes_beyond_cache() -> int:
-    """From this size of result on, it would only push x out of the caches, and not stay there itself."""
-    return hwinfo.cache_params().last_level_cache_size * 3 // 4

@@ -211,7 +211,26 @@ def prelu(case):
     reference.assert_same(case.run("prelu", x, given, **options), expected)
 
 
-_FAMILIES = (float_product, integer_product, prelu, float_product, quantized_product) * 2 + (quantized_weights,)
+def normalization(case):
+    name, dtype = case.pick(["softmax", "layer_norm", "rms_norm"]), case.pick([FLOATS[0], *FLOATS])
+    shape = (*case.stack, case.rows, case.pick([case.depth, case.depth * 13 % 700]))[case.chance(0.1) :]
+    x, options = case.array(shape, dtype, specials=True, writable=True), {}
+    if name == "softmax":
+        options["axis"] = int(case.own.integers(-len(shape), len(shape))) if case.chance(0.5) else -1
+    else:
+        for vector in ["weight", "bias"][: 1 + (name == "layer_norm")]:
+            given = case.array(shape[-1:], case.pick([dtype] * 4 + FLOATS), specials=True)
+            options |= {vector: given} if case.chance(0.7) else {}
+        options |= case.pick([{}, {"eps": 0}, {"eps": 0.25}])
+    before, destination = x.copy(), case.pick([{}, {"out": x}, {"out": case.array(shape, dtype, writable=True)}])
+    reference.check_normalization(name, case.run(name, x, **options, **destination), before, **options)
+
+
+_FAMILIES = (float_product, integer_product, prelu, float_product, quantized_product) * 2 + (
+    quantized_weights,
+    normalization,
+    normalization,
+)
 
 
 def check(seed):

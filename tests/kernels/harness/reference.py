@@ -149,3 +149,36 @@ def prelu(x, slope):
         slope = rounded_once(np.array(slope, float), dtype) if type(slope) in (int, float) else slope
         product = x * np.reshape(slope, np.shape(slope) or (1,) * x.ndim)  # NumPy 1 ignores the type of a scalar
         return np.where(x < 0, rounded_once(np.asarray(product), dtype), x).astype(dtype)
+
+
+def _standardized(x, eps, is_centred):
+    """Rows are first scaled near one, so that `longdouble` need have no wider range than float64."""
+    exponent = np.frexp(np.where(np.isfinite(x), abs(x), 0).max(-1, keepdims=True))[1]
+    x = np.ldexp(x, -exponent)
+    if is_centred:
+        x = x - x[..., :1]
+        x = x - x.mean(-1, keepdims=True)
+    root_eps = np.ldexp(np.sqrt(np.longdouble(eps)), -exponent)
+    return x / np.hypot(np.sqrt(np.square(x).mean(-1, keepdims=True)), root_eps)
+
+
+def check_normalization(name, result, x, weight=None, bias=None, eps=1e-5, axis=-1):
+    """The slack is a few roundings in the working type, whatever the rows' length, offset and magnitude."""
+    assert (result.shape, native(result.dtype)) == (x.shape, native(x.dtype))
+    if not x.size:
+        return
+    info, x = np.finfo(np.float64 if x.itemsize == 8 else np.float32), x.astype(float).astype(np.longdouble)
+    with np.errstate(all="ignore"):
+        if name == "softmax":
+            below = x - x.max(axis, keepdims=True)
+            expected = np.exp(below) / np.exp(below).sum(axis, keepdims=True)
+            size = expected * (1 - below.clip(-1000) / 8)  # the difference is rounded before its exponential is taken
+        else:
+            weight, bias = (
+                np.asarray(given if given is not None else default).astype(float)
+                for given, default in ((weight, 1), (bias, 0))
+            )
+            plain = _standardized(x, eps, name == "layer_norm")
+            expected = plain * weight + bias
+            size = (abs(plain) + (1 if name == "layer_norm" else info.smallest_normal)) * abs(weight) + abs(bias)
+    assert_within(result, expected, 8 * info.eps * np.where(np.isfinite(size), size, 0) + info.smallest_subnormal)

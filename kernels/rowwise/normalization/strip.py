@@ -1,0 +1,157 @@
+"""What a kernel is told of its operands, and what both ways of walking them have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from ...dtypes import F64, Element
+from ...jit.records import Record, record
+from ...simd import memory
+from ...simd.code import Code, Index, State
+from ...simd.convert import convert
+from ...simd.value import Value
+from ...tiles.arithmetic import working_type
+from .rows import Pass, Rows
+
+# A sum starts afresh after this many steps, so that its rounding errors do not grow with the length.
+_BLOCK_STEPS = 64
+_LINE = 64
+
+
+@record
+class Patch(Record):
+    """`rows` rows of `columns` elements. In bytes, a row's elements lie a `step` apart, and the rows a `stride`.
+
+    Prefetches reach `ahead` of the elements in use. `columns` is less than `length` for a part of split rows, and
+    the fields from `stage` on are for those alone. `eps` has the bits of a float64.
+    """
+
+    x: int
+    out: int
+    weight: int
+    bias: int
+    x_step: int
+    out_step: int
+    weight_step: int
+    bias_step: int
+    x_stride: int
+    out_stride: int
+    x_ahead: int
+    out_ahead: int
+    rows: int
+    columns: int
+    length: int
+    eps: int
+    scratch: int
+    stage: int
+    part: int
+    parts: int
+
+
+class Access(Enum):
+    """How a vector's elements get from memory to its lanes, or back."""
+
+    ADJACENT = "whole vectors"
+    STRIDED = "one by one"
+    TRANSPOSED = "transposed in registers"
+    STREAMED = "whole vectors, past the caches"
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One operand's type and access."""
+
+    element: Element
+    access: Access
+
+
+@dataclass(frozen=True)
+class Streams:
+    x: Stream
+    out: Stream
+    weight: Stream | None
+    bias: Stream | None
+
+    @property
+    def working(self) -> Element:
+        return working_type(self.x.element.native_order)
+
+
+class Strip(Rows):
+    """Rows from `row` on, that are computed together."""
+
+    def __init__(self, code: Code, patch: Any, streams: Streams, keeps: bool) -> None:
+        self.code, self.patch, self.streams, self.keeps = code, patch, streams, keeps
+        self.element = streams.working
+        self.lanes = code.lanes(self.element)
+        self.eps, self.length = patch.eps.view(F64), convert(patch.length, F64)
+        # These change while emitting: the reductions so far, and whether the next reads what an earlier one kept.
+        self.passes, self.is_kept = 0, False
+
+    def _spacing(self, stream: Stream, step: Value) -> Value:
+        """The bytes between a vector's elements, as a constant where they are adjacent."""
+        return step if stream.access == Access.STRIDED else self.code.index(stream.element.size)
+
+    def _prefetch(self, x: Value, out: Value, vectors: int, is_writing: bool) -> None:
+        """Fetch what comes next, in the passes that would leave memory idle.
+
+        Those are the second reduction, which finds its rows in cache, and the last pass of split rows.
+        """
+        streams, patch = self.streams, self.patch
+        if self.keeps if is_writing else self.passes != 2:
+            return
+        for at in range(0, vectors * self.lanes * streams.x.element.size, _LINE):
+            if streams.x.access == Access.ADJACENT:
+                memory.prefetch(x + patch.x_ahead + at)
+            if streams.out.access == Access.ADJACENT and (self.keeps or is_writing):
+                memory.prefetch(out + patch.out_ahead + at)
+
+    def _read(self, stream: Stream, address: Value, step: Value, count: Value | None = None) -> Value:
+        """A vector in the working type. `step` is used if the stream is strided."""
+        if stream.access == Access.STRIDED and count is None:
+            loaded = memory.gather(address, stream.element, self.lanes, step)
+        else:
+            loaded = memory.load(address, stream.element, self.lanes, count, self._stride(stream, step))
+        return convert(loaded, self.element)
+
+    def _store(self, address: Value, result: Value, step: Value, count: Value | None = None) -> None:
+        out = self.streams.out
+        if out.access == Access.STREAMED and count is None:
+            memory.stream(address, convert(result, out.element))
+        else:
+            memory.store(
+                address, convert(result, out.element), count, self._stride(out, step), swapped=out.element.swapped
+            )
+
+    @staticmethod
+    def _stride(stream: Stream, step: Value) -> Value | None:
+        return step if stream.access == Access.STRIDED else None
+
+    def _affine(self, results: State, read: Callable[[Stream, Value, Value], Value]) -> State:
+        """`read(stream, start, step)` gives the weights, or the biases, that meet these results."""
+        streams, patch, code = self.streams, self.patch, self.code
+        weight = streams.weight and read(streams.weight, code.address(patch.weight), patch.weight_step)
+        bias = streams.bias and read(streams.bias, code.address(patch.bias), patch.bias_step)
+        if weight is None:
+            return results if bias is None else [result + bias for result in results]
+        return [result * weight if bias is None else code.isa.multiply_add(result, weight, bias) for result in results]
+
+    def _neutral(self, reduction: Pass, copies: int) -> State:
+        return [self.code.constant(self.element, reduction.neutral, self.lanes)] * (reduction.count * copies)
+
+    def _fold_in_blocks(
+        self, reduction: Pass, stop: Index, step: int, neutral: State, body: Callable[[Value, State], State]
+    ) -> State:
+        code, block = self.code, _BLOCK_STEPS * step
+        if not reduction.is_sum:
+            return code.fold(0, stop, step, neutral, body)
+
+        def add_block(start: Value, totals: State) -> State:
+            return reduction.merge(totals, code.fold(start, (start + block).at_most(stop), step, neutral, body))
+
+        return code.fold(0, stop, block, neutral, add_block)
+
+
+def chunks(values: State, size: int) -> list[State]:
+    return [values[at : at + size] for at in range(0, len(values), size)]
