@@ -12,7 +12,6 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from tilejit import kernels
-from tilejit.kernels import subgroup
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 LAYERS, HEADS, WIDTH, EPSILON, MOST_TOKENS = 6, 12, 384, 1e-12, 256
@@ -22,46 +21,7 @@ PRECISIONS = {
     "bfloat16": (partial(kernels.pack, dtype=bfloat16), bfloat16),
     "int8": (kernels.quantize, np.float32),
 }
-FEATURES, SCORES = subgroup.Result(np.float32, 1, 64), subgroup.Result(np.float32, 8, 16)
 SENTENCES = ["A man is playing a guitar.", "Someone strums an instrument on stage.", "The invoice is due on Friday."]
-
-
-@njit(cache=True)
-def add_and_norm(x, residual, gain, shift):
-    """x = layer_norm(x + residual), for rows of whole tiles."""
-    columns = range(0, WIDTH, FEATURES.columns)
-    for i in range(len(x)):
-        sums, squares = subgroup.fill(FEATURES, 0), subgroup.fill(FEATURES, 0)
-        for j in columns:
-            tile = subgroup.load(FEATURES, x, i, j) + subgroup.load(FEATURES, residual, i, j)
-            subgroup.store(tile, x, i, j)
-            sums += tile
-        mean = subgroup.row_sum(sums) / WIDTH
-        for j in columns:
-            squares += (subgroup.load(FEATURES, x, i, j) - mean) ** 2
-        scale = 1 / subgroup.sqrt(subgroup.row_sum(squares) / WIDTH + EPSILON)
-        for j in columns:
-            tile = (subgroup.load(FEATURES, x, i, j) - mean) * scale
-            subgroup.store(tile * subgroup.load_row(FEATURES, gain, j) + subgroup.load_row(FEATURES, shift, j), x, i, j)
-    return x
-
-
-@njit(cache=True)
-def softmax(x):
-    """Of each row, in place. Beyond the last column, loads give minus infinity, which weighs nothing."""
-    columns = range(0, x.shape[1], SCORES.columns)
-    for i in range(0, len(x), SCORES.rows):
-        tops, sums = subgroup.fill(SCORES, -np.inf), subgroup.fill(SCORES, 0)
-        for j in columns:
-            tops = subgroup.maximum(tops, subgroup.load(SCORES, x, i, j, fill=-np.inf))
-        top = subgroup.row_max(tops)
-        for j in columns:
-            weights = subgroup.exp(subgroup.load(SCORES, x, i, j, fill=-np.inf) - top)
-            subgroup.store(weights, x, i, j)
-            sums += weights
-        scale = 1 / subgroup.row_sum(sums)
-        for j in columns:
-            subgroup.store(subgroup.load(SCORES, x, i, j) * scale, x, i, j)
 
 
 @njit(cache=True)
@@ -71,7 +31,7 @@ def attend(qkv, bounds):
     for begin, end in zip(bounds[:-1], bounds[1:]):  # noqa: B905, RUF007 (Numba has neither strict nor pairwise)
         parts = qkv[begin:end].reshape(end - begin, 3, HEADS, -1).transpose(1, 2, 0, 3)
         scores = kernels.gemm(parts[0], parts[1].transpose(0, 2, 1), alpha=(WIDTH // HEADS) ** -0.5)
-        softmax(scores.reshape(-1, end - begin))
+        kernels.softmax(scores, out=scores)
         kernels.gemm(scores, parts[2], out=out[begin:end].reshape(end - begin, HEADS, -1).transpose(1, 0, 2))
     return out
 
@@ -107,12 +67,11 @@ class MiniLM:
         def linear(*names, **options):
             packed = store(np.vstack([weights[f"{name}.weight"] for name in names]).T)
             bias = np.hstack([weights[f"{name}.bias"] for name in names])
-            return lambda x: kernels.gemm(x.astype(row_type, copy=False), packed, bias=bias, **options)
+            return lambda x, **more: kernels.gemm(x.astype(row_type, copy=False), packed, bias=bias, **options, **more)
 
         def norm(name):
-            return partial(
-                add_and_norm, gain=weights[f"{name}.LayerNorm.weight"], shift=weights[f"{name}.LayerNorm.bias"]
-            )
+            gain, shift = weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"]
+            return lambda x: kernels.layer_norm(x, gain, shift, EPSILON, out=x)
 
         self.words, self.first_norm = weights["embeddings.word_embeddings.weight"], norm("embeddings")
         self.places = (
@@ -133,10 +92,10 @@ class MiniLM:
     def __call__(self, sentences):
         bounds = np.cumsum([0, *map(len, sentences)])
         places = np.concatenate([self.places[: len(tokens)] for tokens in sentences])
-        x = self.first_norm(self.words[np.concatenate(sentences)], places)
+        x = self.first_norm(self.words[np.concatenate(sentences)] + places)
         for qkv, mix, attention_norm, up, down, output_norm in self.layers:
-            x = attention_norm(mix(attend(qkv(x), bounds)), x)
-            x = output_norm(down(up(x)), x)
+            x = attention_norm(mix(attend(qkv(x), bounds), residual=x))
+            x = output_norm(down(up(x), residual=x))
         return unit_means(x, bounds)
 
 

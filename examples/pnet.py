@@ -28,7 +28,7 @@ def pyramid(photo):
 
 
 def face_scores(outputs):
-    return (1 + np.tanh((outputs[..., -1] - outputs[..., -2]) / 2)) / 2  # the softmax of two logits
+    return kernels.softmax(outputs[..., -2:])[..., 1]
 
 
 def sides(boxes):
