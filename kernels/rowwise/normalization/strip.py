@@ -79,7 +79,7 @@ class Streams:
 
 
 class Strip(Rows):
-    """Rows from `row` on, that are computed together."""
+    """A few neighbouring rows that are computed together."""
 
     def __init__(self, code: Code, patch: Any, streams: Streams, keeps: bool) -> None:
         self.code, self.patch, self.streams, self.keeps = code, patch, streams, keeps
