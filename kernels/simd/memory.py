@@ -1,4 +1,4 @@
-"""Loads and stores at any alignment, in either byte order, with any stride, and never past a run's end."""
+"""Loads and stores at any alignment, in either byte order, with any stride, and never past a given count."""
 
 from llvmlite import binding, ir
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING
 
 import numpy as np
 from llvmlite import ir
@@ -12,10 +11,7 @@ from llvmlite import ir
 from ...hwinfo import CpuFeatures
 from ..dtypes import F16, F32, U16, U32, integer
 from .convert import convert
-from .value import Value, ir_type
-
-if TYPE_CHECKING:
-    from .code import Code
+from .value import Emitter, Value, ir_type
 
 
 def as_half(value: Value) -> ir.Value:
@@ -93,6 +89,6 @@ class Portable:
             value = value * (half + (info.maxexp - 1) << info.nmant).view(value.element)
         return value
 
-    def finish_streaming(self, code: Code) -> None:
+    def finish_streaming(self, code: Emitter) -> None:
         """Make stores that bypassed the caches visible to other threads."""
         code.builder.fence("seq_cst")

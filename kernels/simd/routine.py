@@ -16,7 +16,7 @@ from .value import Value
 
 
 class Routine:
-    """A C function of `arguments` words. Subclasses are frozen dataclasses that write `emit(code, *words)`."""
+    """A C function of `arguments` 64-bit words. Subclasses are frozen dataclasses that write `emit(code, *words)`."""
 
     arguments = 1
 
@@ -26,6 +26,7 @@ class Routine:
 
     @property
     def has_user_code(self) -> bool:
+        """Whether it includes a user's function, such as an activation."""
         return False
 
     def emit(self, code: Code, *words: Value) -> Value | None:
@@ -53,7 +54,7 @@ def _address(routine: Routine) -> int:
 
 
 class Fields:
-    """A shared record as emitted code sees it. Each field that is used is loaded once, as the function starts."""
+    """A `@record` struct as emitted code sees it. Each field that is used is loaded once, as the function starts."""
 
     def __init__(self, holds: Any, address: Value) -> None:
         self._holds, self._address = holds, address

@@ -1,17 +1,21 @@
-"""A scalar or vector in the function that is being emitted, with Python's operators."""
+"""`Value`, a scalar or vector in the LLVM function that is being emitted, and `Emitter`, that function.
+
+Kernels are Python code that runs once, while compiling. An operator on `Value`s computes nothing: it appends an
+instruction. So Python's `for` and `if` unroll and specialise, and an emitter's `loop` and `branch` run in the kernel.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 
+from ...hwinfo import CpuFeatures
 from ..dtypes import BF16, F16, F32, F64, I64, Element
-
-if TYPE_CHECKING:
-    from .code import Code
+from ..registry import vector_bytes
 
 MASK = Element("mask", "m", 0)
 ADDRESS = Element("address", "p", 8)
@@ -41,7 +45,7 @@ class Value:
     Integers wrap, floats are never reassociated, and adding to an address moves it by bytes.
     """
 
-    def __init__(self, code: Code, value: ir.Value, element: Element) -> None:
+    def __init__(self, code: Emitter, value: ir.Value, element: Element) -> None:
         self.code, self.ir, self.element = code, value, element
 
     @property
@@ -149,7 +153,7 @@ class Value:
         return self._compare("!=", other)
 
     def __bool__(self) -> bool:
-        raise TypeError("a Value is not known while emitting; use Code.when or select")
+        raise TypeError("a Value is not known while emitting; use code.when or select")
 
     def select(self, chosen: Value | float, otherwise: Value | float) -> Value:
         """On a mask: `chosen` where it is set. At least one of the two is a Value."""
@@ -221,3 +225,187 @@ class Value:
     def lane(self, index: Value | int) -> Value:
         place = index.ir if isinstance(index, Value) else LANE_INDEX(index)
         return self._new(self.code.builder.extract_element(self.ir, place))
+
+
+class _Splat(ir.FormattedConstant):
+    """A vector constant in LLVM's short form. llvmlite would spell out every lane, which slows compiling."""
+
+    def __init__(self, vector_type: ir.Type, scalar: ir.Constant) -> None:
+        self.type, self.constant = vector_type, f"splat ({scalar})"
+
+
+class InstructionSet(Protocol):
+    """The operations that differ by CPU. `portable.py` says what each does, and has its exact form."""
+
+    def multiply_add(self, left: Value, right: Value | float, addend: Value | float) -> Value: ...
+    def dot(self, accumulator: Value, left: Value, right: Value) -> Value: ...
+    def multiply_float16(self, left: Value, right: Value) -> Value: ...
+    def float16_to_float32(self, value: Value) -> Value: ...
+    def float32_to_float16(self, value: Value) -> Value: ...
+    def round(self, value: Value) -> Value: ...
+    def times_power_of_two(self, value: Value, exponent: Value) -> Value: ...
+    def finish_streaming(self, code: Emitter) -> None: ...
+
+
+class Emitter:
+    """Constants, loops and branches for any target. Kernels for a CPU are given the subclass `Code`."""
+
+    def __init__(self, builder: ir.IRBuilder, features: CpuFeatures, isa: InstructionSet) -> None:
+        self.builder, self.features, self.isa = builder, features, isa
+        self.vector_bytes = vector_bytes(features)
+        self.linked: list[binding.ModuleRef] = []
+
+    def lanes(self, element: Element) -> int:
+        """How many of a type fill a register."""
+        return self.vector_bytes // element.size
+
+    def constant(self, element: Element, number: float, lanes: int = 0) -> Value:
+        scalar = constant(element, number)
+        if not lanes:
+            return Value(self, scalar, element)
+        return Value(self, _Splat(ir_type(element, lanes), scalar), element)
+
+    def vector(self, element: Element, numbers: Sequence[float]) -> Value:
+        lanes = [constant(element, number) for number in numbers]
+        return Value(self, ir.Constant(ir_type(element, len(lanes)), lanes), element)
+
+    def index(self, value: Value | int) -> Value:
+        return value if isinstance(value, Value) else self.constant(I64, value)
+
+    def address(self, word: Value) -> Value:
+        """An integer as an address."""
+        return Value(self, self.builder.inttoptr(word.ir, ir_type(ADDRESS)), ADDRESS)
+
+    def intrinsic(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+        module = self.builder.module
+        function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(module.globals.get(name) or ir.Function(module, function_type, name), arguments)
+
+    def unrelated(self, value: Value) -> Value:
+        """The same address or index, hidden from the optimiser, which then recomputes what follows from it."""
+        function_type = ir.FunctionType(value.ir.type, [value.ir.type])
+        return Value(self, self.builder.asm(function_type, "", "=r,0", [value.ir], side_effect=False), value.element)
+
+    def stack(self, size: int) -> Value:
+        """The address of `size` bytes in the function's frame, aligned for any vector."""
+        with self.builder.goto_entry_block():
+            space = self.builder.alloca(ir.ArrayType(ir.IntType(8), size))
+            space.align = self.vector_bytes
+        return Value(self, self.builder.bitcast(space, ir_type(ADDRESS)), ADDRESS)
+
+    def _merged(self, models: Sequence[Value], block: ir.Block) -> list[Value]:
+        """A phi for each value, with its first incoming edge from `block`."""
+        merged = [Value(self, self.builder.phi(model.ir.type), model.element) for model in models]
+        self._arrive(merged, models, block)
+        return merged
+
+    @staticmethod
+    def _arrive(merged: list[Value], values: Sequence[Value], block: ir.Block) -> None:
+        for phi, value in zip(merged, values, strict=True):
+            phi.ir.add_incoming(value.ir, block)
+
+    def _repeat(self, test: ir.Block) -> ir.Instruction:
+        """A loop's back edge, to which a subclass may attach hints."""
+        return self.builder.branch(test)
+
+    @contextmanager
+    def _looping(self, start: Value | int, stop: Value | int, step: Value | int, state: list[Value]) -> Iterator[Value]:
+        """`state` is updated in place: the body reads this iteration's values and leaves the next one's."""
+        builder, before = self.builder, self.builder.block
+        test, inside, after = (builder.append_basic_block(name) for name in ("test", "loop", "done"))
+        builder.branch(test)
+        builder.position_at_end(test)
+        index, *carried = merged = self._merged([self.index(start), *state], before)
+        builder.cbranch((index < stop).ir, inside, after)
+        builder.position_at_end(inside)
+        state[:] = carried
+        yield index
+        following = Value(self, builder.add(index.ir, self.index(step).ir, flags=["nsw"]), I64)
+        self._arrive(merged, [following, *state], builder.block)
+        self._repeat(test)
+        builder.position_at_end(after)
+        state[:] = carried
+
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> AbstractContextManager[Value]:
+        """`for index in range(start, stop, step)`, with a positive step."""
+        return self._looping(start, stop, step, [])
+
+    def fold(
+        self,
+        start: Value | int,
+        stop: Value | int,
+        step: Value | int,
+        state: Sequence[Value],
+        body: Callable[[Value, list[Value]], list[Value]],
+    ) -> list[Value]:
+        """A loop in which `state = body(index, state)`."""
+        carried = list(state)
+        with self._looping(start, stop, step, carried) as index:
+            carried[:] = body(index, list(carried))
+        return carried
+
+    def fold_while(
+        self,
+        condition: Callable[[list[Value]], Value],
+        state: Sequence[Value],
+        body: Callable[[list[Value]], list[Value]],
+    ) -> list[Value]:
+        """`while condition(state): state = body(state)`."""
+        builder, before = self.builder, self.builder.block
+        test, inside, after = (builder.append_basic_block(name) for name in ("test", "loop", "done"))
+        builder.branch(test)
+        builder.position_at_end(test)
+        merged = self._merged(state, before)
+        builder.cbranch(condition(merged).ir, inside, after)
+        builder.position_at_end(inside)
+        self._arrive(merged, body(list(merged)), builder.block)
+        self._repeat(test)
+        builder.position_at_end(after)
+        return merged
+
+    def when(self, condition: Value, likely: bool | None = None) -> Any:
+        """A context whose code runs only if `condition` holds."""
+        return self.builder.if_then(condition.ir, likely)
+
+    def fail_if(self, condition: Value, error: type[Exception], message: str) -> None:
+        """Stop if `condition` holds. Code in a Numba function raises `error`; other code can only trap."""
+        with self.when(condition, likely=False):
+            self._fail(error, message)
+
+    def _fail(self, error: type[Exception], message: str) -> None:
+        trap = self.builder.module.declare_intrinsic("llvm.trap", fnty=ir.FunctionType(ir.VoidType(), []))
+        self.builder.call(trap, [])
+
+    def branch(
+        self,
+        condition: Value,
+        chosen: Callable[[], list[Value] | None],
+        otherwise: Callable[[], list[Value] | None],
+        likely: bool | None = None,
+        odds: int = 99,
+    ) -> list[Value]:
+        """Run one of two bodies, and give the values that it returned.
+
+        `likely` says which is expected, by `odds` to 1. LLVM takes each loop to run about 30 times, so a rare body with
+        nested loops needs long odds, or it is given registers that the common path needs.
+        """
+        before = self.builder.block
+        with self.builder.if_else(condition.ir) as (first_arm, second_arm):
+            if likely is not None:
+                before.terminator.set_weights([odds, 1] if likely else [1, odds])
+            with first_arm:
+                first, first_block = chosen() or [], self.builder.block
+            with second_arm:
+                second, second_block = otherwise() or [], self.builder.block
+        merged = self._merged(first, first_block)
+        self._arrive(merged, second, second_block)
+        return merged
+
+    def switch(
+        self, key: Value, bodies: Sequence[Callable[[], list[Value] | None]], cases: Sequence[int] | None = None
+    ) -> list[Value]:
+        """Run the body whose case equals `key`, or else the last. The cases default to 0, 1, 2 and so on."""
+        cases = range(len(bodies)) if cases is None else cases
+        if len(bodies) == 1:
+            return bodies[0]() or []
+        return self.branch(key.equals(cases[0]), bodies[0], lambda: self.switch(key, bodies[1:], cases[1:]))

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from llvmlite import binding, ir
 
 from ..dtypes import BF16, F32, I8, I16, I32, U8
 from .portable import Portable
-from .value import Value
-
-if TYPE_CHECKING:
-    from .code import Code
+from .value import Emitter, Value
 
 
 class _BFloat(ir.Type):
@@ -82,5 +77,5 @@ class X86(Portable):
         scaled = value.code.intrinsic(name, value.ir.type, value.ir, exponent.ir, value.ir, all_lanes, current_rounding)
         return Value(value.code, scaled, value.element)
 
-    def finish_streaming(self, code: Code) -> None:
+    def finish_streaming(self, code: Emitter) -> None:
         code.intrinsic("llvm.x86.sse.sfence", ir.VoidType())

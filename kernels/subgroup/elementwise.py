@@ -58,7 +58,7 @@ def _lanewise(name: str, function: Lanewise, accepted: str, *operands: Any, scal
 
 
 def _function(name: str, function: Lanewise, tile: Any) -> Lowering:
-    """A costly function of floats. A column goes through it as one vector."""
+    """A costly function of floats. The rows of a one-column tile are gathered, so that it is evaluated once."""
     kind = _common_kind(name, _FLOATS, tile)
 
     def for_column(code: Code, tile: TileArg) -> Tile:

@@ -1,9 +1,9 @@
-"""Lets a product read its operands from the memory that they were loaded from.
+"""Load forwarding: a product reads its operands from the memory that they were loaded from.
 
-A safe load first settles where its tile lies, in the array or in a padded copy, and then reads it. LLVM will not move
-those reads past the next load's branch, and two whole operands do not fit in the registers beside the sums. So a
-product that follows with nothing written in between reads each vector again just where it is needed, and the first
-reads die unused.
+A bounds-checked load first finds its tile, in the array or in a padded copy, and then reads it. LLVM will not move
+those reads past the next load's branch, and two whole operands do not fit in the registers beside the accumulators. So
+if nothing was written in between, the product reads each vector again just where it needs it, and LLVM deletes the
+first reads as unused.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +45,7 @@ class Source:
 
 
 class Position(NamedTuple):
-    """How far the emitting of a function had come."""
+    """A point in the function that is being emitted."""
 
     block: ir.Block
     instructions: int
@@ -56,7 +56,7 @@ class Position(NamedTuple):
         return cls(builder.block, len(builder.block.instructions), len(builder.function.blocks))
 
     def instructions_since(self) -> Iterator[ir.Instruction]:
-        """Within one straight run of the user's code. A few from just before may be among them."""
+        """Within one basic block of the user's code. A few from just before may be among them."""
         yield from self.block.instructions[self.instructions :]
         for block in self.block.function.blocks[self.blocks :]:
             yield from block.instructions
@@ -69,9 +69,9 @@ class _Origin(NamedTuple):
 
 
 def remember(builder: ir.IRBuilder, vectors: ir.Value, source: Source, arguments: Sequence[Any]) -> None:
-    """`vectors` is the last instruction of a load with these (type, value) arguments.
+    """Record where a tile came from. `vectors` is the last instruction of a load with these (type, value) arguments.
 
-    Numba hands the same object on only within one straight run of the user's code.
+    Numba passes that same object to later operations only within one basic block of the user's code.
     """
     vectors.tile_origin = _Origin(source, arguments, Position.of(builder))
 
@@ -82,6 +82,7 @@ def _callee(instruction: ir.Instruction) -> str:
 
 
 def _spares_arrays(instruction: ir.Instruction) -> bool:
+    """Whether it surely writes to no array."""
     if isinstance(instruction, ir.StoreInstr):
         pointer = instruction.operands[1]
         while isinstance(pointer, ir.GEPInstr | ir.CastInstr):
@@ -89,7 +90,7 @@ def _spares_arrays(instruction: ir.Instruction) -> bool:
         return isinstance(pointer, ir.AllocaInstr) or pointer in instruction.function.args[:2]  # Numba's results
     if isinstance(instruction, ir.CallInstr):
         if isinstance(instruction.callee, ir.InlineAsm):
-            return not instruction.callee.asm  # `Code.unrelated`
+            return not instruction.callee.asm  # the empty one of `Emitter.unrelated`
         is_pure = _callee(instruction).startswith("llvm.") and instruction.type != ir.VoidType()
         return is_pure or _counts_references(instruction)
     return instruction.opname not in ("atomicrmw", "cmpxchg", "store atomic")

@@ -1,4 +1,4 @@
-"""A tile's role, type and shape, and how Numba holds a kind and a tile.
+"""A tile's kind (its role, type and shape), and Numba's types for kinds and tiles.
 
 Every tile is rows of vectors. A vector has as many lanes as a register has 32-bit words, whatever the type, so casts
 and comparisons never move lanes. Lanes past the last column hold anything, and nothing reads them.

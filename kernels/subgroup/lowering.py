@@ -121,7 +121,7 @@ def _encoded(code: Code, tile_type: TileType, tile: Tile) -> ir.Value:
 
 
 def _keep_exact(start: forwarding.Position) -> None:
-    """`fastmath=True` would break `exp` and the masking with infinities. It spares an instruction that has any flag."""
+    """`fastmath=True` would break `exp` and masking with infinities. Numba skips an instruction that has any flag."""
     for instruction in start.instructions_since():
         if instruction.opname in ("fadd", "fsub", "fmul", "fdiv", "fcmp"):
             instruction.flags.append("")

@@ -1,4 +1,7 @@
-"""Reads and writes a tile at any position of a strided matrix, touching nothing outside it."""
+"""Reads and writes a tile at any position of a strided matrix, touching nothing outside it.
+
+A tile that lies inside, with adjacent columns, is moved directly. Any other is staged: it goes through the stack.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,6 +42,7 @@ class Placement:
         return self._is_interior & is_adjacent(self.address.code, self.column_stride, self.kind.element)
 
     def _copy(self, staged: Rows, run: Callable[..., None]) -> None:
+        """Move the part that lies inside the matrix, row by row, with `read_run` or `write_run`."""
         above, height = overlap(self.row, self.kind.rows, self.shape[0])
         before, width = overlap(self.column, self.kind.columns, self.shape[1])
         first = self._corner + before * self.column_stride
@@ -54,6 +58,7 @@ class Placement:
                 memory.store(staged.place(top + at, left), vector)
 
     def _pad(self, staged: Rows, fill: Value) -> None:
+        """Stage the tile, with `fill` for what lies outside the matrix."""
         code, kind, lanes = self.address.code, self.kind, self.kind.lanes
         if not (isinstance(self.column_stride, int) and lanes > 1 and has_masks(code, kind.element)):
             fill_rows(staged, fill)
@@ -79,7 +84,7 @@ class Placement:
     def load(self, fill: Value | None) -> Rows:
         code, kind = self.address.code, self.kind
         staged = Rows.on_stack(code, kind)
-        # A product takes these one at a time, so their distance does not matter.
+        # A product broadcasts such elements one at a time, so they need not be adjacent.
         is_strided = isinstance(kind, Left) and kind.element.size >= 4 and not isinstance(self.column_stride, int)
         is_transposed = isinstance(self.row_stride, int) and not isinstance(self.column_stride, int)
 

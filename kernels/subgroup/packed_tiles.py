@@ -1,8 +1,8 @@
 """Reads a tile at any position of a `PackedMatrix`, whose layout is known only when the code runs.
 
 `tiles/panels.py` describes the layout, and `tiles/prepacked.py` lists the storages that a number type can have. A tile
-is read in place where it can be. One that is at an edge, out of step with the panels or quantized is first copied to
-the stack.
+is read in place where it can be. One that is at an edge, not aligned with the vectors or quantized is first copied to
+the stack. A strip is a few neighbouring columns, at most a vector's worth, that always lie within one panel.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from .forwarding import Source
 from .kinds import Kind
 from .rows import inside, spans
 
-_ODDS_IN_PLACE = 2000  # so that the copying loops never take a register from the sums
+_ODDS_IN_PLACE = 2000  # so that the copying loops take no registers from the user's loop
 
 
 @dataclass(frozen=True)

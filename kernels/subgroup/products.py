@@ -44,6 +44,7 @@ def product_for(left: Element, right: Element, result: Element, depth: int, feat
 
 
 def _accumulate(left: Source, right: Source, sums: Tile) -> Tile:
+    """`sums + left @ right`, reading each operand from memory just where it is needed."""
     depth = left.kind.columns
     product = product_for(left.kind.element, right.kind.element, sums.element, depth, sums.code.features)
     group = product.arithmetic.group
@@ -70,7 +71,7 @@ def _product(left: TileArg, right: TileArg, sums: Tile) -> Tile:
             holding.enter_context(forwarding.recalled(side.context, code.builder, side.vectors))
             for side in (left, right)
         ]
-        # LLVM keeps a tile in its registers if the product is too short to be a loop.
+        # A tile that no memory holds goes on the stack. LLVM undoes that if the product is too short to be a loop.
         sources = [
             source or Rows.on_stack(code, side.kind, side.tile())
             for source, side in zip(known, (left, right), strict=True)

@@ -18,9 +18,9 @@ from .products import can_multiply, default_sums, product_for
 if TYPE_CHECKING:
     from ...tint_types import SubgroupMatrixInfo
 
-_ANY_GROUP = 4
-_CLEARLY_BETTER = 1.025
-_DEPTH_WITH_FLIPS = 64  # spreads the cost of taking the flips out of every sum
+_ANY_GROUP = 4  # a depth that the group of every arithmetic divides
+_CLEARLY_BETTER = 1.025  # how much faster another tile must be to displace the default
+_DEPTH_WITH_FLIPS = 64  # spreads the cost of sign correction, which is paid once for each product
 
 
 class Kinds(NamedTuple):
@@ -37,7 +37,7 @@ class Kinds(NamedTuple):
 
 
 def _with_room_for_flips(variant: Variant) -> Variant:
-    """Flips take a register for their constant, and one more row of sums."""
+    """Sign correction takes a register for its constant, and one more row of accumulators."""
     room = (registry.vector_registers(variant.features) - 2) // variant.vectors - 2
     return replace(variant, row_tile=max(1, min(variant.row_tile, room)))
 

@@ -7,8 +7,8 @@ from llvmlite import ir
 
 from ..dtypes import U64, Element
 from ..simd import memory, shuffles
-from ..simd.code import Code, Index
-from ..simd.value import ADDRESS, MASK, Value, ir_type
+from ..simd.code import Index
+from ..simd.value import ADDRESS, MASK, Emitter, Value, ir_type
 from ..tiles.product import load_group
 from ..tiles.tile import Tile
 from .forwarding import Source
@@ -30,7 +30,7 @@ class Rows(Source):
         return cls(kind, lambda row: address + row_stride * row, column_stride)
 
     @classmethod
-    def on_stack(cls, code: Code, kind: Kind, tile: Tile | None = None) -> "Rows":
+    def on_stack(cls, code: Emitter, kind: Kind, tile: Tile | None = None) -> "Rows":
         """With a vector to spare at the end, which `read_run` needs."""
         rows = cls.strided(
             kind, code.stack(kind.rows * kind.row_bytes + kind.lanes * kind.element.size), kind.row_bytes
@@ -86,16 +86,16 @@ def overlap(position: Value, length: Index, extent: Value) -> tuple[Value, Value
     return skipped, (extent - position).at_most(length) - skipped
 
 
-def is_adjacent(code: Code, stride: Index, element: Element) -> Value:
+def is_adjacent(code: Emitter, stride: Index, element: Element) -> Value:
     return code.constant(MASK, True) if isinstance(stride, int) else stride.equals(element.size)
 
 
-def has_masks(code: Code, element: Element) -> bool:
+def has_masks(code: Emitter, element: Element) -> bool:
     """Whether a masked move is one instruction. Elsewhere LLVM moves the lanes one by one."""
     return code.features.avx512bw or (code.features.avx and element.size >= 4)
 
 
-def zeros(code: Code, size: int) -> Value:
+def zeros(code: Emitter, size: int) -> Value:
     """The address of `size` constant zero bytes."""
     module, name = code.builder.module, f"tilejit.zeros.{size}"
     if name not in module.globals:

@@ -1,7 +1,7 @@
 """Loads and stores through a `ckw.TensorSampler`: plain, dilated and indirect.
 
-A mode that guards an axis guards both of its ends, where CKW leaves one unchecked. So only `None` is unchecked, and z
-and the batch, which have no other mode.
+Every address mode but `None` checks both ends of its axis, where Arm's Compute Kernel Writer (CKW) checks only one.
+z and the batch have no other mode, and so are never checked.
 """
 
 from collections.abc import Callable, Sequence

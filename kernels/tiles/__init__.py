@@ -1,1 +1,4 @@
-"""Register tiles and the packed layout, beneath both the library's kernels and users' `subgroup`."""
+"""Register tiles and what is done with them, beneath both the library's microkernels and users' `subgroup`.
+
+Nothing here knows Numba's types or an operation's arguments.
+"""

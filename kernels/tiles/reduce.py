@@ -13,8 +13,8 @@ from typing import NamedTuple
 from ..dtypes import I32, Element
 from ..jit.primitives import power_of_two
 from ..simd import memory, shuffles
-from ..simd.code import Code, Index
-from ..simd.value import Value
+from ..simd.code import Index
+from ..simd.value import Emitter, Value
 from .tile import Tile
 
 
@@ -61,7 +61,7 @@ def down_columns(tile: Tile, reduction: Reduction) -> Tile:
     return Tile([[reduce(reduction.combine, column) for column in zip(*tile.rows, strict=True)]])
 
 
-def column_numbers(code: Code, vectors: int, lanes: int) -> list[Value]:
+def column_numbers(code: Emitter, vectors: int, lanes: int) -> list[Value]:
     """A row of int32 in which each lane holds its column's number."""
     return [code.vector(I32, range(at * lanes, (at + 1) * lanes)) for at in range(vectors)]
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from ..dtypes import Element
 from ..simd import memory
-from ..simd.code import Code, State
+from ..simd.code import State
 from ..simd.convert import convert
-from ..simd.value import Value
+from ..simd.value import Emitter, Value
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Tile:
         return self.rows[0][0].element
 
     @property
-    def code(self) -> Code:
+    def code(self) -> Emitter:
         return self.rows[0][0].code
 
     @property
@@ -66,7 +66,9 @@ class Tile:
 
 @dataclass(frozen=True)
 class TileView:
-    """A tile's place in memory. Rows are `row_stride` bytes apart, or all the same row if that is None.
+    """A tile's place in memory, for the microkernels, whose tiles never cross an edge but in their last lanes.
+
+    Rows are `row_stride` bytes apart, or all the same row if that is None.
 
     Elements are adjacent, unless `column_stride` gives their distance or `is_column` says that a row is one value.
     Only the first `live` lanes of each row's last vector exist, if `live` is given.

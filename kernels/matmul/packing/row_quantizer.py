@@ -23,7 +23,7 @@ from ...simd import memory, shuffles
 from ...simd.code import Code, State
 from ...simd.convert import convert
 from ...simd.routine import Routine
-from ...simd.value import Value
+from ...simd.value import Emitter, Value
 from .source import Arguments
 
 ROW_OUTLIERS, ROW_ZERO, ROW_SCALE = -4, -8, -16
@@ -52,7 +52,7 @@ def bytes_per_depth(element: Element, total: Element) -> int:
     return element.size + -(-outlier_bytes(total) // _DEPTHS_PER_OUTLIER)
 
 
-def _empty_tally(code: Code, lanes: int) -> State:
+def _empty_tally(code: Emitter, lanes: int) -> State:
     """`_Statistics` for each lane, of no values yet."""
     return [code.constant(element, start, lanes) for element, start in ((I32, 0), (U32, 1 << 31), (F32, 0), (F32, 0))]
 
