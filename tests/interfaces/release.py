@@ -10,11 +10,14 @@ from pathlib import Path
 import pytest
 
 RELEASE = "8d9ce8c"  # 0.1.0
+NEEDS = {"numba": "0.68", "numpy": "2.4"}  # its own lower bounds
 PACKAGES = ("ckw", "hwinfo", "kernels", "tint_types")
 
 
 def extract_release(folder):
     """A folder to put on the path."""
+    for package, least in NEEDS.items():
+        pytest.importorskip(package, least)
     command = ["git", "-C", Path(__file__).parents[2], "archive", "--prefix=tilejit/", RELEASE, *PACKAGES]
     try:
         archive = subprocess.run(command, capture_output=True, check=True).stdout
