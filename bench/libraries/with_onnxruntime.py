@@ -1,5 +1,7 @@
 """ONNX Runtime: a small graph with static shapes and bound buffers, fully optimised."""
 
+from collections.abc import Callable
+
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
@@ -63,6 +65,9 @@ class Graph:
 
         result.inputs = self.inputs  # the binding holds only their addresses
         return Setup(name, lambda: run(binding), result)
+
+
+Node = Callable[[Graph, str], str]  # adds a layer on the named rows, with its own copy of the weights
 
 
 def product(operands: Operands, threads: int) -> Setups:
@@ -132,24 +137,35 @@ def int8_layer(operands: Operands, threads: int) -> Setups:
     yield graph.setup("QGemm", value, operands.new_result(), threads)
 
 
-def dynamic_quantize_matmul(rows: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int) -> Setup:
+def dynamic_quantize_node(weights: np.ndarray) -> Node:
     """8-bit weights with a scale for each column, and one scale for all of the rows."""
-    graph, scale = Graph(), np.abs(weights).max(axis=0) / 127
+    scale = np.abs(weights).max(axis=0) / 127
     codes = np.rint(weights / scale).astype(I8)
-    value = graph.node("DynamicQuantizeMatMul", graph.input(rows), codes, scale, domain=CONTRIB)
-    return graph.setup("DynamicQuantizeMatMul", value, out, threads)
+    return lambda graph, rows: graph.node("DynamicQuantizeMatMul", rows, codes, scale, domain=CONTRIB)
 
 
-def matmul_nbits(rows: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int, bits: int, block: int) -> Setup:
+def nbits_node(weights: np.ndarray, bits: int, block: int) -> Node:
     """Weights and rows both have a scale for each `block` depths."""
-    graph, (k, n) = Graph(), weights.shape
+    k, n = weights.shape
     packed, scales = np.zeros((n, k // block, block * bits // 8), U8), np.zeros((n, k // block), F32)
     unused_zero_points, symmetric = np.zeros((n, k // block), U8), True
     quantize = {4: quantize_matmul_4bits, 8: quantize_matmul_8bits}[bits]
     quantize(packed, weights, scales, unused_zero_points, block, n, k, symmetric)
-    sizes = {"K": k, "N": n, "bits": bits, "block_size": block}
-    value = graph.node("MatMulNBits", graph.input(rows), packed, scales, domain=CONTRIB, accuracy_level=4, **sizes)
-    return graph.setup("MatMulNBits, int8 arithmetic", value, out, threads)
+    options = {"K": k, "N": n, "bits": bits, "block_size": block, "accuracy_level": 4}
+    return lambda graph, rows: graph.node("MatMulNBits", rows, packed, scales, domain=CONTRIB, **options)
+
+
+def _one_node(name: str, node: Node, rows: np.ndarray, out: np.ndarray, threads: int) -> Setup:
+    graph = Graph()
+    return graph.setup(name, node(graph, graph.input(rows)), out, threads)
+
+
+def dynamic_quantize_matmul(rows: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int) -> Setup:
+    return _one_node("DynamicQuantizeMatMul", dynamic_quantize_node(weights), rows, out, threads)
+
+
+def matmul_nbits(rows: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int, bits: int, block: int) -> Setup:
+    return _one_node("MatMulNBits, int8 arithmetic", nbits_node(weights, bits, block), rows, out, threads)
 
 
 def quantized(operands: Operands, threads: int) -> Setups:

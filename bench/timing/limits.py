@@ -1,13 +1,14 @@
-"""What the hardware allows: the rate of its best multiply-add instruction, and the speed of a copy.
+"""What the hardware allows: the rate of its best multiply-add instruction, and the speeds of a copy and of a read.
 
-Both are small loops built with llvmlite for the host, sharing no code with the kernels that they judge.
+All are small loops built with llvmlite for the host, sharing no code with the kernels that they judge.
 """
 
 import ctypes
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from threading import Barrier
 from time import perf_counter
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from .threads import CAN_PIN
 LANES = {F32: ir.FloatType(), F64: ir.DoubleType(), I8: ir.IntType(8), I32: ir.IntType(32)}
 INDEX = ir.IntType(64)
 SAMPLE_SECONDS = 0.002
+_READ_UNIT = 8 * CACHE_LINE  # one turn of a reading loop
 
 
 class Instruction(NamedTuple):
@@ -155,6 +157,53 @@ def _copy_loops() -> list[Callable]:
     return [repeated(memcpy), repeated(vectors)]
 
 
+@cache
+def _read_loop(streams: int, prefetch: tuple[int, int]) -> Callable:
+    """Reads that many equal parts side by side. `prefetch` is a cache level, or 0 for none, and a lead in bytes."""
+    (level, lead), line, word = prefetch, _vector(I32, 8 * CACHE_LINE), LANES[I32]
+    lines = _READ_UNIT // CACHE_LINE // streams
+
+    def emit(builder: ir.IRBuilder, source: ir.Value, target: ir.Value, size: ir.Value, _: ir.Value) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [line.as_pointer(), word, word, word])
+        fetch, part = ir.Function(builder.module, signature, "llvm.prefetch.p0"), builder.udiv(size, INDEX(streams))
+
+        def step(index: ir.Value, totals: list) -> list:
+            (total,) = totals
+            for stream, at in product(range(streams), range(lines)):
+                start = builder.add(source, builder.add(builder.mul(part, INDEX(stream)), INDEX(at * CACHE_LINE)))
+                place = _line(builder, start, builder.mul(index, INDEX(lines)), line)
+                if level:
+                    ahead = builder.gep(place, [INDEX(lead // CACHE_LINE)])
+                    builder.call(fetch, [ahead, word(0), word(4 - level), word(1)])
+                total = builder.xor(total, builder.load(place))
+            return [total]
+
+        (total,) = _repeat(builder, builder.udiv(size, INDEX(_READ_UNIT)), [line(None)], step)
+        builder.store(total, _line(builder, target, INDEX(0), line))
+
+    return _compile(emit)
+
+
+def _time_together(calls: list[Callable[[], None]], samples: int) -> float:
+    """The best of some samples, in which a thread for each call starts with the others and the slowest counts."""
+    together = Barrier(len(calls))
+
+    def run(thread: int) -> list[float]:
+        if len(calls) > 1 and CAN_PIN:  # or new threads begin by sharing a core
+            cpus = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(0, {cpus[thread % len(cpus)]})
+        spans = []
+        for _ in range(samples):
+            together.wait()
+            began = perf_counter()
+            calls[thread]()
+            spans.append(perf_counter() - began)
+        return spans
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return min(map(max, zip(*pool.map(run, range(len(calls))), strict=True)))
+
+
 class Limits:
     """The best rates seen for one case; `sample` is called between the libraries' rounds."""
 
@@ -174,24 +223,22 @@ class Limits:
             self.bytes_per_second = self._rate(loop, 2 * self.size, self.bytes_per_second)
 
     def _rate(self, loop: Callable, amount: int, best: float) -> float:
-        """The better of `best` and a few samples, in which the threads start together and the slowest counts."""
+        """The better of `best` and a few samples."""
         repeats = max(1, round(SAMPLE_SECONDS * (best / self.threads or 1e11) / amount))
-        together = Barrier(self.threads)
+        calls = [partial(loop, *(each.ctypes.data for each in pair), self.size, repeats) for pair in self.buffers]
+        return max(best, self.threads * amount * repeats / _time_together(calls, samples=2))
 
-        def run(thread: int) -> list[float]:
-            if self.threads > 1 and CAN_PIN:  # or new threads begin by sharing a core
-                cpus = sorted(os.sched_getaffinity(0))
-                os.sched_setaffinity(0, {cpus[thread % len(cpus)]})
-            source, target = (buffer.ctypes.data for buffer in self.buffers[thread])
-            spans = []
-            for _ in range(2):
-                together.wait()
-                began = perf_counter()
-                loop(source, target, self.size, repeats)
-                spans.append(perf_counter() - began)
-            return spans
 
-        with ThreadPoolExecutor(self.threads) as pool:
-            samples = zip(*pool.map(run, range(self.threads)), strict=True)
-        seconds = min(map(max, samples))
-        return max(best, self.threads * amount * repeats / seconds)
+class PlainRead:
+    """The fastest of several loops that only read `size` bytes. NumPy asks for huge pages for so large an array."""
+
+    def __init__(self, size: int) -> None:
+        self.memory, self.sink = aligned((size,), U8), aligned((CACHE_LINE,), U8)
+        self.memory[:] = 1
+        self.loops = [_read_loop(*each) for each in product((1, 2, 4, 8), ((0, 0), (1, 1024), (1, 4096), (2, 8192)))]
+
+    def bytes_per_second(self, threads: int) -> float:
+        share = self.memory.size // threads // _READ_UNIT * _READ_UNIT
+        starts = [self.memory.ctypes.data + thread * share for thread in range(threads)]
+        teams = [[partial(loop, start, self.sink.ctypes.data, share, 1) for start in starts] for loop in self.loops]
+        return threads * share / min(_time_together(calls, samples=1) for calls in teams)
