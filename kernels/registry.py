@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from itertools import groupby
 from operator import attrgetter
 
@@ -75,11 +75,11 @@ class Variant:
     def name(self) -> str:
         return f"{self.arithmetic.name}_{self.operation}_{self.isa}_{self.row_tile}x{self.channel_tile}"
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         return min(vector_bytes(self.features) // self.arithmetic.accumulator.size, self.channel_tile)
 
-    @property
+    @cached_property
     def vectors(self) -> int:
         return self.channel_tile // self.lanes
 
@@ -199,6 +199,11 @@ def first_on_ladder(element: Element, features: CpuFeatures) -> Variant:
 
 def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     """Cycles for one step along the depth of a whole result, on a core with two multipliers and two load ports."""
+    return _tile_cycles(variant.row_tile, variant.vectors, rows, -(-columns // variant.lanes))
+
+
+@lru_cache(4096)
+def _tile_cycles(tile_rows: int, tile_vectors: int, rows: int, row_vectors: int) -> float:
 
     def one_tile(height: int, vectors: int) -> float:
         # Bound by the multipliers, by loads that may straddle lines, or by latency. Ties go to fewer loads and tiles.
@@ -207,11 +212,10 @@ def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     def pieces(total: int, size: int) -> list[tuple[int, int]]:
         return [(total // size, size), (int(total % size > 0), total % size)]
 
-    across = pieces(-(-columns // variant.lanes), variant.vectors)
     return sum(
         tall * wide * one_tile(height, vectors)
-        for tall, height in pieces(rows, variant.row_tile)
-        for wide, vectors in across
+        for tall, height in pieces(rows, tile_rows)
+        for wide, vectors in pieces(row_vectors, tile_vectors)
     )
 
 

@@ -1,4 +1,7 @@
-"""tilejit, through its public calls with their default choices. The worker's environment sets the threads."""
+"""tilejit, through its public calls with their default choices. The worker's environment sets the threads.
+
+These cases repeat one shape, so `explain` has it specialised at once, as a hundredth of a second of calls would.
+"""
 
 from tilejit import kernels
 
@@ -10,9 +13,11 @@ from .setups import Setup, Setups
 def product(operands: Operands, threads: int) -> Setups:
     a, b, gemm = operands.a, operands.b, kernels.gemm
     if operands.case.allocate:
+        kernels.explain("gemm", a, b)
         yield Setup("gemm", lambda: gemm(a, b))
     else:
         out = operands.new_result()
+        kernels.explain("gemm", a, b, out=out)
         yield Setup("gemm", lambda: gemm(a, b, out=out))
 
 
@@ -23,6 +28,7 @@ def layer(operands: Operands, threads: int) -> Setups:
         activation = kernels.PReLU(operands.slope)
     elif activation == "relu6":
         activation = kernels.Clamp(0, 6)
+    kernels.explain("gemm", a, weights, bias=bias, activation=activation, out=out)
     yield Setup("gemm, packed", lambda: kernels.gemm(a, weights, bias=bias, activation=activation, out=out))
 
 
@@ -42,12 +48,15 @@ def int8_layer(operands: Operands, threads: int) -> Setups:
             out=out,
         )
 
+    options = {"bias": bias, "scale": scale, "activation": activation, "out_zero_point": zero, "out": out}
+    kernels.explain("qgemm", a, weights, a_zero_point=INPUT_ZERO_POINT, **options)
     yield Setup("qgemm, packed", call)
 
 
 def quantized(operands: Operands, threads: int) -> Setups:
     a, out = operands.a, operands.new_result()
     weights = kernels.quantize(operands.b, bits=operands.case.bits, block=operands.case.block)
+    kernels.explain("gemm", a, weights, out=out)
     yield Setup("gemm, quantized", lambda: kernels.gemm(a, weights, out=out))
 
 

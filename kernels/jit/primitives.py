@@ -96,6 +96,12 @@ def atomic_store(address: int, value: int) -> None:
     _compiled_only()
 
 
+@instruction(lambda builder: builder.fence("acquire"))
+def finish_reads() -> None:
+    """No later read or write comes before an earlier read."""
+    _compiled_only()
+
+
 @instruction(lambda builder: builder.fence("seq_cst"))
 def fence() -> None:
     _compiled_only()

@@ -15,10 +15,13 @@ from .forms.contract import Block
 from .macrokernel import macrokernel, pack_left, pack_right, run_one_block, start_block
 from .plan_cache import CACHE_MISS, remember, run_cached_plan
 from .planning.blocking import LEFT_START, PARTIAL_START
+from .planning.kernel_params import Types
 from .planning.partition import partition
 from .planning.plan import Plan, choose
+from .planning.problem_key import may_split_off
 from .shapes import find_steps, simplify_stack
 from .shared_packing import run_with_shared_copies, shared_panels, shared_rows
+from .slots import LEFT_ZERO
 
 _STACK_CHUNK_PICOSECONDS = 1_000_000
 
@@ -163,12 +166,20 @@ def _mirror(plan: Plan) -> int:
 
 
 @native
+def _may_be_cached(plan: Plan) -> bool:
+    """Unless the plan rests on the operands' values or addresses."""
+    call = plan.call
+    rests_on_values = plan.magnitudes[0] | view(Types, call.config).scanned >> LEFT_ZERO
+    return plan.is_hot != 0 and call.is_part | call.copies | rests_on_values == 0
+
+
+@native
 def _run_plan(plan: Plan) -> int:
     job = plan.job
     if plan.is_one_block and not plan.call.is_dry_run:
         block = on_stack(Block)
         start_block(block, plan, 0)
-        return run_one_block(plan, block) if remember(plan, block) == DONE else RAISED
+        return RAISED if _may_be_cached(plan) and remember(plan, block) != DONE else run_one_block(plan, block)
     if partition(plan) != DONE:
         return RAISED
     if plan.call.is_dry_run:
@@ -184,24 +195,40 @@ def _run_plan(plan: Plan) -> int:
     return _mirror(plan) if status == DONE and plan.params.mirror else status
 
 
-@on_demand
-def _run_in_two_parts(call: Call, excess: int) -> int:
+@native
+def _columns_to_split_off(plan: Plan) -> int:
     """A few last columns would cost a whole vector each. As a product of their own, they get a form that suits them."""
-    plan, columns, status = on_stack(Plan), call.extents[0] - excess, DONE
-    call.is_part = 1
-    for part in range(2):
-        call.extents[0] = columns if part else excess
-        for index in range(call.count):
-            operand = call.operands[call.slots[index]]
-            operand.data += operand.steps[0] * (-columns if part else columns)
+    excess, depth = plan.columns & plan.params.lanes - 1, plan.call.depth
+    pays = may_split_off(plan.rows, depth, plan.columns) and plan.columns <= 320
+    return excess if pays and excess <= plan.params.most_split_off and not plan.call.is_part else 0
+
+
+@native
+def _move_columns(call: Call, count: int) -> None:
+    for index in range(call.count):
+        operand = call.operands[call.slots[index]]
+        operand.data += operand.steps[0] * count
+
+
+@native
+def _choose_and_run(call: Call) -> int:
+    """The whole product, or its last columns and then the `rest`."""
+    plan, rest = on_stack(Plan), 0
+    while True:
         status = choose(plan, call)
+        excess = _columns_to_split_off(plan) if status == DONE else 0
+        if excess:
+            call.is_part, call.extents[0], rest = 1, excess, plan.columns - excess
+            _move_columns(call, rest)
+            continue
         if status == DONE:
             status = _run_plan(plan)
-        if status != DONE:
-            break
+        if status != DONE or rest == 0:
+            return status
         if plan.params.swapped:
             swap_axes(call, 0, 1)
-    return status
+        _move_columns(call, -rest)
+        call.extents[0], rest = rest, 0
 
 
 @native
@@ -211,13 +238,9 @@ def _plan_and_run(call: Call) -> int:
     if status == DONE:
         status = find_steps(call)
     if status == DONE and not is_empty:
-        plan = on_stack(Plan)
         status = simplify_stack(call)
         if status == DONE:
-            status = choose(plan, call)
-        if status == DONE:
-            excess = plan.columns & plan.params.lanes - 1
-            status = _run_in_two_parts(call, excess) if 0 < excess <= plan.params.most_split_off else _run_plan(plan)
+            status = _choose_and_run(call)
     free_copies(call)
     return status
 

@@ -21,7 +21,7 @@ def start_block(block: Block, plan: Plan, matrix: int) -> None:
     """Point a block at the operands of one matrix as they lie, with the whole depth to do."""
     call = plan.call
     block.call, block.status, block.matrices, block.depth = call, plan.job.address, 1, call.depth
-    block.partial_count, block.finish, block.depth_ahead = 0, 1, 0
+    block.partial_count, block.finish, block.depth_ahead, block.chains = 0, 1, 0, plan.params.chains
     index = 0
     while index < call.count:
         slot = call.slots[index]

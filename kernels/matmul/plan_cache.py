@@ -1,164 +1,171 @@
-"""The plan cache, for short products, where planning would take longer than the arithmetic.
+"""The plan cache, for short products of hot shapes, where planning would take longer than the arithmetic.
 
 An entry is a copy of what the planner worked out, and serves only calls with the very same types, shapes and strides.
-It is never changed or freed, so readers take no lock. Only `invalidate_plans` empties a place in the table, so memory
-is bounded.
+The table has a fixed size, and a new entry may evict an old one. Readers take no lock: they copy what they need, and
+then check that the entry's version has not changed (a seqlock).
 """
 
 from typing import Annotated
 
-from ..activation.functions import BUILTINS
-from ..jit import c_api
+import numpy as np
+
 from ..jit.callbacks import PLAN_TABLES, on_demand
 from ..jit.native import native, shared
-from ..jit.primitives import atomic_load, atomic_replace, copy_bytes, on_stack, view
+from ..jit.primitives import address_of, atomic_load, atomic_replace, atomic_store, copy_bytes, finish_reads, on_stack
 from ..jit.records import FIELDS, Record, immortal, record, size_of
-from ..runtime.call import ACTIVATION_SHIFT, DONE, OUT, Call, Operand
+from ..runtime.call import DONE, OUT, Call
 from ..runtime.overlap import Span, measure
 from .forms.contract import Block
 from .macrokernel import run_one_block
-from .planning.kernel_params import Types
+from .planning.heat import shape_hash
 from .planning.plan import Plan
-from .slots import LEFT, LEFT_ZERO, PRODUCT_SLOTS, RIGHT
+from .slots import LEFT, PRODUCT_SLOTS, RIGHT
 
 CACHE_MISS = -1
-_PLACES, _TRIES, _MAX_NDIM = 1024, 4, 4
-_MIXER = 0x2545F4914F6CDD1D  # once is not enough: sizes that grow together land side by side
-_LAST_BUILTIN = len(BUILTINS)
+_PLACES, _WAYS, _MAX_NDIM = 1024, 4, 4
+_MISSES_FOR_AN_EVICTION = 7  # so that too many shapes do not spend their time on evicting each other
+
+# The parts of the two records that `run_one_block` reads.
+_PLAN_START = FIELDS[Plan]["params"].offset
+_PLAN_BYTES, _BLOCK_BYTES = FIELDS[Plan]["is_one_block"].offset - _PLAN_START, FIELDS[Block]["bases"].offset
 
 
 @record
 class _Layout(Record):
-    """An operand's. It reaches from `low` to `high` bytes past its first element."""
+    """An operand's. It reaches from `low` to `high` bytes past its first element. `steps` end with the depth's."""
 
-    slot: int
     ndim: int
     low: int
     high: int
+    steps: Annotated[list[int], 4]
     shape: Annotated[list[int], _MAX_NDIM]
     strides: Annotated[list[int], _MAX_NDIM]
 
 
 @record
-class _CachedPlan(Record):
-    """`layouts` starts with that of `out`. `call` is cut off after the last operand in use."""
+class _Entry(Record):
+    """`version` is odd while the entry is being written."""
 
+    version: int
+    config: int
+    axis: int
+    has_one_source: int
+    plan: Annotated[list[int], _PLAN_BYTES // 8]
+    block: Annotated[list[int], _BLOCK_BYTES // 8]
     layouts: Annotated[list[_Layout], PRODUCT_SLOTS]
-    plan: Plan
-    block: Block
-    call: Call
 
 
 @record
 class _Table(Record):
-    places: Annotated[list[int], _PLACES + _TRIES]
+    """`hashes` has that of each entry's call, or 0. An entry lies within `_WAYS` places of where its hash points."""
+
+    hashes: Annotated[list[int], _PLACES + _WAYS]
+    misses: int
+    entries: Annotated[list[_Entry], _PLACES + _WAYS]
 
 
-_table = shared("plan_cache", immortal(_Table()))
-PLAN_TABLES.append(_table().places)
-_PLAN_BYTES, _OPERAND_BYTES = size_of(Plan), size_of(Operand)
-_BLOCK_HEAD_BYTES = FIELDS[Block]["bases"].offset
-_CALL_START, _CALL_HEAD_BYTES = FIELDS[_CachedPlan]["call"].offset, FIELDS[Call]["operands"].offset
+_table = shared("plan_cache", immortal(_Table.from_buffer(np.zeros(size_of(_Table), np.uint8))))  # untouched pages
+PLAN_TABLES.append(_table().hashes)
 
 
 @native
-def _first_place(call: Call) -> int:
-    """An entry lies in the first of `_TRIES` neighbouring places that was free."""
+def _hash(call: Call) -> int:
     a, b = call.operands[LEFT], call.operands[RIGHT]
     sizes = a.shape[0] + (b.shape[b.ndim - 1] << 12) + (call.depth << 24) + (a.strides[0] << 33) + (b.strides[0] << 45)
-    mixed = (sizes + call.config) * _MIXER
-    return _table().address + 8 * ((mixed ^ mixed >> 32) * _MIXER >> 54 & _PLACES - 1)
+    return shape_hash(shape_hash(sizes, call.config), 0) | 1  # mixed once, sizes that grow together land side by side
 
 
 @native
-def _has_one_source(call: Call) -> bool:
+def _has_one_source(call: Call) -> int:
     """As in `a @ a.T`, which is planned apart, so that its sums may run in another order."""
     return call.operands[LEFT].data == call.operands[RIGHT].data
 
 
 @native
-def _fits(known: _CachedPlan, call: Call, block: Block) -> bool:
-    """Also that no input reaches into `out`. Fills in the block's addresses on the way."""
-    if known.call.config != call.config or known.call.axis != call.axis or call.is_dry_run:
-        return False
-    if _has_one_source(known.call) != _has_one_source(call):
-        return False
-    low, high = call.operands[OUT].data + known.layouts[0].low, call.operands[OUT].data + known.layouts[0].high
-    index = differences = 0
+def _fits(known: _Entry, call: Call, block: Block) -> bool:
+    """Also that no input reaches into `out`. Fills in the operands' steps and the block's addresses on the way."""
+    differences = known.config ^ call.config | known.axis ^ call.axis | known.has_one_source ^ _has_one_source(call)
+    low, high = call.operands[OUT].data + known.layouts[OUT].low, call.operands[OUT].data + known.layouts[OUT].high
+    index = 0
     while index < call.count:
-        layout = known.layouts[index]
-        operand = call.operands[layout.slot]
-        if operand.ndim != layout.ndim or (index > 0 and low - layout.high < operand.data < high - layout.low):
+        slot = call.slots[index]
+        operand, layout = call.operands[slot], known.layouts[slot]
+        ndim = layout.ndim
+        if operand.ndim != ndim or (slot != OUT and low - layout.high < operand.data < high - layout.low):
             return False
         axis = 0
-        while axis < layout.ndim:
+        while axis < ndim:
             differences |= operand.shape[axis] ^ layout.shape[axis] | operand.strides[axis] ^ layout.strides[axis]
             axis += 1
-        block.bases[layout.slot] = operand.data
+        copy_bytes(address_of(operand.steps), address_of(layout.steps), 24)
+        operand.depth_step, block.bases[slot] = layout.steps[3], operand.data
         index += 1
     return differences == 0
 
 
 @native
 def run_cached_plan(call: Call) -> int:
-    """Gives the call's status, or CACHE_MISS if it has to take the full path."""
-    place, block = _first_place(call), on_stack(Block)
-    end = place + 8 * _TRIES
+    """Gives the call's status, or CACHE_MISS if it has to be planned."""
+    hashed, plan, block = _hash(call), on_stack(Plan), on_stack(Block)
+    place = hashed >> 53 & _PLACES - 1
+    end = place if call.is_dry_run else place + _WAYS
     while place < end:
-        address = atomic_load(place)
-        if address == 0:
-            break
-        known = view(_CachedPlan, address)
-        if _fits(known, call, block):
-            copy_bytes(block.address, known.block.address, _BLOCK_HEAD_BYTES)
-            block.left, block.right = block.bases[known.plan.left], block.bases[known.plan.right]
-            return run_one_block(known.plan, block)
-        place += 8
+        known = _table().entries[place]
+        if _table().hashes[place] == hashed:
+            version = atomic_load(known.address)
+            if _fits(known, call, block):
+                copy_bytes(plan.address + _PLAN_START, address_of(known.plan), _PLAN_BYTES)
+                copy_bytes(block.address, address_of(known.block), _BLOCK_BYTES)
+                finish_reads()
+                if known.version == version & ~1:
+                    plan.call = block.call = call
+                    call.extents[1], block.left, block.right = (
+                        plan.rows,
+                        block.bases[plan.left],
+                        block.bases[plan.right],
+                    )
+                    return run_one_block(plan, block)
+        place += 1
     return CACHE_MISS
 
 
+@native
+def _place_for(hashed: int) -> int:
+    """A free place, or now and then one to evict, or else -1."""
+    table, first = _table(), hashed >> 53 & _PLACES - 1
+    for way in range(_WAYS):
+        if table.hashes[first + way] == 0:
+            return first + way
+    table.misses += 1
+    return first + (table.misses & _WAYS - 1) if table.misses % _MISSES_FOR_AN_EVICTION == 0 else -1
+
+
 @on_demand
-def _store(plan: Plan, block: Block) -> int:
-    call, last = plan.call, 0
+def remember(plan: Plan, block: Block) -> int:
+    """Cache a plan that is one block, and rests on nothing but types, shapes and strides."""
+    call, span = plan.call, on_stack(Span)
     for index in range(call.count):
-        last = max(last, call.slots[index])
         if call.operands[call.slots[index]].ndim > _MAX_NDIM:
             return DONE
-    call_bytes = _CALL_HEAD_BYTES + (last + 1) * _OPERAND_BYTES
-    address = c_api.allocate(_CALL_START + call_bytes)
-    if address == 0:
+    place = _place_for(_hash(call))
+    known = _table().entries[max(place, 0)]
+    version = known.version & ~1
+    if place < 0 or not atomic_replace(known.address, version, version + 1):
         return DONE
-    known, span, others = view(_CachedPlan, address), on_stack(Span), 0
-    copy_bytes(known.plan.address, plan.address, _PLAN_BYTES)
-    copy_bytes(known.block.address, block.address, _BLOCK_HEAD_BYTES)
-    copy_bytes(known.call.address, call.address, call_bytes)
-    known.plan.call = known.block.call = known.call
+    known.config, known.axis, known.has_one_source = call.config, call.axis, _has_one_source(call)
+    copy_bytes(address_of(known.plan), plan.address + _PLAN_START, _PLAN_BYTES)
+    copy_bytes(address_of(known.block), block.address, _BLOCK_BYTES)
     for index in range(call.count):
         slot = call.slots[index]
-        others += slot != OUT
-        operand, layout = call.operands[slot], known.layouts[0 if slot == OUT else others]
+        operand, layout = call.operands[slot], known.layouts[slot]
         measure(span, operand, 0)
-        layout.slot, layout.ndim = slot, operand.ndim
-        layout.low, layout.high = span.low - operand.data, span.high - operand.data
+        layout.ndim, layout.low, layout.high = operand.ndim, span.low - operand.data, span.high - operand.data
         if slot == RIGHT and call.packed:  # its memory is its own
             layout.low = layout.high = 0
+        copy_bytes(address_of(layout.steps), address_of(operand.steps), 24)
+        layout.steps[3] = operand.depth_step
         for axis in range(operand.ndim):
             layout.shape[axis], layout.strides[axis] = operand.shape[axis], operand.strides[axis]
-    for attempt in range(_TRIES):
-        if atomic_replace(_first_place(call) + 8 * attempt, 0, address):
-            return DONE
-    c_api.free(address)
+    _table().hashes[place] = _hash(call)
+    atomic_store(known.address, version + 2)
     return DONE
-
-
-@native
-def remember(plan: Plan, block: Block) -> int:
-    """Cache a plan, unless the plan rests on the operands' values or addresses. Returns a status."""
-    call = plan.call
-    place, is_full = _first_place(call), True
-    for attempt in range(_TRIES):
-        is_full &= atomic_load(place + 8 * attempt) != 0
-    if is_full or call.is_part or call.copies or plan.magnitudes[0] or view(Types, call.config).scanned >> LEFT_ZERO:
-        return DONE
-    # A user's activation reports a failure in the call itself, which an entry shares among threads.
-    return DONE if call.options >> ACTIVATION_SHIFT > _LAST_BUILTIN else _store(plan, block)

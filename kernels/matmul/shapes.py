@@ -82,6 +82,7 @@ def find_steps(call: Call) -> int:
     """Broadcast every operand over the loop space. Returns a status."""
     a, b = call.operands[LEFT], call.operands[RIGHT]
     a.depth_step, a.steps[0], a.steps[1] = _step(a, 1), 0, _step(a, 2)
+    a.depth_step = a.size if call.depth == 1 else a.depth_step  # never taken, and so may as well suit the usual kernels
     b.depth_step, b.steps[0], b.steps[1] = _step(b, min(b.ndim, 2)), _step(b, 1) if b.ndim > 1 else 0, 0
     if call.packed:
         b.depth_step = b.steps[0] = 0

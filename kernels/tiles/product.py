@@ -96,13 +96,28 @@ def _repeated(group: Value, times: int) -> Value:
     return group.view(integer(group.lanes * group.element.size)).splat(times).view(group.element)
 
 
+def _chain_by_chain(sums: Tile, depth: Index, stride: int, step: Callable[[Tile, Value], Tile], chains: Value) -> Tile:
+    """The same bits as `depth_loop` gives from zeros, for a number of chains that is known only at run time."""
+    code, leap = sums.code, chains * stride
+    whole = code.index(depth) & -leap  # both are powers of two
+
+    def run(begin: Index, end: Index, leap: Index, state: State) -> State:
+        return code.fold(begin, end, leap, state, lambda k, state: step(sums.holding(state), k).values)
+
+    def add_chain(first: Value, totals: State) -> State:
+        return list(map(Value.__add__, totals, run(first, whole, leap, sums.values)))
+
+    nothing = [value.like(-0.0) for value in sums.values]  # adding +0 would turn a sum of -0 into +0
+    return sums.holding(run(whole, depth, stride, code.fold(0, leap, stride, nothing, add_chain)))
+
+
 def depth_loop(
     sums: Tile,
     depth: Index,
     stride: int,
     step: Callable[[Tile, Value], Tile],
     *,
-    chains: int = 1,
+    chains: Index = 1,
     unrolled: bool = False,
     prefetch: Callable[[Value], None] = lambda _: None,
 ) -> Tile:
@@ -112,6 +127,8 @@ def depth_loop(
     go to separate copies of it, which are added at the end; `depth` must then be a multiple of `stride`. If `unrolled`,
     `depth` is a Python integer and all steps make one round. `prefetch(k)` comes before each round.
     """
+    if not isinstance(chains, int):
+        return _chain_by_chain(sums, depth, stride, step, chains)
     code, size = sums.code, len(sums.values)
     steps = -(-depth // stride) if unrolled and isinstance(depth, int) else chains
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..dtypes import Element
 from ..simd import memory
-from ..simd.code import State
+from ..simd.code import Index, State
 from ..simd.convert import convert
 from ..simd.value import Emitter, Value
 
@@ -64,6 +64,11 @@ class Tile:
         return self.map(lambda value: convert(value, element))
 
 
+def clamped(index: int, last: Value | None) -> Index:
+    """A row or column of a tile whose edge is known only at run time."""
+    return index if last is None or index == 0 else last.at_most(index)
+
+
 @dataclass(frozen=True)
 class TileView:
     """A tile's place in memory, for the microkernels, whose tiles never cross an edge but in their last lanes.
@@ -71,7 +76,8 @@ class TileView:
     Rows are `row_stride` bytes apart, or all the same row if that is None.
 
     Elements are adjacent, unless `column_stride` gives their distance or `is_column` says that a row is one value.
-    Only the first `live` lanes of each row's last vector exist, if `live` is given.
+    Only the first `live` lanes of each row's last vector exist, if `live` is given. Rows past `last_row`, if that
+    is given, are that row again: they load its values, and so store its results.
     """
 
     address: Value
@@ -80,10 +86,15 @@ class TileView:
     column_stride: Value | None = None
     is_column: bool = False
     live: Value | None = None
+    last_row: Value | None = None
 
     def _place(self, row: int, vector: int, lanes: int) -> Value:
         step = self.element.size if self.column_stride is None else self.column_stride
-        return self.address + (0 if self.row_stride is None else self.row_stride * row) + step * (vector * lanes)
+        return (
+            self.address
+            + (0 if self.row_stride is None else self.row_stride * clamped(row, self.last_row))
+            + step * (vector * lanes)
+        )
 
     def _count(self, vector: int, vectors: int) -> Value | None:
         return self.live if vector == vectors - 1 else None

@@ -14,6 +14,7 @@ from .. import dtypes
 from ..explaining.wording import memory
 from ..jit import disk_cache, linker
 from ..jitted.entry_table import compile_entry_table
+from ..matmul.planning.heat import all_cold
 from ..measuring.workloads import Workload, random_array, workloads_of
 from ..runtime.operation import OPERATIONS
 from ..threads.pool import compile_pool
@@ -64,6 +65,8 @@ def warmup(what: Any = None, /, *operands: Any, progress: bool = True, **options
     disk_cache.usable_files()
     workloads, count = _common_calls(options) if what is None else workloads_of(what, operands, options)
     for workload in tqdm(workloads, "compiling", count, leave=False, unit="call", disable=not progress):
+        with all_cold():  # a later process starts with the generic kernels
+            workload.dry_run()
         workload.dry_run()
     compile_pool()
     compile_entry_table()

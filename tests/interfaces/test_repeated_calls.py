@@ -1,5 +1,8 @@
 """A short product's second call is served by the plan cache, which must notice whatever has changed since the first."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
 import numpy as np
 import pytest
 
@@ -21,22 +24,44 @@ def whole_numbers(*shape):
     return RANDOM.integers(-9, 10, shape).astype(np.float32)
 
 
+def gemm(*operands, **options):
+    """Only a hot shape's plan is cached, and `explain` makes it hot."""
+    kernels.explain("gemm", *operands, **options)
+    return kernels.gemm(*operands, **options)
+
+
 def test_other_values_strides_and_overlaps():
     a, b, out = whole_numbers(3, 6, 6)
     window = whole_numbers(6, 9)[:, :6]
     for left, right, target in [(a, b, out), (b, a, out), (window, b, out), (a, b, a), (a, b, b), (b, a, out)]:
         expected = left @ right
-        np.testing.assert_array_equal(kernels.gemm(left, right, out=target), expected)
+        np.testing.assert_array_equal(gemm(left, right, out=target), expected)
 
 
 def test_other_numbers_and_packed_matrices():
     for alpha in (2.0, 3.0, 4.0):
         a, b = whole_numbers(2, 6, 6)
-        np.testing.assert_array_equal(kernels.gemm(a, kernels.pack(b), alpha=alpha), alpha * a @ b)
+        np.testing.assert_array_equal(gemm(a, kernels.pack(b), alpha=alpha), alpha * a @ b)
 
 
 def test_a_gram_matrix_has_a_plan_of_its_own():
     a, b = whole_numbers(2, 6, 6)
     for right in (b, a, b, a):
-        np.testing.assert_array_equal(kernels.gemm(a, right.T), a @ right.T)
-    assert np.count_nonzero(plan_cache._table().places) == 2
+        np.testing.assert_array_equal(gemm(a, right.T), a @ right.T)
+    assert np.count_nonzero(plan_cache._table().hashes) == 2
+
+
+def test_more_plans_than_places_evict_each_other_under_concurrent_readers():
+    """One shape in many strides: each has a plan of its own, and all share one kernel."""
+    memory, b = whole_numbers(6 * 3000), whole_numbers(6, 6)
+    windows = [np.lib.stride_tricks.as_strided(memory, (6, 6), (4 * step, 4)) for step in range(7, 3000, 2)]
+    gemm(windows[0], b)
+    multiply = numba.njit(lambda a, b: kernels.gemm(a, b), nogil=True)
+
+    def check_all(order):
+        return all((multiply(a, b) == a @ b).all() for _ in range(4) for a in windows[::order])
+
+    with ThreadPoolExecutor(2) as executor:
+        assert all(executor.map(check_all, (1, -1)))
+    before = list(plan_cache._table().hashes)
+    assert check_all(1) and np.count_nonzero(before) > 800 and list(plan_cache._table().hashes) != before

@@ -10,6 +10,7 @@ from harness.plans import paths_of
 from harness.teams import by_a_team, many_cpus
 
 from tilejit import kernels
+from tilejit.kernels.matmul.planning.heat import all_cold
 
 pytestmark = pytest.mark.kernel
 
@@ -72,10 +73,11 @@ PRODUCTS = {
 
 
 @pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
-def test_right_and_the_same_bits_at_every_thread_count(product):
+def test_right_and_the_same_bits_cold_and_hot_at_every_thread_count(product):
     a, b, operand, out = product.operands()
-    results = [take_result(kernels.gemm(a, operand, out=out, threads=1))]
-    for threads in (2, 3, 8, 24):
+    with all_cold():
+        results = [take_result(kernels.gemm(a, operand, out=out, threads=threads)) for threads in (1, 5)]
+    for threads in (1, 2, 3, 8, 24):
         results.append(take_result(by_a_team("gemm", a, operand, out=out, threads=threads)))
     reference.check_gemm(results[0], a, b)
     assert len({result.tobytes() for result in results}) == 1
@@ -145,3 +147,4 @@ def test_sizes_up_to_35_against_inaccessible_pages(dtype):
             )
             out = placed(np.zeros((rows, columns), reference.result_type(a.dtype, b.dtype)), at_end=at_end)
             reference.check_gemm(take_result(kernels.gemm(a, b, out=out)), a, b)
+            reference.check_gemm(take_result(by_a_team("gemm", a, b, out=out, threads=1)), a, b)  # specialised

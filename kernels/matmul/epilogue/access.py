@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ...dtypes import I64, Element
 from ...simd import memory
 from ...simd.value import Value
-from ...tiles.tile import Tile, TileView
+from ...tiles.tile import Tile, TileView, clamped
 
 
 class Stride(IntEnum):
@@ -28,7 +28,10 @@ class Access(NamedTuple):
 
 
 class TilePosition(NamedTuple):
-    """The tile that is being computed. `live` counts the lanes of a row's last vector, if some are missing."""
+    """The tile that is being computed. `live` counts the lanes of a row's last vector, if some are missing.
+
+    `last_row` is the last of its rows that exists, if that is known only at run time.
+    """
 
     block: Any
     matrix: Value
@@ -38,6 +41,11 @@ class TilePosition(NamedTuple):
     vectors: int
     lanes: int
     live: Value | None
+    last_row: Value | None = None
+
+    def row_addresses(self, first: Value) -> list[Value]:
+        """Of the left operand's rows."""
+        return [first + self.block.left_stride * clamped(row, self.last_row) for row in range(self.rows)]
 
     def view(self, access: Access) -> TileView:
         steps = self.block.call.operands[access.slot].steps
@@ -48,7 +56,8 @@ class TilePosition(NamedTuple):
             address += self.row * row_stride
         if access.columns != Stride.STILL:
             address += self.column * (access.element.size if column_stride is None else column_stride)
-        return TileView(address, access.element, row_stride, column_stride, access.columns == Stride.STILL, self.live)
+        is_column = access.columns == Stride.STILL
+        return TileView(address, access.element, row_stride, column_stride, is_column, self.live, self.last_row)
 
     def load(self, access: Access, element: Element) -> Tile:
         return self.view(access).load(self.rows, self.vectors, self.lanes, element)

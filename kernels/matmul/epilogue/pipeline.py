@@ -62,9 +62,16 @@ class Epilogue:
         for index, vector in enumerate(sums.values):
             memory.store(staged + index * sums.lanes * size, vector)
         columns = width if position.live is None else position.live + (width - sums.lanes)
-        with code.loop(0, sums.height) as row, code.loop(0, columns) as column:
+        rows = sums.height if position.last_row is None else position.last_row + 1
+        with code.loop(0, rows) as row, code.loop(0, columns) as column:
             one = position._replace(
-                row=position.row + row, column=position.column + column, rows=1, vectors=1, lanes=1, live=None
+                row=position.row + row,
+                column=position.column + column,
+                rows=1,
+                vectors=1,
+                lanes=1,
+                live=None,
+                last_row=None,
             )
             total = memory.load(staged + (row * width + column) * size, self.total, 1)
             self.sink.put(*self._evaluate(one, Tile([[total]]), I256))

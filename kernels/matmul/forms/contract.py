@@ -25,8 +25,9 @@ ROW_SUM = -4
 class Block(Record):
     """A range of whole tiles, in `matrices` neighbours of a stack, over one block of the depth.
 
-    Addresses are those that row 0 and column 0 would have. `right_stride` is the distance to the next depth, panel or
-    column, whichever the form does not know. The kernel adds `partial_count` earlier sums, `partial_gap` bytes apart,
+    Addresses are those that row 0 and column 0 would have. `right_stride` leads to the next depth of a right operand
+    that is read in place, to its next panel if it is packed, and in the dot form to its next column.
+    The kernel adds `partial_count` earlier sums, `partial_gap` bytes apart,
     and then either stores to `partial` or, if `finish`, runs the epilogue on the operands at `bases`.
     `depth_ahead` is how many more steps of the right operand follow this block's, to be prefetched.
     """
@@ -52,6 +53,7 @@ class Block(Record):
     partial_count: int
     partial_gap: int
     finish: int
+    chains: int
     bases: Annotated[list[int], PRODUCT_SLOTS]
 
 
@@ -66,6 +68,8 @@ class SharedFields(TypedDict):
     upper_only: bool
     known_depth: int | None
     prefetches_stack: bool
+    chains: int | None
+    is_generic: bool
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,9 @@ class Microkernel(Routine):
     """Computes tiles of `rows` by `vectors` of `lanes`. If `masked`, a row's last vector runs past the result's edge.
 
     Each depth block is summed from zero and then added to the total, which keeps the rounding error small.
-    A `known_depth` is short, and lets the loop along it be unrolled whole.
+    A `known_depth` is short, and lets the loop along it be unrolled whole. Several `chains` of sums keep the
+    multipliers busy when the whole result is only a few vectors. If it `is_generic`, the last tile may have
+    fewer rows, and `chains` may be None for the block's.
     """
 
     features: CpuFeatures
@@ -88,6 +94,8 @@ class Microkernel(Routine):
     upper_only: bool
     known_depth: int | None
     prefetches_stack: bool
+    chains: int | None
+    is_generic: bool
 
     @property
     def target(self) -> CpuFeatures:
@@ -104,9 +112,14 @@ class Microkernel(Routine):
     def depth(self, block: Any) -> Index:
         return block.depth if self.known_depth is None else self.known_depth
 
+    def chain_count(self, block: Any) -> Index:
+        return block.chains if self.chains is None else self.chains
+
     def live_lanes(self, code: Code, block: Any) -> Value | None:
         """How many lanes of a row's last vector exist, unless all do."""
-        return block.column_end - block.column_begin - (self.columns - self.lanes) if self.masked else None
+        if not self.masked:
+            return None
+        return (block.column_end - block.column_begin).at_most(self.columns) - (self.vectors - 1) * self.lanes
 
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         """One tile's sums over the block's depth. `left` is the address of its first row."""
@@ -121,10 +134,11 @@ class Microkernel(Routine):
             if self.prefetches_stack:
                 next_matrices(block, matrix, row, self.rows)
             first = block.column_begin
+            last_row = (block.row_end - row).at_most(self.rows) - 1 if self.is_generic else None
             if self.upper_only:  # skip the tiles left of the diagonal
                 first += (row - first).at_least(0) // self.columns * self.columns
             with code.loop(first, block.column_end, self.columns) as column:
-                site = TilePosition(block, matrix, row, column, self.rows, self.vectors, self.lanes, live)
+                site = TilePosition(block, matrix, row, column, self.rows, self.vectors, self.lanes, live, last_row)
                 self._conclude(block, site, self.product(block, site, left, right).converted(self.epilogue.total))
 
     def _conclude(self, block: Any, site: TilePosition, sums: Tile) -> None:
@@ -133,7 +147,8 @@ class Microkernel(Routine):
             return
         code, total = sums.code, sums.element
         start = code.address(block.partial) + site.row * block.partial_stride + site.column * total.size
-        partial = TileView(start, total, block.partial_stride, live=site.live if self.columns % self.lanes else None)
+        live = site.live if self.columns % self.lanes else None
+        partial = TileView(start, total, block.partial_stride, live=live, last_row=site.last_row)
 
         def add_earlier(index: Value, state: list[Value]) -> list[Value]:
             earlier = replace(partial, address=start + index * block.partial_gap)

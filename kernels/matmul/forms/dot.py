@@ -9,11 +9,9 @@ from ...simd.code import Code
 from ...simd.value import Value
 from ...tiles.product import Product, depth_loop
 from ...tiles.reduce import across_lanes
-from ...tiles.tile import Tile
+from ...tiles.tile import Tile, clamped
 from ..epilogue.access import TilePosition
 from .contract import Microkernel
-
-CHAINS = 8  # independent sums that keep the multipliers busy
 
 
 @dataclass(frozen=True)
@@ -23,21 +21,20 @@ class DotKernel(Microkernel):
     right: Element
     depth_lanes: int
     live_columns: int
-    is_long: bool
 
     @property
     def columns(self) -> int:
         return self.live_columns
 
     def live_lanes(self, code: Code, block: Any) -> Value | None:
-        return code.index(self.live_columns) if self.masked else None
+        return code.index(self.live_columns) if self.masked and not self.is_generic else super().live_lanes(code, block)
 
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         code, arithmetic, depth = left.code, self.arithmetic, left.code.index(self.depth(block))
         step = self.depth_lanes * arithmetic.group
-        chains = max(1, CHAINS // (self.rows * self.live_columns)) if self.is_long else 1
-        rows = [left + block.left_stride * row for row in range(self.rows)]
-        columns = [right + (site.column + at) * block.right_stride for at in range(self.live_columns)]
+        rows = site.row_addresses(left)
+        last = site.live - 1 if self.is_generic and site.live is not None else None
+        columns = [right + (site.column + clamped(at, last)) * block.right_stride for at in range(self.live_columns)]
 
         product = Product.of(arithmetic, self.left, self.right)
 
@@ -50,7 +47,7 @@ class DotKernel(Microkernel):
 
         zeros = Tile.filled(self.rows, self.live_columns, code.constant(arithmetic.accumulator, 0, self.depth_lanes))
         whole = depth - depth % step
-        sums = depth_loop(product.start(zeros), whole, step, add_step, chains=chains)
+        sums = depth_loop(product.start(zeros), whole, step, add_step, chains=self.chain_count(block))
         state = code.branch(whole < depth, lambda: add_step(sums, whole, depth - whole).values, lambda: sums.values)
         lines = product.finish(sums.holding(state)).rows
         reduced = across_lanes([total for line in lines for total in [*line, *[line[-1]] * (self.lanes - len(line))]])

@@ -33,8 +33,7 @@ class Shift:
 class OuterKernel(Microkernel):
     """`right` is a packed layout, or the type of a row-major operand that is read in place.
 
-    A tile that is not always `within_panel` finds each vector's panel separately. Several `chains` of sums
-    keep the multipliers busy when the whole result is only a few vectors.
+    A tile that is not always `within_panel` finds each vector's panel separately.
     """
 
     right: PanelLayout | Element
@@ -43,7 +42,6 @@ class OuterKernel(Microkernel):
     left_shift: Shift = Shift()
     right_shift: Shift = Shift()
     prefetch: Prefetch = NO_PREFETCH
-    chains: int = 1
 
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         layout = self.right
@@ -90,7 +88,7 @@ class OuterKernel(Microkernel):
         code, arithmetic, layout = left.code, self.arithmetic, self.right
         right_step = layout.step_bytes if isinstance(layout, PanelLayout) else block.right_stride
         left_step = block.left_step if self.left_is_strided else arithmetic.group * self.left.size
-        rows = [left + block.left_stride * row for row in range(self.rows)]
+        rows = site.row_addresses(left)
         vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
         fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
         fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
@@ -119,11 +117,13 @@ class OuterKernel(Microkernel):
 
         # Unrolling a long loop gains nothing, and tempts LLVM into spilling the sums.
         is_short = isinstance(count, int) and 0 < count * len(parts) * len(zeros.values) <= 160
-        sums = depth_loop(zeros, count, 1, one_step, chains=self.chains, unrolled=is_short, prefetch=fetch_left)
+        sums = depth_loop(
+            zeros, count, 1, one_step, chains=self.chain_count(block), unrolled=is_short, prefetch=fetch_left
+        )
         return product.finish(sums)
 
-    def _row_headers(self, block: Any, left: Value, offset: int, element: Element) -> Tile:
-        window = TileView(left + offset, element, block.left_stride, is_column=True)
+    def _row_headers(self, site: TilePosition, left: Value, offset: int, element: Element) -> Tile:
+        window = TileView(left + offset, element, site.block.left_stride, is_column=True, last_row=site.last_row)
         return window.load(self.rows, self.vectors, self.lanes, element)
 
     def _column_values(self, places: list[Value], element: Element) -> Tile:
@@ -143,6 +143,6 @@ class OuterKernel(Microkernel):
             totals = self._column_values(headers, I32).map(lambda total: total + depth * self._shift_on_load)
             sums = without_left_shift(sums, p.map(Value.__mul__, totals))
         if self.right_shift:
-            totals = self._row_headers(block, left, ROW_SUM, I32)
+            totals = self._row_headers(site, left, ROW_SUM, I32)
             sums = without_right_shift(sums, amounts(self.right_shift), totals, p, depth)
         return sums

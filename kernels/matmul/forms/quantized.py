@@ -33,9 +33,9 @@ class QuantizedKernel(OuterKernel):
         }
         sums = self._sum_runs(block, site, left, columns[layout.column_bytes], columns[SCALE_BYTES]).map(
             lambda x, zero, column_sum, scale: convert(code.isa.multiply_add(-zero, column_sum, x), total) * scale,
-            self._row_headers(block, left, ROW_ZERO, F32),
+            self._row_headers(site, left, ROW_ZERO, F32),
             self._column_values(self._columns(block, site, right, SUM_BYTES), F32),
-            self._row_headers(block, left, ROW_SCALE, total),
+            self._row_headers(site, left, ROW_SCALE, total),
         )
 
         def weights_at(depth: Value, vector: int) -> Value:
@@ -45,7 +45,7 @@ class QuantizedKernel(OuterKernel):
             pairs = zip(rows, sums.rows, strict=True)
             return Tile([self._add_outliers(block, *pair, weights_at) for pair in pairs]).values
 
-        rows = [left + block.left_stride * row for row in range(self.rows)]
+        rows = site.row_addresses(left)
         has_outliers = reduce(Value.__or__, (memory.load(row + ROW_OUTLIERS, I32) for row in rows)).differs(0)
         return sums.holding(code.branch(has_outliers, with_outliers, lambda: sums.values, likely=False))
 

@@ -29,6 +29,7 @@ from .type_config import TypeConfig
 
 # Bytes. Not taken from this CPU's caches, since the algorithm decides the order of the sums.
 FITS_L1, FITS_L2 = 40 << 10, 640 << 10
+CHAINS = 8  # independent sums that keep the multipliers busy
 _CALL_CYCLES = 60
 _SLOWNESS = {registry.INT32: 1.5, registry.INT64: 2.0, registry.SPLIT_INT16_PAIRS: 2.1}
 
@@ -103,6 +104,8 @@ class Algorithm(ABC):
     left_packing: Packing = IN_PLACE
     right_packing: Packing = IN_PLACE
     tile_reason: str = "follows from the form and the result's shape"
+    generic_tile: tuple[int, int] | None = None
+    has_run_time_chains: bool = False
 
     @classmethod
     @abstractmethod
@@ -136,6 +139,24 @@ class Algorithm(ABC):
         return self.lanes_for(self.right.lines)
 
     @property
+    def chains(self) -> int:
+        """Independent sums for each element. Like KC, it must not depend on the caches, the threads or tuning."""
+        return 1
+
+    def generic(self, chains: int) -> Self:
+        """The same sums by kernels whose edges are run-time values, for a cold shape. A form may have none."""
+        return self
+
+    @property
+    def is_generic(self) -> bool:
+        return self.generic_tile is not None
+
+    @property
+    def edge_multiple(self) -> int:
+        """A generic kernel serves all edges whose columns round up to the same multiple of this."""
+        return self.lanes
+
+    @property
     def upper_only(self) -> bool:
         """Whether half of a symmetric result is computed, and then mirrored."""
         return False
@@ -147,7 +168,7 @@ class Algorithm(ABC):
 
     @property
     def most_split_off(self) -> int:
-        """How many columns past the last whole vector are better done as a product of their own."""
+        """How many columns past the last whole vector are better done as a product of their own, at suitable sizes."""
         return 0
 
     @property

@@ -40,9 +40,23 @@ class Blocking(NamedTuple):
     nc_reason: str
 
 
+class SumOrder(NamedTuple):
+    """With the form and the arithmetic, this is all that decides how float sums are rounded."""
+
+    kc: int
+    split_k: int
+    chains: int
+    most_split_off: int
+
+    @classmethod
+    def of(cls, algorithm: Algorithm) -> "SumOrder":
+        kc = algorithm.depth_limit
+        return cls(kc, _split_k(algorithm, kc), algorithm.chains, algorithm.most_split_off)
+
+
 def _split_k(algorithm: Algorithm, kc: int) -> int:
     problem = algorithm.problem
-    if algorithm.config.layout or (problem.matrices > 1 and problem.depth < 1 << 16):
+    if algorithm.config.layout or problem.is_coarse or (problem.matrices > 1 and problem.depth < 1 << 16):
         return 1
     if problem.rows * problem.columns < 4096:
         padded = max(problem.rows * (problem.columns + 16), problem.columns * (problem.rows + 16))
@@ -89,13 +103,16 @@ def _chunk_rows(algorithm: Algorithm, caches: CoreCaches, row_bytes: int) -> int
     return _multiple(min(caches.l2_share // 8 // row_bytes, 1024), lcm(mr, 16) if algorithm.packs_left else mr)
 
 
-def blocking_for(algorithm: Algorithm, caches: CoreCaches, sizes: CpuCacheParams, tuned_nc: int = 0) -> Blocking:
+def blocking_for(
+    algorithm: Algorithm, order: SumOrder, caches: CoreCaches, sizes: CpuCacheParams, tuned_nc: int = 0
+) -> Blocking:
     """`tuned_nc` overrides NC, within what the arena holds."""
     arithmetic, layout, (mr, nr) = algorithm.arithmetic, algorithm.config.layout, algorithm.tile
-    kc, last_level = algorithm.depth_limit, sizes.last_level_cache_size
+    kc, split_k, last_level = order.kc, order.split_k, sizes.last_level_cache_size
     prefetching = Prefetching(*algorithm.prefetches(last_level), _prefetches_stack(algorithm, kc, last_level))
+    if algorithm.is_generic:
+        prefetching = Prefetching(False, False, False)
     depth, depth_blocks = max(1, min(kc, algorithm.problem.depth)), max(1, -(-algorithm.problem.depth // kc))
-    split_k = _split_k(algorithm, kc)
 
     column_bytes = round_up(depth * (layout.element if layout else arithmetic.right).size, 64)
     column_bytes += 3 * ROW_HEADER if algorithm.right_order == Order.DEPTHS else 16

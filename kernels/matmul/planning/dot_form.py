@@ -1,6 +1,7 @@
 """Plans the form for thin results, in which each element is a dot product along the depth."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Self
 
 from ... import registry
@@ -8,9 +9,9 @@ from ...dtypes import I8, U8
 from ...jit.primitives import power_of_two
 from ...registry import Variant
 from ..forms.contract import SharedFields
-from ..forms.dot import CHAINS, DotKernel
+from ..forms.dot import DotKernel
 from ..packing.source import Order
-from .algorithm import IN_PLACE, REORDERED, Algorithm, Prefetching, Side
+from .algorithm import CHAINS, IN_PLACE, REORDERED, Algorithm, Prefetching, Side
 from .exactness import BYTES, Sums
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
@@ -41,15 +42,32 @@ class DotProducts(Algorithm):
 
     @property
     def lanes(self) -> int:
-        return self.lanes_for(-(-self.problem.depth // self.arithmetic.group))
+        group = self.arithmetic.group if self.config.exact else 1  # floats need the lanes of their coarse key
+        return self.lanes_for(-(-self.problem.depth // group))
 
     @property
     def tile(self) -> tuple[int, int]:
+        if self.generic_tile:
+            return self.generic_tile
         rows, columns = self.left.lines, self.right.lines
         sums = registry.vector_registers(self.variant.features) * 5 // 8
         widest = 8 if rows <= sums // 8 else 5 if sums >= 20 and columns % 5 == 0 else 4
         nr = columns if columns <= min(widest + 2, 8) else widest
         return max(1, min(sums // nr, 8 if nr <= 2 else 5 if rows == 5 else 4)), nr
+
+    @property
+    def chains(self) -> int:
+        mr, nr = self.tile
+        is_long = self.problem.depth >= 16 * self.lanes
+        return max(1, CHAINS // (min(mr, self.left.lines) * nr)) if is_long else 1
+
+    def generic(self, chains: int) -> Self:
+        tile = (8, 1) if self.right.lines == 1 else (registry.vector_registers(self.variant.features) // 8, 4)
+        return replace(self, generic_tile=tile, has_run_time_chains=True)
+
+    @property
+    def edge_multiple(self) -> int:
+        return self.tile[1]
 
     @property
     def product_cycles(self) -> float:
@@ -66,14 +84,14 @@ class DotProducts(Algorithm):
         return min(self.sums.options[self.arithmetic], steps * self.lanes * self.arithmetic.group)
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> DotKernel:
+        columns = self.tile[1] if self.is_generic else columns
         return DotKernel(
             **shared,
             left=self.arithmetic.left if self.packs_left else self.left.element,
             right=self.arithmetic.right if self.packs_right else self.right.element,
             vectors=1,
             lanes=power_of_two(columns),
-            masked=columns != power_of_two(columns),
+            masked=columns != power_of_two(columns) or (self.is_generic and columns > 1),
             depth_lanes=self.lanes,
             live_columns=columns,
-            is_long=self.problem.depth >= 16 * self.lanes,
         )

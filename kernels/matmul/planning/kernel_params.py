@@ -6,13 +6,14 @@ from .... import hwinfo
 from ... import dtypes
 from ...activation.user_function import UserFunction
 from ...jit.callbacks import cached_callback
+from ...jit.primitives import round_up
 from ...jit.records import Record, immortal, record
 from ...runtime.operation import Signature
 from ...tiles.panels import PanelLayout
 from ..packing.source import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
-from .kernel_set import KernelSet, kernel_set_for
-from .problem_key import ProblemKey
+from .kernel_set import KernelSet, generic_kernel_set, specialised_kernel_set
+from .problem_key import DEPTH_REMAINDER, MAGNITUDES, ProblemKey
 from .scan_kernel import Scan
 from .type_config import TypeConfig, type_config_for
 
@@ -26,11 +27,15 @@ _kernel_sets: dict[int, KernelSet] = {}
 
 @record
 class Types(Record):
-    """`scanned` has a bit for each slot whose range matters. `always_scans` holds even where scanning does not pay."""
+    """`scanned` has a bit for each slot whose range matters. A call that `names_variant` always scans, and is hot.
+
+    `coarse_mask` is what a coarse key keeps beside the sizes, or 0 if these types have no coarse keys.
+    """
 
     result_code: int
     scanned: int
-    always_scans: int
+    names_variant: int
+    coarse_mask: int
 
 
 @record
@@ -38,7 +43,8 @@ class KernelParams(Record):
     """An algorithm and its blocking, for compiled code. The packers and `mirror` are addresses, or 0.
 
     `left_size` and `right_size` are of packed elements. `right_is_rows` marks the dot form's right operand.
-    A call that `needs_gil`, for a user's activation, runs on one thread.
+    A call that `needs_gil`, for a user's activation, runs on one thread. `edge_multiple` is 0 unless the kernels
+    are generic. `picoseconds` is for one matrix, which under a coarse key has `coarse_volume` products.
     """
 
     swapped: int
@@ -46,6 +52,9 @@ class KernelParams(Record):
     nr: int
     lanes: int
     most_split_off: int
+    chains: int
+    edge_multiple: int
+    coarse_volume: int
     kc: int
     nc: int
     mc: int
@@ -79,7 +88,9 @@ def _types(config: TypeConfig) -> int:
     for slot, owner in ((LEFT_ZERO, signature.element(LEFT)), (RIGHT_ZERO, signature.element(RIGHT)), (OUT_ZERO, None)):
         if signature.has(slot) and signature.element(slot) != (owner or config.result):
             slots.append(slot)
-    types = immortal(Types(config.result.code, sum(1 << slot for slot in slots), bool(config.variant)))
+    has_groups = config.exact or signature.element(LEFT).size < 4
+    coarse_mask = 0 if config.layout or config.variant else MAGNITUDES | DEPTH_REMAINDER * has_groups
+    types = immortal(Types(config.result.code, sum(1 << slot for slot in slots), bool(config.variant), coarse_mask))
     _configs[types.address] = config
     return types.address
 
@@ -90,8 +101,13 @@ def types_for(low_types: int, high_types: int, options: int, layout: int) -> int
 
 
 @cached_callback
-def params_for(types: int, sizes: int, layouts: int) -> int:
-    kernel_set = kernel_set_for(_configs[types], ProblemKey.decode(sizes, layouts))
+def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
+    """`cold_sizes` is -1 for a cold shape, and for a hot one the sizes that it had while it was cold."""
+    config, problem = _configs[types], ProblemKey.decode(sizes, layouts)
+    if cold_sizes < 0:
+        kernel_set = generic_kernel_set(config, problem)
+    else:
+        kernel_set = specialised_kernel_set(config, problem, ProblemKey.decode(cold_sizes, layouts))
     algorithm, blocking = kernel_set.algorithm, kernel_set.blocking
     left, right, depth = algorithm.left, algorithm.right, algorithm.problem.depth
     traffic = sum(side.lines * depth * side.element.size for side in (left, right))
@@ -105,7 +121,10 @@ def params_for(types: int, sizes: int, layouts: int) -> int:
         mr=algorithm.tile[0],
         nr=algorithm.tile[1],
         lanes=algorithm.lanes,
-        most_split_off=algorithm.most_split_off,
+        most_split_off=kernel_set.order.most_split_off,
+        chains=kernel_set.order.chains,
+        edge_multiple=algorithm.edge_multiple * algorithm.is_generic,
+        coarse_volume=left.lines * round_up(right.lines, algorithm.edge_multiple) * depth * problem.is_coarse,
         kc=blocking.kc,
         nc=blocking.nc,
         mc=blocking.mc,

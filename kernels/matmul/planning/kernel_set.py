@@ -1,8 +1,10 @@
 """Turns an algorithm into the routines that carry it out."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 from .... import hwinfo
+from ....hwinfo import CpuFeatures
 from ...dtypes import integer
 from ...jit.primitives import power_of_two
 from ...runtime.call import OUT
@@ -18,9 +20,9 @@ from ..packing.row_quantizer import RowQuantizer
 from ..packing.source import Order, Strided
 from . import tuned
 from .algorithm import FITS_L2, Algorithm, Side
-from .blocking import Blocking, blocking_for
-from .problem_key import ProblemKey
-from .select import choose
+from .blocking import Blocking, SumOrder, blocking_for
+from .problem_key import TINY, ProblemKey
+from .select import candidates_for, choose, sums_alike
 from .type_config import TypeConfig
 
 
@@ -29,10 +31,11 @@ class KernelSet:
     """Describes routines, and compiles none."""
 
     algorithm: Algorithm
+    order: SumOrder
     blocking: Blocking
     is_tuned: bool = False
 
-    @property
+    @cached_property
     def epilogue(self) -> Epilogue:
         algorithm, config = self.algorithm, self.algorithm.config
         accesses = []
@@ -55,8 +58,8 @@ class KernelSet:
             arithmetic.left if side is algorithm.left else arithmetic.right,
             arithmetic.group,
             self.panels if wanted == Order.LINES else None,
-            most_lines=min(16, power_of_two(side.lines)),
-            prefetches=side.bytes(algorithm.problem.depth) > 2 * FITS_L2,
+            most_lines=16 if algorithm.is_generic else min(16, power_of_two(side.lines)),
+            prefetches=not algorithm.is_generic and side.bytes(algorithm.problem.depth) > 2 * FITS_L2,
             flips=bool(shift.constant),
             sums=arithmetic if other_shift else None,
         )
@@ -97,12 +100,15 @@ class KernelSet:
         """For tiles of this size: MR x NR, or less at an edge."""
         algorithm, problem = self.algorithm, self.algorithm.problem
         is_repeated = problem.matrices * problem.rows * problem.columns >= 4096  # enough to pay for a kernel of its own
+        is_repeated &= not algorithm.is_generic
         shared = SharedFields(
             features=algorithm.variant.features,
             arithmetic=algorithm.arithmetic,
             epilogue=self.epilogue,
             rows=rows,
-            accumulates=problem.depth > self.blocking.kc,
+            accumulates=algorithm.is_generic or problem.depth > self.blocking.kc,
+            chains=None if algorithm.has_run_time_chains else self.order.chains,
+            is_generic=algorithm.is_generic,
             upper_only=algorithm.upper_only,
             known_depth=problem.depth if problem.depth <= 16 and is_repeated else None,
             prefetches_stack=self.blocking.prefetching.stack,
@@ -110,10 +116,44 @@ class KernelSet:
         return algorithm.kernel(shared, columns, self.blocking.prefetching)
 
 
-def kernel_set_for(config: TypeConfig, problem: ProblemKey) -> KernelSet:
-    algorithm = choose(config, problem, hwinfo.target_features())
+def _blocked(algorithm: Algorithm, order: SumOrder, tuned_nc: int = 0) -> Blocking:
+    return blocking_for(algorithm, order, hwinfo.core_caches(), hwinfo.cache_params(), tuned_nc)
+
+
+@lru_cache(1024)
+def _choose_coarsely(config: TypeConfig, coarse: ProblemKey, features: CpuFeatures) -> tuple[Algorithm, Algorithm]:
+    """The algorithm that fixes the order of the sums, and the one that needs the most ordinary kernels for that order.
+
+    A short depth is summed in plain order, which leaves a hot shape the form for tiny matrices.
+    """
+    candidates = candidates_for(config, coarse, features)
+    model = next(each for each in candidates if coarse.depth > TINY or each.right_order == Order.LINES)
+    alike = (each for each in candidates if sums_alike(each, model, is_generic=True))
+    return model, min(alike, key=lambda each: (each.out_step != Stride.UNIT, each.packs_left, each.swapped))
+
+
+def generic_kernel_set(config: TypeConfig, problem: ProblemKey) -> KernelSet:
+    """For the cold shapes of a key, which may be coarse."""
+    if problem.is_coarse:
+        model, algorithm = _choose_coarsely(config, problem, hwinfo.target_features())
+    else:
+        model = algorithm = choose(config, problem, hwinfo.target_features())
+    order = SumOrder.of(model)
+    algorithm = algorithm.generic(order.chains)
+    return KernelSet(algorithm, order, _blocked(algorithm, order))
+
+
+def specialised_kernel_set(config: TypeConfig, problem: ProblemKey, cold: ProblemKey) -> KernelSet:
+    """For a hot shape, which had the key `cold` until now and must keep its bits."""
+    features = hwinfo.target_features()
+    if cold.is_coarse and not config.exact:
+        model, _ = _choose_coarsely(config, cold, features)
+        algorithm = choose(config, problem, features, lambda each: sums_alike(each, model))
+    else:
+        algorithm = model = choose(config, problem, features)
+    order = SumOrder.of(model)
     if preference := tuned.preference_for(algorithm):
         algorithm = replace(algorithm, variant=preference.variant, tile_reason="stored by tune")
-    tuned_nc = preference.columns if preference else 0
-    blocking = blocking_for(algorithm, hwinfo.core_caches(), hwinfo.cache_params(), tuned_nc)
-    return KernelSet(algorithm, blocking, bool(preference))
+    return KernelSet(
+        algorithm, order, _blocked(algorithm, order, preference.columns if preference else 0), bool(preference)
+    )

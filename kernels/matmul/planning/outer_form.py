@@ -15,9 +15,20 @@ from ..forms.outer import OuterKernel
 from ..forms.prefetch import Prefetch
 from ..forms.quantized import QuantizedKernel
 from ..packing.source import Order
-from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side, packed_depth_limit
+from .algorithm import (
+    CHAINS,
+    FITS_L1,
+    FITS_L2,
+    IN_PLACE,
+    REORDERED,
+    Algorithm,
+    Packing,
+    Prefetching,
+    Side,
+    packed_depth_limit,
+)
 from .exactness import Sums
-from .problem_key import SYMMETRIC, ProblemKey
+from .problem_key import SYMMETRIC, ProblemKey, may_split_off
 from .type_config import TypeConfig
 
 _FEW_ROWS = 32  # up to here, or four times as many with AVX-512, packing the right operand does not pay
@@ -104,18 +115,17 @@ class OuterProducts(Algorithm):
 
     @property
     def lanes(self) -> int:
-        is_fixed = self.packs_right or self.config.layout or self.config.signature.variant
+        is_fixed = self.is_generic or self.packs_right or self.config.layout or self.config.signature.variant
         return self.variant.lanes if is_fixed else self.lanes_for(self.right.lines)
 
     @property
     def tile(self) -> tuple[int, int]:
-        return self.variant.row_tile, self.variant.vectors * self.lanes
+        return self.generic_tile or (self.variant.row_tile, self.variant.vectors * self.lanes)
 
     @property
     def chains(self) -> int:
-        """Independent sums for each element. It follows from the result's size, so the tile does not change bits."""
         vectors, is_long = self.result_vectors, self.problem.depth >= 64 and not self.config.layout
-        return min(8, power_of_two(-(-8 // vectors))) if is_long and vectors < 8 else 1
+        return power_of_two(-(-CHAINS // vectors)) if is_long and vectors < CHAINS else 1
 
     @property
     def upper_only(self) -> bool:
@@ -159,8 +169,16 @@ class OuterProducts(Algorithm):
             return 0
         is_cheap = self.left.depth_step == Stride.UNIT and self.left.bytes(problem.depth) <= FITS_L2
         is_plain = problem.matrices == 1 and not problem.layouts & SYMMETRIC and not self.packs_left
-        is_large = min(problem.rows, problem.depth) >= 64 and problem.rows * problem.depth > 5000
-        return self.lanes // 4 if is_cheap and is_plain and is_large and 32 < problem.columns <= 320 else 0
+        return (
+            self.lanes // 4
+            if is_cheap and is_plain and may_split_off(problem.rows, problem.depth, problem.columns)
+            else 0
+        )
+
+    def generic(self, chains: int) -> Self:
+        (default, *_) = registry.best_rows("gemm", self.arithmetic, self.variant.features)
+        tile = (4, default.lanes) if chains > 1 else (default.row_tile, default.channel_tile)
+        return replace(self, variant=default, generic_tile=tile, has_run_time_chains=chains > 1)
 
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
         """Only what comes from main memory gains. From the last-level cache, prefetching costs more than it hides."""
@@ -190,11 +208,10 @@ class OuterProducts(Algorithm):
             right=panels or self.right.element,
             vectors=-(-columns // self.lanes),
             lanes=self.lanes,
-            masked=columns % self.lanes != 0,
+            masked=columns % self.lanes != 0 or self.has_run_time_chains,
             within_panel=not panels or panels.width % nr == 0,
             left_is_strided=not self.packs_left and self.left.order(Order.DEPTHS, self.problem.depth) != Order.DEPTHS,
             left_shift=self.left_shift,
             right_shift=self.right_shift,
             prefetch=Prefetch(prefetching.left, stripes, mr if stripes else 0),
-            chains=self.chains,
         )

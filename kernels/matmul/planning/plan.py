@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ...jit.native import native
-from ...jit.primitives import even_block, quotient, view
+from ...jit.primitives import even_block, quotient, round_up, view
 from ...jit.records import CacheAligned, Ref, record
 from ...runtime.broadcasting import count_from, swap_axes
 from ...runtime.call import DONE, RAISED, Call, Packed
@@ -11,8 +11,9 @@ from ...threads.jobs import Job
 from ...threads.limits import WORTH_TWO_THREADS
 from ..forms.contract import ROW_HEADER
 from ..slots import LEFT, RIGHT
+from .heat import is_hot
 from .kernel_params import KernelParams, Types, kernel_for, params_for
-from .problem_key import layout_key, size_key
+from .problem_key import coarse_sizes, layout_key, size_key
 from .ranges import scan_operands
 
 _MOST_ROWS_AT_ONCE = 512
@@ -26,6 +27,7 @@ class Plan(CacheAligned):
     matrices of the stack, or with split-K the parts of the depth of the one matrix `only_matrix`.
 
     `shared_left` and `shared_right` are 1 for an operand that the team packs once, and then the address of its copy.
+    A product that `is_one_block` needs only the fields before that one, and the plan cache keeps no others.
     """
 
     job: Job
@@ -33,7 +35,6 @@ class Plan(CacheAligned):
     params: Ref[KernelParams]
     left: int
     right: int
-    magnitudes: Annotated[list[int], 1]
     rows: int
     columns: int
     matrices: int
@@ -41,7 +42,11 @@ class Plan(CacheAligned):
     whole_columns: int
     kernels: Annotated[list[int], 4]
     needs_arena: int
+    left_pitch: int
+    right_pitch: int
     is_one_block: int
+    is_hot: int
+    magnitudes: Annotated[list[int], 1]
     depth_block: int
     depth_blocks: int
     split_k: int
@@ -58,8 +63,6 @@ class Plan(CacheAligned):
     column_blocks: int
     unit_rows: int
     units_per_block: int
-    left_pitch: int
-    right_pitch: int
     partial_pitch: int
 
 
@@ -71,14 +74,17 @@ def choose(plan: Plan, call: Call) -> int:
         status = scan_operands(call, plan.magnitudes)
         if status != DONE:
             return status
-    address = params_for(call.config, size_key(call, plan.magnitudes[0]), layout_key(call))
+    types, sizes, layouts = view(Types, call.config), size_key(call, plan.magnitudes[0]), layout_key(call)
+    plan.matrices, cold_sizes = count_from(call.extents, 2, call.ndim), coarse_sizes(sizes, layouts, types.coarse_mask)
+    plan.is_hot = types.names_variant != 0 or is_hot(call, layouts, plan.matrices)
+    address = params_for(call.config, sizes if plan.is_hot else cold_sizes, layouts, cold_sizes if plan.is_hot else -1)
     if address == 0:
         return RAISED
     plan.params = params = view(KernelParams, address)
     plan.left, plan.right = LEFT + params.swapped, RIGHT - params.swapped
     if params.swapped:
         swap_axes(call, 0, 1)
-    plan.columns, plan.rows, plan.matrices = call.extents[0], call.extents[1], count_from(call.extents, 2, call.ndim)
+    plan.columns, plan.rows = call.extents[0], call.extents[1]
     plan.whole_rows = quotient(plan.rows, params.mr) * params.mr
     plan.whole_columns = quotient(plan.columns, params.nr) * params.nr
     part = 0
@@ -87,12 +93,17 @@ def choose(plan: Plan, call: Call) -> int:
         columns = plan.columns - plan.whole_columns if part & 1 else min(plan.whole_columns, params.nr)
         plan.kernels[part] = 0
         if rows and columns:
+            if params.edge_multiple:  # one generic kernel serves many edges, and is asked for as the widest of them
+                rows, columns = params.mr, max(round_up(columns, params.edge_multiple) - (part & 1), 1)
             plan.kernels[part] = kernel_for(address, rows, columns)
             if plan.kernels[part] == 0:
                 return RAISED
         part += 1
     plan.needs_arena = params.pack_left | params.pack_right | (call.depth > params.kc)
     plan.job.duration = params.picoseconds * min(plan.matrices, 1 << 22) >> 10
+    if params.coarse_volume:
+        volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
+        plan.job.duration = quotient(plan.job.duration * volume, params.coarse_volume)
     is_short = plan.job.duration < WORTH_TWO_THREADS and call.ndim == 3 and not params.mirror
     fits = plan.matrices == 1 and call.depth <= params.kc and plan.columns <= params.nc
     plan.is_one_block = is_short and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))

@@ -2,6 +2,9 @@
 
 Sizes up to 16 are exact and larger ones are rounded up by at most a quarter, so one decision serves many calls.
 A modest number of columns is known to within 8, since the width of the last tile matters there.
+
+A small single product has a coarse key too, of which a kind of call has only a few dozen. While its shape is cold, that
+is its only key; and since it must keep its bits when it gets hot, the coarse key always decides the order of its sums.
 """
 
 from dataclasses import dataclass
@@ -16,9 +19,12 @@ from ..slots import LEFT, PRODUCT_SLOTS, RIGHT
 # Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
 DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * PRODUCT_SLOTS + bit for bit in range(4))
 MAGNITUDES_SHIFT = 37
+COARSE = 1 << 61  # in the word of sizes
 TINY = 8
 _FINE_COLUMNS = 512
+DEPTH_REMAINDER, MAGNITUDES = 3 << 32, (1 << 24) - 1 << MAGNITUDES_SHIFT
 
+_STRIDES = tuple(Stride)
 _STILL, _UNIT, _STRIDED, _ALIASING = map(int, Stride)
 
 
@@ -28,6 +34,33 @@ def size_class(size: int) -> int:
         return size
     shift = bit_length(size - 1) - 3
     return 5 + 4 * shift + (size - 1 >> shift)
+
+
+_UP_TO_56, _UP_TO_64, _UP_TO_256 = map(size_class, (56, 64, 256))
+
+
+@native
+def _coarse_lines(lines: int, others: int) -> int:
+    """Of size classes. Beside a side of one or two, a few dozen lines still need several chains of sums."""
+    if lines <= 16:
+        return 1 << bit_length(lines - 1)
+    return _UP_TO_64 if lines <= _UP_TO_64 and others <= 2 else _UP_TO_256
+
+
+@native
+def coarse_sizes(sizes: int, layouts: int, kept: int) -> int:
+    """The coarse key's word, or `sizes` itself if it has none. `kept` masks what else than sizes the types need."""
+    columns, rows, depth = sizes & 255, sizes >> 8 & 255, sizes >> 16 & 255
+    if not kept or max(columns, rows, depth) > _UP_TO_256 or depth == 0 or sizes >> 24 & 255 or layouts & SYMMETRIC:
+        return sizes
+    depth = TINY if depth <= TINY else _UP_TO_56 if depth <= _UP_TO_56 else _UP_TO_256
+    return _coarse_lines(columns, rows) | _coarse_lines(rows, columns) << 8 | depth << 16 | sizes & kept | COARSE
+
+
+@native
+def may_split_off(rows: int, depth: int, columns: int) -> bool:
+    """Whether a product is large enough for its last few columns to be a product of their own."""
+    return min(rows, depth) >= 64 and rows * depth > 5000 and columns > 32
 
 
 def largest_in_class(size: int) -> int:
@@ -95,15 +128,20 @@ class ProblemKey:
     depth_remainder: int
     magnitudes: tuple[int, ...]
     layouts: int
+    is_coarse: bool = False
 
     @classmethod
     def decode(cls, sizes: int, layouts: int) -> "ProblemKey":
         columns, rows, depth = (largest_in_class(sizes >> shift & 255) for shift in (0, 8, 16))
-        if 64 < columns <= _FINE_COLUMNS:
+        if sizes & COARSE:
+            layouts &= DENSE - 1
+        elif 64 < columns <= _FINE_COLUMNS:
             columns -= 8 * ((columns - 1 >> 3) - (sizes >> 34) & 7)
         magnitudes = tuple(sizes >> MAGNITUDES_SHIFT + shift & 255 for shift in (0, 8, 16))
-        return cls(rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts)
+        return cls(
+            rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts, bool(sizes & COARSE)
+        )
 
     def steps(self, slot: int) -> tuple[Stride, Stride]:
         """Along the columns and along the rows."""
-        return Stride(self.layouts >> 4 * slot & 3), Stride(self.layouts >> 4 * slot + 2 & 3)
+        return _STRIDES[self.layouts >> 4 * slot & 3], _STRIDES[self.layouts >> 4 * slot + 2 & 3]

@@ -87,7 +87,7 @@ def scan_operands(call: Call, magnitudes: list[int]) -> int:
     columns, rows = call.extents[0], call.extents[1]
     pays = columns >= 12 and (rows >= 12 or call.packed != 0) and call.depth * min(rows * columns, 1 << 14) >= 1 << 14
     for slot in range(LEFT, PRODUCT_SLOTS):
-        if not types.scanned >> slot & 1 or (slot <= RIGHT and not (call.depth > 0 and (pays or types.always_scans))):
+        if not types.scanned >> slot & 1 or (slot <= RIGHT and not (call.depth > 0 and (pays or types.names_variant))):
             continue
         magnitude = _magnitude(call, slot)
         if magnitude == 0:

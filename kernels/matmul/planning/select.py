@@ -3,6 +3,8 @@
 The choice is a pure function of the CPU's features, the types and the problem key.
 """
 
+from collections.abc import Callable
+
 from ....hwinfo import CpuFeatures
 from ... import registry
 from ..slots import LEFT, RIGHT
@@ -37,9 +39,21 @@ def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeature
     return sorted(found, key=lambda algorithm: algorithm.cycles)
 
 
-def choose(config: TypeConfig, problem: ProblemKey, features: CpuFeatures) -> Algorithm:
-    if candidates := candidates_for(config, problem, features):
-        return candidates[0]
+def sums_alike(one: Algorithm, model: Algorithm, *, is_generic: bool = False) -> bool:
+    """Whether `one` gives the bits of `model`, once it has the same `SumOrder`.
+
+    Transposing changes no sum. But it changes which columns are last, and what a specialised tile leaves for chains.
+    """
+    is_oriented = model.most_split_off or (model.chains > 1 and not is_generic)
+    has_same_kind = one.arithmetic == model.arithmetic and one.right_order == model.right_order
+    return has_same_kind and (one.swapped == model.swapped or not is_oriented)
+
+
+def choose(
+    config: TypeConfig, problem: ProblemKey, features: CpuFeatures, allows: Callable[[Algorithm], bool] = bool
+) -> Algorithm:
+    if algorithm := next(filter(allows, candidates_for(config, problem, features)), None):
+        return algorithm
     operands = " and ".join(str(config.signature.element(slot).native_order) for slot in (LEFT, RIGHT))
     raise ValueError(
         f"variant {config.variant} cannot give the {config.result} product of these {operands} operands"

@@ -10,6 +10,8 @@ import numba
 import numpy as np
 
 from tilejit import kernels
+from tilejit.kernels.matmul.planning.heat import all_cold
+from tilejit.kernels.runtime.builtin import dry_run
 
 from . import reference
 from .arrays import BYTES, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
@@ -83,6 +85,20 @@ class Case:
     def run(self, name, *operands, **options):
         options["threads"] = int(self.own.integers(1, 5))
         self.call = name, operands, options
+        if "gemm" not in name:
+            return self._call()
+        old_out = np.copy(options.get("out"))
+        with all_cold():
+            cold = self._call()
+        if self.seed % 3 == 0:  # the specialised kernels too, which takes more compiling
+            if "out" in options:
+                options["out"][...] = old_out
+            dry_run(name, *operands, **options)
+            reference.assert_same(self._call(), cold)
+        return cold
+
+    def _call(self):
+        name, operands, options = self.call
         result = getattr(kernels, name)(*operands, **options)
         assert options.get("out", result) is result
         return take_result(result) if "out" in options else result

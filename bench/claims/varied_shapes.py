@@ -1,0 +1,75 @@
+"""Products whose shapes never repeat, in new processes: on an empty cache, on a filled one, and for a long time."""
+
+import argparse
+import json
+import subprocess
+import sys
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+from ..timing.worker import ROOT, environment
+
+LARGEST = 160
+
+
+def multiply_varied_shapes(library: str, seed: int, count: int) -> None:
+    """Prints the seconds in the products after a first one, and the resident megabytes after each quarter of them."""
+    import numpy as np
+    import psutil
+
+    multiply = np.matmul
+    if library == "tilejit":
+        from tilejit.kernels import gemm as multiply
+
+    random = np.random.default_rng(seed)
+    left, right = random.standard_normal((2, LARGEST**2), np.float32)
+    multiply(left[:64].reshape(8, 8), right[:64].reshape(8, 8))
+    shapes = np.unravel_index(random.choice(LARGEST**3, count, replace=False), (LARGEST,) * 3)
+    seconds, resident = 0.0, []
+    for quarter in np.array_split(np.transpose(shapes) + 1, 4):
+        for m, k, n in quarter.tolist():
+            a, b = left[: m * k].reshape(m, k), right[: k * n].reshape(k, n)
+            start = perf_counter()
+            result = multiply(a, b)
+            seconds += perf_counter() - start
+            assert abs(result[-1, -1] - float(a[-1].astype(float) @ b[:, -1])) < 1e-3
+        resident.append(psutil.Process().memory_info().rss / 1e6)
+    print(json.dumps([seconds, resident]))
+
+
+def in_new_process(library: str, seed: int, count: int, threads: int | None, cache: str) -> tuple[float, list[float]]:
+    script = f"from {__spec__.name} import multiply_varied_shapes as run; run({library!r}, {seed}, {count})"
+    script = f"import sys; sys.path.append({str(ROOT)!r}); {script}"
+    variables = environment(threads, TILEJIT_CACHE_DIR=cache)
+    return tuple(json.loads(subprocess.check_output([sys.executable, "-P", "-c", script], env=variables)))
+
+
+def seconds_to_import_pytorch() -> float:
+    start = perf_counter()
+    subprocess.run([sys.executable, "-P", "-c", "import torch"], check=True)
+    return perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--threads", type=int, help="for both libraries (default: each one's own)")
+    arguments = parser.parse_args()
+    seed, threads = 3 * arguments.seed, arguments.threads
+    torch = min(seconds_to_import_pytorch() for _ in range(3))
+    with TemporaryDirectory() as cache:
+        seconds, _ = in_new_process("tilejit", seed, 1500, threads, cache)
+        print(f"1,500 shapes, empty cache: {seconds:.2f} s, {seconds / torch:.2f} imports of PyTorch")
+        for title, count in (("1,500 other shapes, that cache", 1500), ("100,000 shapes", 100_000)):
+            seed += 1
+            (ours, resident), (theirs, _) = (
+                in_new_process(name, seed, count, threads, cache) for name in ("tilejit", "numpy")
+            )
+            print(
+                f"{title}: {1e3 * ours:.1f} ms, {ours / theirs:.2f} times NumPy's {1e3 * theirs:.1f} ms; "
+                f"grew {resident[-1] - resident[0]:.1f} MB after the first quarter"
+            )
+
+
+if __name__ == "__main__":
+    main()
