@@ -102,7 +102,8 @@ def compile_on_a_small_stack():
         assert (numba.njit(lambda a: kernels.gemm(a, a))(A) == 40).all()  # compiles ours with Numba's lock held
 
     try:
-        threading.stack_size(size := 64 << 10)
+        # From 3.14 on, Python keeps a margin, and raises before Numba can compile anything in 64 KiB.
+        threading.stack_size(size := (64 if sys.version_info < (3, 14) else 128) << 10)
     except ValueError:  # Arm's least
         threading.stack_size(size := 128 << 10)
     with ThreadPoolExecutor(1) as executor:
