@@ -89,7 +89,7 @@ class _PlainIntegers(FunctionPass):
 class _ScalarPipeline(compiler.CompilerBase):
     """Only the passes that integer code needs.
 
-    A first float32 `gemm` with an empty cache takes 2.5 s of CPU time (Numba 0.68, AMD EPYC, medians). It takes 3.3 s
+    A first 40x40 product with an empty cache takes 2.5 s of CPU time (Numba 0.68, AMD EPYC, medians). It takes 3.3 s
     with Numba's standard passes, 3.3 s without `_collecting_library`, 2.7 s without `_RememberingContext`, and 4.3 s
     with none of the three.
     """
