@@ -23,8 +23,6 @@ from .shapes import find_steps, simplify_stack
 from .shared_packing import run_with_shared_copies, shared_panels, shared_rows
 from .slots import LEFT_ZERO
 
-_STACK_CHUNK_PICOSECONDS = 1_000_000
-
 # What a worker's notes say that its arena holds: each packed block's source, and its place in the result.
 _RIGHT_SOURCE, _RIGHT_FIRST, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(5)
 
@@ -92,7 +90,7 @@ def _multiply_block(
 def _compute_units(worker: Worker, begin: int, end: int) -> None:
     plan, block = view(Plan, worker.job.plan), on_stack(Block)
     call, params = plan.call, plan.params
-    is_one_per_matrix = plan.units_per_block * plan.column_blocks * plan.row_blocks == 1 and not plan.needs_arena
+    is_one_per_matrix = plan.units_per_block * plan.column_blocks * plan.row_blocks * plan.depth_blocks == 1
     while begin < end and keep_going(worker):
         block_index = quotient(begin, plan.units_per_block)
         unit = begin - block_index * plan.units_per_block
@@ -107,9 +105,9 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
         if params.mirror:
             bottom = min(bottom, ceil_div(last, params.mr) * params.mr)
         start_block(block, plan, plan.only_matrix if plan.split_k > 1 else layer)
-        if is_one_per_matrix:  # the kernels walk a run of the stack, short enough to stay in cache for the edges
+        if is_one_per_matrix:  # the packers and kernels walk a run of the stack
             in_line = call.extents[2] - (layer - quotient(layer, call.extents[2]) * call.extents[2])
-            count = block.matrices = min(end - begin, in_line, ceil_div(_STACK_CHUNK_PICOSECONDS, params.picoseconds))
+            count = block.matrices = min(end - begin, in_line, params.run_length)
         if block_top + unit * plan.unit_rows < bottom:
             _multiply_block(worker, plan, block, layer, block_top + unit * plan.unit_rows, bottom, first, last)
         begin += count

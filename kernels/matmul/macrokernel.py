@@ -1,13 +1,13 @@
 """Hands a rectangle of the result to the packers and the microkernels."""
 
 from ..jit.native import native
-from ..jit.primitives import DEFAULT_FLOAT_MODE, call_pointer, on_stack, quotient, swap_float_mode, view
+from ..jit.primitives import DEFAULT_FLOAT_MODE, call_pointer, ceil_div, on_stack, quotient, swap_float_mode, view
 from ..jit.records import Record, record
 from ..runtime.broadcasting import offset_of
 from ..runtime.call import DONE, RAISED, Packed
 from ..threads.arenas import borrow_arena, return_arena
 from .forms.contract import ROW_HEADER, Block
-from .planning.blocking import LEFT_START
+from .planning.blocking import LEFT_START, PARTIAL_START
 from .planning.plan import Plan
 
 
@@ -55,13 +55,19 @@ def macrokernel(plan: Plan, block: Block, top: int, bottom: int, first: int, las
 
 @native
 def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_there: bool) -> None:
-    """Copy some of the block's columns to the arena, unless they are there, and point the block at the copy."""
+    """Copy some of the block's columns to the arena, and point the block at the copy.
+
+    If `is_there`, the first matrix of the run has been copied already.
+    """
     params, right, target = plan.params, plan.call.operands[plan.right], arena + ROW_HEADER
-    if not is_there:
-        source, pitch = block.right + first * right.steps[0], plan.right_pitch
-        call_pointer(
-            params.pack_right, source, right.steps[0], right.depth_step, last - first, block.depth, target, pitch
-        )
+    pitch, columns, matrix = plan.right_pitch, last - first, 0 + is_there
+    block.right_gap = 0
+    if block.matrices > 1 and right.steps[2]:
+        block.right_gap = pitch * (columns if params.right_is_rows else ceil_div(columns, params.nr))
+    while matrix < (block.matrices if block.right_gap else 1):
+        source, copy = block.right + first * right.steps[0] + matrix * right.steps[2], target + matrix * block.right_gap
+        call_pointer(params.pack_right, source, right.steps[0], right.depth_step, columns, block.depth, copy, pitch)
+        matrix += 1
     before = first if params.right_is_rows else quotient(first, params.nr)
     block.right, block.right_stride = target - before * plan.right_pitch, plan.right_pitch
 
@@ -70,11 +76,12 @@ def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_t
 def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_there: bool) -> None:
     """The same for some of its rows."""
     left, pitch = plan.call.operands[plan.left], plan.left_pitch
-    if not is_there:
-        source = block.left + top * left.steps[1]
-        call_pointer(
-            plan.params.pack_left, source, left.steps[1], left.depth_step, bottom - top, block.depth, target, pitch
-        )
+    rows, matrix = bottom - top, 0 + is_there
+    block.left_gap = rows * pitch if left.steps[2] else 0
+    while matrix < (block.matrices if block.left_gap else 1):
+        source, copy = block.left + top * left.steps[1] + matrix * left.steps[2], target + matrix * block.left_gap
+        call_pointer(plan.params.pack_left, source, left.steps[1], left.depth_step, rows, block.depth, copy, pitch)
+        matrix += 1
     block.left, block.left_stride = target - top * pitch, pitch
 
 
@@ -86,7 +93,7 @@ def run_one_block(plan: Plan, block: Block) -> int:
     arena = borrow_arena() if plan.needs_arena else 0
     if plan.needs_arena and arena == 0:
         return RAISED
-    mode = swap_float_mode(DEFAULT_FLOAT_MODE)
+    block.partial, mode = arena + PARTIAL_START, swap_float_mode(DEFAULT_FLOAT_MODE)
     if plan.params.pack_right:
         pack_right(plan, block, arena, 0, plan.columns, False)
     if plan.params.pack_left:

@@ -2,15 +2,15 @@
 
 from typing import Annotated
 
-from ..jit.callbacks import on_demand
 from ..jit.native import native
 from ..jit.primitives import on_stack, view
 from ..jit.records import Record, record
-from ..runtime.broadcasting import align, align_with_result, merge_axes, pad_axes
+from ..runtime.broadcasting import align, align_with_result, pad_axes
 from ..runtime.call import DONE, MAX_AXES, OUT, RAISED, Call, Operand, Packed, failure, has
 from .failures import BETA_NEEDS_OUT, DEPTH_MISMATCH, SCALAR_OPERAND, STACK_MISMATCH, ZERO_POINT_SHAPE
 from .planning.kernel_params import Types, types_for
 from .slots import BETA, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT
+from .stack_axes import arrange_stack
 
 
 @record
@@ -119,17 +119,9 @@ def _restore_axes(call: Call, steps: list[int]) -> None:
         steps[axis] = steps[source] if is_present else 0
 
 
-@on_demand
-def _merge_stack(call: Call) -> int:
-    merge_axes(call, 2)
-    if call.operands[RIGHT].steps[2] == 0:
-        merge_axes(call, 1)
-    return DONE
-
-
 @native
 def simplify_stack(call: Call) -> int:
-    """Join the stack's axes where strides allow. A stack that shares one right operand becomes more rows."""
-    status = _merge_stack(call) if call.ndim > 2 else DONE
+    """Leave the loop space with as few axes as strides allow, but at least one for the stack. Returns a status."""
+    status = arrange_stack(call) if call.ndim > 2 else DONE
     pad_axes(call, 3)
     return status

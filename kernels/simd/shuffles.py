@@ -49,7 +49,7 @@ def _exchange(first: Value, second: Value, span: int) -> tuple[Value, Value]:
 
 
 def transpose(vectors: Sequence[Value]) -> list[Value]:
-    """Of a square whose side is a power of two."""
+    """Of a square whose side is a power of two, or of each of several that lie side by side."""
     rows = list(vectors)
     span = len(rows) // 2
     while span:

@@ -54,6 +54,11 @@ PRODUCTS = {
     "tiny stack": Product(3, 3, 3, stack=(30_011,)),
     "tiny stack of pairs": Product(2, 2, 2, "float64", stack=(7, 301)),
     "small stack": Product(17, 19, 23, "bfloat16", stack=(5, 41)),
+    "stack innermost": Product(7, 9, 6, layouts=("stack inside", "stack inside", "rows"), stack=(2003,)),
+    "all in Fortran order": Product(5, 3, 18, "float64", ("stack inside",) * 3, stack=(37, 19)),
+    "stack innermost and strided": Product(2, 5, 2, "float16", ("stack inside", "strided", "reversed"), stack=(1001,)),
+    "stack of transposes": Product(19, 21, 35, layouts=("rows", "columns", "padded"), stack=(3, 101)),
+    "stack of transposed bytes": Product(9, 11, 13, "int8", ("columns", "columns", "rows"), stack=(301,)),
     "tall and tiny": Product(50_001, 3, 2),
     "packed": Product(131, 1100, 301, b_is="packed"),
     "packed bytes": Product(67, 4500, 131, "uint8", b_is="packed"),
@@ -89,7 +94,8 @@ def test_the_products_reach_every_path():
         a, _, operand, out = product.operands()
         reached |= paths_of("gemm", a, operand, out=out, threads=3) | paths_of("gemm", a, operand, out=out, threads=24)
     runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
-    wanted = {"outer products", "inner products", "whole matrices in vectors"}
+    wanted = {"outer products", "inner products", "whole matrices in vectors", "across the stack"}
+    wanted |= {"packed in runs"}
     wanted |= {"swapped", "unswapped", "left in place", "right in place", "prepacked"}
     wanted |= {
         "depth blocks",

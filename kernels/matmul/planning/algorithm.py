@@ -31,6 +31,7 @@ from .type_config import TypeConfig
 FITS_L1, FITS_L2 = 40 << 10, 640 << 10
 CHAINS = 8  # independent sums that keep the multipliers busy
 _CALL_CYCLES = 60
+_RUN_CYCLES = 4000
 _SLOWNESS = {registry.INT32: 1.5, registry.INT64: 2.0, registry.SPLIT_INT16_PAIRS: 2.1}
 
 
@@ -94,6 +95,7 @@ class Algorithm(ABC):
     # Which neighbours the kernel wants adjacent on the right. On the left it is always the depths.
     right_order: ClassVar[Order] = Order.LINES
     is_tunable: ClassVar[bool] = False
+    needs_scratch: ClassVar[bool] = False  # for copies that the kernel makes itself
 
     config: TypeConfig
     problem: ProblemKey
@@ -175,6 +177,16 @@ class Algorithm(ABC):
     def panels(self) -> PanelLayout | None:
         """The layout in which the kernel reads the right operand, unless it reads plain rows or columns."""
         return None
+
+    @property
+    def run_length(self) -> int:
+        """How many matrices of a stack are packed and multiplied at a time. They stay in L1 for the edge kernels."""
+        if self.config.is_quantized:
+            return 1
+        nr, depth = self.tile[1], self.problem.depth
+        lines = self.packs_left * self.left.lines + self.packs_right * -(-self.right.lines // nr) * nr
+        packed_bytes = lines * (depth * self.arithmetic.accumulator.size + 64)
+        return max(1, min(int(_RUN_CYCLES / (self.cycles + 1)) + 1, FITS_L1 // 2 // packed_bytes if lines else 1024))
 
     @property
     def out_step(self) -> Stride:

@@ -71,6 +71,8 @@ class KernelParams(Record):
     total_size: int
     picoseconds: int
     needs_gil: int
+    needs_scratch: int
+    run_length: int
 
 
 def layout_number(layout: PanelLayout) -> int:
@@ -140,6 +142,8 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
         right_is_rows=algorithm.right_order == Order.DEPTHS,
         total_size=algorithm.sums.total.size,
         needs_gil=isinstance(activation, UserFunction) and activation.lowered(epilogue.working).takes_gil,
+        needs_scratch=algorithm.needs_scratch,
+        run_length=algorithm.run_length,
         picoseconds=min(int(1000 * nanoseconds) + 1, 1 << 40),
     )
     _kernel_sets[immortal(params).address] = kernel_set

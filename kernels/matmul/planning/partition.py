@@ -106,5 +106,7 @@ def partition(plan: Plan) -> int:
         job.stretch = plan.units_per_block
     if params.pack_right and not plan.shared_right:  # each claim packs its block again
         job.grain = max(job.grain, min(plan.units_per_block, ceil_div(25 * PACKING_COST, plan.unit_rows)))
+    if params.needs_scratch:  # a claim that ends within a vector of matrices wastes the other lanes
+        job.stretch, job.grain = params.lanes, max(job.grain, params.lanes)
     plan.only_matrix = plan.is_reducing = 0
     return DONE if job.threads else RAISED

@@ -15,6 +15,7 @@ from .heat import is_hot
 from .kernel_params import KernelParams, Types, kernel_for, params_for
 from .problem_key import coarse_sizes, layout_key, size_key
 from .ranges import scan_operands
+from .stack_key import stack_key
 
 _MOST_ROWS_AT_ONCE = 512
 
@@ -75,6 +76,11 @@ def choose(plan: Plan, call: Call) -> int:
         if status != DONE:
             return status
     types, sizes, layouts = view(Types, call.config), size_key(call, plan.magnitudes[0]), layout_key(call)
+    if call.extents[2] > 1:
+        stack = stack_key(call)
+        if stack == RAISED:
+            return RAISED
+        layouts |= stack
     plan.matrices, cold_sizes = count_from(call.extents, 2, call.ndim), coarse_sizes(sizes, layouts, types.coarse_mask)
     plan.is_hot = types.names_variant != 0 or is_hot(call, layouts, plan.matrices)
     address = params_for(call.config, sizes if plan.is_hot else cold_sizes, layouts, cold_sizes if plan.is_hot else -1)
@@ -99,13 +105,13 @@ def choose(plan: Plan, call: Call) -> int:
             if plan.kernels[part] == 0:
                 return RAISED
         part += 1
-    plan.needs_arena = params.pack_left | params.pack_right | (call.depth > params.kc)
+    plan.needs_arena = params.pack_left | params.pack_right | params.needs_scratch | (call.depth > params.kc)
     plan.job.duration = params.picoseconds * min(plan.matrices, 1 << 22) >> 10
     if params.coarse_volume:
         volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
         plan.job.duration = quotient(plan.job.duration * volume, params.coarse_volume)
     is_short = plan.job.duration < WORTH_TWO_THREADS and call.ndim == 3 and not params.mirror
-    fits = plan.matrices == 1 and call.depth <= params.kc and plan.columns <= params.nc
+    fits = plan.matrices <= params.run_length and call.depth <= params.kc and plan.columns <= params.nc
     plan.is_one_block = is_short and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))
     plan.depth_block = max(call.depth, 1)
     if call.packed:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ....hwinfo import CpuFeatures
 from ... import registry
 from ..slots import LEFT, RIGHT
+from .across_stack_form import AcrossStack
 from .algorithm import Algorithm, Side
 from .batched_small_form import BatchedSmall
 from .dot_form import DotProducts
@@ -16,7 +17,7 @@ from .outer_form import OuterProducts
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
 
-FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall)
+FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall, AcrossStack)
 
 
 def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeatures) -> list[Algorithm]:

@@ -22,6 +22,7 @@ def paths_of(operation, *operands, **options):
         "prepacked": algorithm.config.layout,
         "depth blocks": plan.depth > plan.depth_block,
         "column blocks": plan.columns > plan.block_columns,
+        "packed in runs": plan.matrices > 1 and algorithm.packs_right and algorithm.run_length > 1,
         "split-K": plan.split_k > 1,
         "kept left": kernel_set.blocking.may_keep_left,
         "symmetric": kernel_set.algorithm.upper_only,

@@ -1,0 +1,133 @@
+"""Plans the form whose vectors run across the stack: for a stack that is innermost in memory, and for small matrices
+whose rows would fill little of a vector or need transposing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+from ... import registry
+from ...registry import Variant
+from ...runtime.call import OUT
+from ..epilogue.access import Stride
+from ..forms.across_stack import SHORT_PIECE, AcrossStackKernel, Adjacent
+from ..forms.contract import SharedFields
+from ..slots import LEFT, RIGHT
+from .algorithm import FITS_L1, FITS_L2, Algorithm, Packing, Prefetching, Side
+from .exactness import Sums
+from .problem_key import ProblemKey
+from .stack_key import StackKey
+from .type_config import TypeConfig
+
+_DEEPEST = 512  # one chain of sums is as accurate as the outer form's blocks up to here
+_LARGEST_GROUP = 2 << 20  # bytes of scratch memory
+_STREAMED_GROUPS = 8  # a stack that is innermost is read in runs of this many vectors, where they fit in L2
+
+_PACKINGS = {
+    Adjacent.MATRICES: Packing(False, "the kernel copies whole vectors, since the stack is innermost in memory"),
+    Adjacent.ELEMENTS: Packing(False, "the kernel transposes a few matrices at a time"),
+    Adjacent.NOTHING: Packing(False, "the kernel gathers a few matrices at a time"),
+    Adjacent.SHARED: Packing(False, "one matrix serves the whole stack"),
+}
+
+
+class AcrossStack(Algorithm):
+    form = "across the stack"
+    summary = "each lane of a vector belongs to another matrix"
+    needs_scratch = True
+
+    @classmethod
+    def candidates(
+        cls, config: TypeConfig, problem: ProblemKey, sums: Sums, variants: Sequence[Variant], left: Side, right: Side
+    ) -> Iterator[Self]:
+        arithmetic = variants[0].arithmetic
+        if config.layout or config.signature.variant or config.exact or left.slot != LEFT:
+            return
+        if arithmetic in (registry.FLOAT32, registry.FLOAT64) and StackKey.decode(problem.layouts).length:
+            bare = cls(config, problem, sums, variants[0], left, right)
+            if 0 < problem.depth <= _DEEPEST and bare._group_bytes <= _LARGEST_GROUP:
+                left_packing, right_packing = (_PACKINGS[bare._adjacent(slot)] for slot in (LEFT, RIGHT))
+                yield replace(bare, left_packing=left_packing, right_packing=right_packing)
+
+    @property
+    def _stack(self) -> StackKey:
+        return StackKey.decode(self.problem.layouts)
+
+    def _extents(self, slot: int) -> tuple[int, int]:
+        """In the order of `ProblemKey.steps`."""
+        rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
+        return {OUT: (columns, rows), LEFT: (depth, rows), RIGHT: (columns, depth)}[slot]
+
+    def _adjacent(self, slot: int) -> Adjacent:
+        if slot in self._stack.shared:
+            return Adjacent.SHARED
+        if slot in self._stack.innermost:
+            return Adjacent.MATRICES
+        return Adjacent.ELEMENTS if slot in self._stack.in_lines else Adjacent.NOTHING
+
+    @property
+    def _group_bytes(self) -> int:
+        copied = (self._extents(slot) for slot in (OUT, LEFT, RIGHT) if slot not in self._stack.shared)
+        elements = sum((one + 1) * (other + 1) for one, other in copied)
+        return elements * self.lanes * self.arithmetic.accumulator.size
+
+    @property
+    def lanes(self) -> int:
+        return self.variant.lanes
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        return self.left.lines, self.right.lines
+
+    @property
+    def run_length(self) -> int:
+        groups = FITS_L1 // self._group_bytes
+        if self._stack.innermost:
+            groups = max(groups, min(_STREAMED_GROUPS, FITS_L2 // self._group_bytes))
+        return max(groups, 1) * self.lanes
+
+    def _copying_cycles(self, slot: int) -> float:
+        """For one group."""
+        extents, adjacent, lanes = self._extents(slot), self._adjacent(slot), self.lanes
+        elements = extents[0] * extents[1]
+        if adjacent != Adjacent.ELEMENTS:
+            each = {Adjacent.SHARED: 0, Adjacent.MATRICES: 2, Adjacent.NOTHING: lanes * (2.5 if slot == OUT else 0.8)}
+            return elements * each[adjacent]
+        length = extents[self.problem.steps(slot)[0] != Stride.UNIT] if slot not in self._stack.gapless else elements
+        squares, rest = divmod(length, lanes)
+        squares += 1 if rest > SHORT_PIECE else 0.5 if rest else 0
+        return elements / length * (squares * lanes * 3.5 + 10)
+
+    @property
+    def product_cycles(self) -> float:
+        rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
+        tall, wide = (count // 4 + (count % 4).bit_count() for count in (rows, columns))
+        one_step = max(rows * columns, tall * columns + wide * rows) / 2 + tall * wide
+        cycles = (
+            depth * one_step + 8 * tall * wide + rows * columns + sum(map(self._copying_cycles, (OUT, LEFT, RIGHT)))
+        )
+        cycles *= 1 if self._group_bytes <= FITS_L1 else 1.3 if self._group_bytes <= FITS_L2 else 2
+        length = self._stack.length
+        return (cycles * -(-length // self.lanes) + 60) / length
+
+    @property
+    def depth_limit(self) -> int:
+        return _DEEPEST
+
+    @property
+    def out_step(self) -> Stride:
+        return Stride.UNIT
+
+    def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> AcrossStackKernel:
+        rows = 4 if registry.vector_registers(self.variant.features) >= 32 else 2
+        shared = {**shared, "rows": rows, "known_depth": None, "prefetches_stack": False}
+        return AcrossStackKernel(
+            **shared,
+            left=self.left.element,
+            right=self.right.element,
+            vectors=4,
+            lanes=self.lanes,
+            masked=False,
+            left_adjacent=self._adjacent(LEFT),
+            right_adjacent=self._adjacent(RIGHT),
+            out_adjacent=self._adjacent(OUT),
+        )

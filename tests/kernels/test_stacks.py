@@ -1,0 +1,87 @@
+"""Stacks in every order in memory, with shared and broadcast factors."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from harness import reference
+from harness.arrays import placed, random_values, take_result
+
+from tilejit import kernels
+from tilejit.kernels.runtime.builtin import dry_run
+
+pytestmark = pytest.mark.kernel
+
+
+def in_order(values, order, at_end=True):
+    """The same values, with their axes in this order in memory, outermost first."""
+    return placed(values.transpose(order), at_end=at_end).transpose(np.argsort(order))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("layouts", [("stack inside", "columns", "rows"), ("padded", "stack inside", "stack inside")])
+def test_one_kernel_serves_all_sizes_across_the_stack(dtype, layouts):
+    rng, used = np.random.default_rng(0), set()
+    for index in range(36):
+        rows, depth, columns, count = 2 + index % 5, 2 + index * 7 % 19, 2 + index // 6, 49 + index
+        shapes = (count, rows, depth), (count, depth, columns), (count, rows, columns)
+        a, b, out = (
+            placed(random_values(rng, shape, dtype), layout, at_end=index % 3 > 0)
+            for shape, layout in zip(shapes, layouts, strict=True)
+        )
+        reference.check_gemm(take_result(kernels.gemm(a, b, out=out)), a, b)
+        if (kernel_set := dry_run("gemm", a, b, out=out).kernel_set).algorithm.form == "across the stack":
+            used.add(kernel_set.kernel(rows, columns))
+    assert len(used) == 1
+
+
+@pytest.mark.parametrize("layout", ["rows", "stack inside", "strided"])
+def test_epilogues_on_a_stack_that_is_innermost(layout):
+    rng = np.random.default_rng(0)
+    a, b = (placed(random_values(rng, shape, "float32"), "stack inside") for shape in ((77, 3, 5), (77, 5, 6)))
+    for bias in (np.float32(0.5), random_values(rng, (77, 1, 1), "float32")):
+        old_out = random_values(rng, (77, 3, 6), "float32")
+        options = {"alpha": 0.5, "beta": -2, "bias": bias, "activation": "relu"}
+        result = take_result(kernels.gemm(a, b, out=placed(old_out, layout), **options))
+        reference.check_gemm(result, a, b, old_out=old_out, **options)
+
+
+def test_a_stack_that_is_innermost_sums_as_single_products_do():
+    rng = np.random.default_rng(0)
+    a, b = (random_values(rng, shape, "float32") for shape in ((70, 12, 7), (70, 7, 16)))
+    stacked = kernels.gemm(np.asfortranarray(a), np.asfortranarray(b))
+    assert stacked.flags.c_contiguous
+    assert stacked.tobytes() == np.stack([kernels.gemm(x, y) for x, y in zip(a, b, strict=True)]).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        ((5, 18, 3, 4), (5, 18, 4, 2)),
+        ((5, 1, 3, 4), (1, 18, 4, 2)),
+        ((7, 9, 2, 33), (1, 1, 33, 35)),
+        ((1, 1, 9, 5), (7, 9, 5, 1)),
+        ((7, 1, 1, 20), (1, 9, 20, 1)),
+        ((1, 1, 3, 520), (3, 4, 520, 2)),
+    ],
+)
+def test_axes_in_any_order(a_shape, b_shape):
+    rng = np.random.default_rng(0)
+    a, b = (random_values(rng, shape, "float32") for shape in (a_shape, b_shape))
+    for index, order in enumerate(permutations(range(4))):
+        x, y = in_order(a, order, index % 2), in_order(b, order, index % 2)
+        for out in (None, in_order(np.zeros_like(a @ b), order)):
+            reference.check_gemm(kernels.gemm(x, y, out=out), a, b)
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [((30, 20), (6, 50, 20, 1)), ((6, 50, 1, 20), (20, 30)), ((30, 1, 1, 20), (300, 20, 1))],
+)
+def test_a_shared_factor_and_a_stack_of_vectors_are_one_product(a_shape, b_shape):
+    rng = np.random.default_rng(0)
+    a, b = (placed(random_values(rng, shape, "float32")) for shape in (a_shape, b_shape))
+    bias = random_values(rng, (a @ b).shape, "float32")
+    plan = dry_run("gemm", a, b, bias=bias)
+    assert (plan.matrices, {plan.rows, plan.columns}) == (1, {30, 300})
+    reference.check_gemm(kernels.gemm(a, b, bias=bias), a, b, bias=bias)
