@@ -1,6 +1,5 @@
 """What control code can do beyond arithmetic: raw memory, atomics, and calls through pointers."""
 
-import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -151,7 +150,7 @@ def widen_float(bits: int) -> int:
 @instruction(lambda builder, number: builder.bitcast(builder.sitofp(number, ir.DoubleType()), WORD))
 def float_bits(number: int) -> int:
     """The bits of the nearest float64."""
-    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
+    return _compiled_only()
 
 
 @native

@@ -1,5 +1,7 @@
 """The `shape` step: what a call is refused for, before a result is allocated."""
 
+import numpy as np
+
 from ...dtypes import PYTHON_INT
 from ...jit.native import native
 from ...jit.primitives import float_bits
@@ -9,7 +11,7 @@ from ...runtime.operation import Failure
 from .slots import BIAS, EPS, WEIGHT, X
 
 DEFAULT_EPS = 1e-5
-_DEFAULT_EPS_BITS, _INFINITY_BITS = float_bits(DEFAULT_EPS), float_bits(float("inf"))
+_DEFAULT_EPS_BITS, _INFINITY_BITS = np.array([DEFAULT_EPS, np.inf]).view(np.int64).tolist()
 
 _NO_ROWS, _NOT_A_ROW, _BAD_EPS = range(FIRST_OWN_STATUS, FIRST_OWN_STATUS + 3)
 FAILURES = {

@@ -1,6 +1,7 @@
 """Dividing rows by a root mean square, when the squares may overflow or underflow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ...dtypes import F64
 from ...simd.code import State
 from ...simd.convert import convert
 from ...simd.value import Value
-from .rows import Pass, Rows
+from .rows import Pass, Rows, Term
 
 
 class _Scaled(Rows):
@@ -22,10 +23,10 @@ class _Scaled(Rows):
         return self.rows.first() * self.scale
 
     def reduce(self, reduction: Pass) -> State:
-        def terms(x: Value, scale: Value, *statistics: Value) -> State:
+        def terms(x: Value, scale: Value, *statistics: Value) -> Sequence[Term]:
             return reduction.terms(x * scale, *statistics)
 
-        return self.rows.reduce(reduction._replace(terms=terms, statistics=(self.scale, *reduction.statistics)))
+        return self.rows.reduce(replace(reduction, terms=terms, statistics=(self.scale, *reduction.statistics)))
 
     def write(self, result: Callable[..., Value], *statistics: Value) -> None:
         self.rows.write(lambda x, scale, *others: result(x * scale, *others), self.scale, *statistics)

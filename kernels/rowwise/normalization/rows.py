@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from operator import add
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,8 @@ Measure = Callable[["Rows"], State]
 Merge = Callable[[State, State], State]
 
 
-class Pass(NamedTuple):
+@dataclass(frozen=True)
+class Pass:
     """`terms(x, *statistics)` gives `count` terms for each element. Each is combined along the row."""
 
     terms: Terms

@@ -131,8 +131,8 @@ class Strip(Rows):
     def _affine(self, results: State, read: Callable[[Stream, Value, Value], Value]) -> State:
         """`read(stream, start, step)` gives the weights, or the biases, that meet these results."""
         streams, patch, code = self.streams, self.patch, self.code
-        weight = streams.weight and read(streams.weight, code.address(patch.weight), patch.weight_step)
-        bias = streams.bias and read(streams.bias, code.address(patch.bias), patch.bias_step)
+        weight = read(streams.weight, code.address(patch.weight), patch.weight_step) if streams.weight else None
+        bias = read(streams.bias, code.address(patch.bias), patch.bias_step) if streams.bias else None
         if weight is None:
             return results if bias is None else [result + bias for result in results]
         return [result * weight if bias is None else code.isa.multiply_add(result, weight, bias) for result in results]
