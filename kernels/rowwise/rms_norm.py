@@ -15,7 +15,7 @@ from .normalization.rows import Rows
 
 @dataclass(frozen=True)
 class RMSNorm(Formula):
-    operations, cost, long_row = 4, 8, 64
+    operations, cost, long_row = 4, 8, 48
 
     def emit(self, rows: Rows) -> None:
         divide_by_deviation(

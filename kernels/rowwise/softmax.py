@@ -29,10 +29,14 @@ class Softmax(Formula):
 
     def emit(self, rows: Rows) -> None:
         peak, total = rows.summarize(_measure, _merge)
+        factor = 1 / total
+        if not rows.is_whole:  # a part's powers are relative to its own peak
+            own_peak, _ = rows.own_measure()
+            peak, factor = own_peak, exp_of_difference(own_peak, peak) * factor
         if rows.keeps:
-            rows.write(lambda power, factor: power * factor, 1 / total)
+            rows.write(lambda power, factor: power * factor, factor)
         else:
-            rows.write(lambda x, peak, factor: exp_of_difference(x, peak) * factor, peak, 1 / total)
+            rows.write(lambda x, peak, factor: exp_of_difference(x, peak) * factor, peak, factor)
 
     def in_numpy(self, x: np.ndarray, axis: int, eps: float) -> Any:
         powers = np.exp(x - x.max(axis, keepdims=True))

@@ -67,7 +67,7 @@ def test_each_form_is_reached_and_is_the_same_in_place(name, form):
 @each_operation
 @each_type
 def test_every_short_length_stays_within_its_operands(name, dtype):
-    for length in (*range(1, 36), 63, 64, 65, 255, 256, 257, 511, 512, 513, 577):
+    for length in (*range(1, 36), 47, 48, 49, 63, 64, 65, 255, 256, 257, 511, 512, 513, 577):
         for rows, at_end in (1, True), (5, False), (65, True):
             check(name, normal((rows, length), dtype), at_end=at_end, **vectors(name, length, dtype))
 
@@ -81,7 +81,7 @@ def test_every_layout(name, layout):
 
 @pytest.mark.parametrize(("x_layout", "out_layout"), [*itertools.permutations(["rows", "columns", "strided"], 2)])
 def test_x_and_out_in_different_layouts(x_layout, out_layout):
-    for name, shape in itertools.product(NAMES[:2], [(83, 3), (83, 10), (83, 40), (7, 600)]):
+    for name, shape in itertools.product(NAMES[:2], [(83, 3), (83, 10), (83, 40), (7, 600), (2, 131_100)]):
         x, out = placed(normal(shape), x_layout), placed(np.zeros(shape, np.float32), out_layout)
         result = take_result(getattr(kernels, name)(x, out=out))
         reference.check_normalization(name, result, x)
@@ -196,9 +196,9 @@ def test_results_that_bypass_the_caches(name, length, dtype):
     row = normal(length, dtype)
     x = np.broadcast_to(row, (max(size, 1 << 20) // 2 // row.nbytes + 1, length))
     out = placed(np.zeros(x.shape, dtype), "padded")
-    assert "past the caches" in str(kernels.explain(name, x, out=out))
+    assert "past the caches" in str(kernels.explain(name, x, out=out, threads=1))
     expected = np.broadcast_to(getattr(kernels, name)(row), x.shape)
-    reference.assert_same(take_result(getattr(kernels, name)(x, out=out)), expected)
+    reference.assert_same(take_result(getattr(kernels, name)(x, out=out, threads=1)), expected)
 
 
 def test_operands_that_overlap_out_are_read_first():

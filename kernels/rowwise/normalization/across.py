@@ -30,12 +30,12 @@ class Across(Strip):
         patch: Any,
         streams: Streams,
         row: Value,
-        keeps: bool,
+        is_whole: bool,
         vectors: int,
         block: int,
         is_edge: bool,
     ) -> None:
-        super().__init__(code, patch, streams, keeps)
+        super().__init__(code, patch, streams, is_whole)
         self.vectors, self.block, self.is_one_block = vectors, min(block, self.lanes), block <= self.lanes
         self.count = patch.rows - row if is_edge else None
         self.x = code.address(patch.x + row * patch.x_stride)
@@ -103,7 +103,7 @@ class Across(Strip):
 
     def reduce(self, reduction: Pass) -> State:
         statistics, count = self._spread(reduction.statistics), reduction.count
-        stages = self.keeps and not self.is_kept
+        stages = self.is_whole and not self.is_kept
         self.passes += 1
 
         def step(column: Value, totals: State) -> State:

@@ -21,9 +21,9 @@ class Along(Strip):
     """`height` rows at once, which share the latency of their reductions, or `vectors` vectors of one row."""
 
     def __init__(
-        self, code: Code, patch: Any, streams: Streams, row: Value, keeps: bool, height: int, vectors: int
+        self, code: Code, patch: Any, streams: Streams, row: Value, is_whole: bool, height: int, vectors: int
     ) -> None:
-        super().__init__(code, patch, streams, keeps)
+        super().__init__(code, patch, streams, is_whole)
         self.height, self.vectors = height, vectors
         self.x_rows = [code.address(patch.x + (row + at) * patch.x_stride) for at in range(height)]
         self.out_start = patch.out + row * patch.out_stride
@@ -33,6 +33,7 @@ class Along(Strip):
         # A long row is kept in `out` if it can be, which leaves more room in the cache.
         plain = Stream(self.element, Access.ADJACENT)
         self.keeps_in_out = vectors > 1 and streams.x == streams.out == plain
+        self.keeps |= self.keeps_in_out
 
     def _place(self, stream: Stream, start: Value, step: Value, column: Index) -> Value:
         return start + self._spacing(stream, step) * column
@@ -59,21 +60,24 @@ class Along(Strip):
         return convert(concatenate(firsts), self.element)
 
     def _prefetch_rows(self, column: Value, is_writing: bool) -> None:
-        """In the order of memory, as if the strip's rows were one."""
+        """In the order of memory, as if the strip's rows were one.
+
+        Every step must do it. The CPU's own prefetcher sees no stream any more, so a line left out is a full miss.
+        """
         offset = column * (self.height * self.streams.x.element.size)
-        vectors = self.height * (1 if is_writing else self.vectors)
-        self._prefetch(self.x_rows[0] + offset, self.out_rows[0] + offset, vectors, is_writing)
+        self._prefetch(self.x_rows[0] + offset, self.out_rows[0] + offset, self.height, is_writing)
 
     def reduce(self, reduction: Pass) -> State:
         code, lanes, count = self.code, self.lanes, reduction.count
         statistics = self._spread(reduction.statistics)
-        stages = self.keeps and not self.is_kept and self.streams.x.access == Access.STRIDED
+        stages = self.is_whole and not self.is_kept and self.streams.x.access == Access.STRIDED
         self.passes += 1
 
         def load(column: Value) -> State:
             return [self._x(row, column) for row in range(self.height)]
 
         def step(column: Value, totals: State, loaded: State | None = None) -> State:
+            self._prefetch_rows(column, is_writing=False)
             updated = []
             for row, (x, before) in enumerate(zip(loaded or load(column), chunks(totals, count), strict=True)):
                 terms = reduction.terms(x, *statistics[row])
@@ -83,7 +87,6 @@ class Along(Strip):
             return updated
 
         def steps(column: Value, totals: State) -> State:
-            self._prefetch_rows(column, is_writing=False)
             groups = enumerate(chunks(totals, count * self.height))
             return [total for at, group in groups for total in step(column + at * lanes, group)]
 
@@ -106,6 +109,7 @@ class Along(Strip):
         code, patch, out, spread = self.code, self.patch, self.streams.out, self._spread(statistics)
 
         def results(column: Value, count: Value | None = None) -> State:
+            self._prefetch_rows(column, is_writing=True)
             plain = [result(self._x(row, column, count), *spread[row]) for row in range(self.height)]
             return self._affine(plain, lambda stream, start, step: self._vector(stream, start, step, column, count))
 
@@ -115,7 +119,6 @@ class Along(Strip):
 
         def whole_vectors(begin: Index, end: Value) -> None:
             with code.loop(begin, end, self.lanes) as column:
-                self._prefetch_rows(column, is_writing=True)
                 store(column, results(column))
 
         def short_vector(column: Value, count: Value) -> None:

@@ -17,7 +17,7 @@ class _Scaled(Rows):
 
     def __init__(self, rows: Rows, scale: Value) -> None:
         self.rows, self.scale = rows, scale
-        self.element, self.eps, self.length, self.keeps = rows.element, rows.eps, rows.length, rows.keeps
+        self.element, self.eps, self.length, self.keeps = rows.element, rows.eps, rows.length, False
 
     def first(self) -> Value:
         return self.rows.first() * self.scale
@@ -60,4 +60,5 @@ def divide_by_deviation(rows: Rows, measure: Callable[[Rows], State], write: Cal
     mean_square, *others = measure(rows)
     square = mean_square + working(rows.eps)
     is_tiny, is_huge = square < 2.0 ** (info.minexp + 6), ~(square <= float(info.max))
-    code.branch((is_tiny | is_huge).any(), rescale, lambda: finish(rows, square, others), likely=False)
+    # The usual case is emitted first, since rows count their passes to place prefetches.
+    code.branch(~(is_tiny | is_huge).any(), lambda: finish(rows, square, others), rescale, likely=True)

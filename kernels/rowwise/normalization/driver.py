@@ -74,7 +74,7 @@ def _describe_operands(patch: Patch, plan: Plan) -> None:
     patch.x_step, patch.x_stride, patch.out_step, patch.out_stride = x.steps[0], x.steps[1], out.steps[0], out.steps[1]
     patch.weight, patch.weight_step = (weight.data, weight.steps[0]) if has(call, WEIGHT) else (0, 0)
     patch.bias, patch.bias_step = (bias.data, bias.steps[0]) if has(call, BIAS) else (0, 0)
-    patch.x_ahead, patch.out_ahead = bytes_ahead(plan, x), bytes_ahead(plan, out)
+    patch.x_ahead, patch.out_ahead = bytes_ahead(plan, X), bytes_ahead(plan, OUT)
     patch.columns = patch.length = call.extents[0]
     patch.eps = eps_bits(call)
 

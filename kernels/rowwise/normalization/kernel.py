@@ -79,10 +79,10 @@ class NormalizationKernel(Routine):
         return tiles[self.form]
 
     def _strip(self, code: Code, patch: Any, row: Value, is_edge: bool) -> Strip:
-        shared, keeps = (code, patch, self.streams, row), not self.is_split
+        shared = code, patch, self.streams, row, not self.is_split
         if self.form == Form.ACROSS:
-            return Across(*shared, keeps, 1 if is_edge else UNROLL, self.block, is_edge)
-        return Along(*shared, keeps, 1 if is_edge else self.tile[0], self.tile[1] // self.lanes)
+            return Across(*shared, 1 if is_edge else UNROLL, self.block, is_edge)
+        return Along(*shared, 1 if is_edge else self.tile[0], self.tile[1] // self.lanes)
 
     def emit(self, code: Code, *words: Value) -> None:
         patch, height = Fields.at(Patch, words[0]), self.tile[0]

@@ -37,7 +37,9 @@ _STREAMED_ROW = 192  # in shorter rows, too many of the cache lines are written 
 _WHOLE_ALONG, _PART_ALONG = 1 << 17, 1 << 13
 _WHOLE_ACROSS, _PART_ACROSS = 1 << 13, 1 << 8
 _GRAIN = 1 << 12  # elements
-_CACHED_BYTES, _PAGE = 1 << 19, 4096
+_CACHED_BYTES = 1 << 19  # an operand up to this size is likely to be in L2 already
+_SMALL_ROW_BYTES = 1 << 13  # such rows fit in L1 beside the next ones
+_PAGE = 4096
 
 
 @record
@@ -94,13 +96,10 @@ def _access(call: Call, operand: Operand, form: int) -> int:
 
 
 @native
-def _layout(plan: Plan, traits: Traits) -> int:
+def _layout(plan: Plan) -> int:
     call, form, length = plan.call, plan.form, plan.call.extents[0]
     x, out = _access(call, call.operands[X], form), _access(call, call.operands[OUT], form)
     is_split = length > (_WHOLE_ACROSS if form == ACROSS else _WHOLE_ALONG)
-    if form == ONE_ROW and out == ADJACENT and length >= _STREAMED_ROW and (is_split or not traits.keeps):
-        both = 2 * plan.job.units * length * call.operands[X].size
-        out = STREAMED if should_stream(call, call.operands[X], both) else ADJACENT
     layout = x << 2 * X | out << 2 * OUT | form << FORM_SHIFT | SPLIT * is_split
     if x == TRANSPOSED or out == TRANSPOSED:
         layout |= bit_length(length - 1 | 3) << BLOCK_SHIFT
@@ -121,6 +120,16 @@ def _duration(plan: Plan, traits: Traits) -> int:
 
 
 @native
+def _streams(plan: Plan, traits: Traits) -> bool:
+    """One thread gains once x and `out` overflow the caches together. Several are soon held up by the stores."""
+    call, length = plan.call, plan.call.extents[0]
+    if plan.form != ONE_ROW or plan.layout >> 2 * OUT & 3 != ADJACENT or length < _STREAMED_ROW:
+        return False
+    size = plan.job.units * length * call.operands[X].size << (plan.job.threads == 1)
+    return (plan.layout & SPLIT != 0 or not traits.keeps) and should_stream(call, call.operands[X], size)
+
+
+@native
 def _split(plan: Plan) -> None:
     job, length = plan.job, plan.call.extents[0]
     plan.part_length = round_up(ceil_div(length, MAX_PARTS), _PART_ACROSS if plan.form == ACROSS else _PART_ALONG)
@@ -130,9 +139,13 @@ def _split(plan: Plan) -> None:
 
 
 @native
-def bytes_ahead(plan: Plan, operand: Operand) -> int:
-    """How far to prefetch: the next part or strip, or nothing new where all is likely to be in cache."""
-    if plan.job.units * plan.call.extents[0] * operand.size < _CACHED_BYTES:
+def bytes_ahead(plan: Plan, slot: int) -> int:
+    """How far to prefetch an operand: to the next part or strip, or 0 where that would not pay."""
+    operand = plan.call.operands[slot]
+    row_bytes = plan.call.extents[0] * operand.size
+    if plan.job.units * row_bytes < _CACHED_BYTES:
+        return 0
+    if slot == OUT and plan.form == ONE_ROW and row_bytes > _SMALL_ROW_BYTES:
         return 0
     if plan.parts > 1:
         return plan.part_length * operand.steps[0]
@@ -150,12 +163,13 @@ def make_plan(plan: Plan, call: Call) -> int:
     plan.call, plan.form, plan.lanes = call, _choose_form(call, traits), traits.lanes
     plan.strip_rows = 1 if plan.form == ONE_ROW else UNROLL * (traits.lanes if plan.form == ACROSS else 1)
     job.units, job.stretch = count_from(call.extents, 1, call.ndim), plan.strip_rows
-    plan.layout, plan.parts, plan.part_length, plan.part_threads = _layout(plan, traits), 1, length, 1
-    plan.kernel = kernel_for(call.types[0], call.types[1], call.options, plan.layout)
+    plan.layout, plan.parts, plan.part_length, plan.part_threads = _layout(plan), 1, length, 1
     job.duration, job.grain = _duration(plan, traits), max(quotient(_GRAIN, length), plan.strip_rows)
-    job.threads = threads_for(call.threads, job.duration) if plan.kernel else 0
+    job.threads = threads_for(call.threads, job.duration)
     if job.threads == 0:
         return RAISED
+    plan.layout |= _streams(plan, traits) * STREAMED << 2 * OUT
     if plan.layout & SPLIT:
         _split(plan)
-    return DONE
+    plan.kernel = kernel_for(call.types[0], call.types[1], call.options, plan.layout)
+    return DONE if plan.kernel else RAISED

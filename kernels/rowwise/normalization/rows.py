@@ -53,12 +53,14 @@ class Rows:
     """A statistic is a vector with a lane for each row. Functions of elements get theirs spread to match `x`.
 
     Everything is in the working type: float64 for float64, and otherwise float32. A row's results never depend on
-    which other rows it is with. `eps` and `length` are float64 scalars. Rows that are too long to hold do not `keep`.
+    which other rows it is with. `eps` and `length` are float64 scalars. Rows that are not whole, but
+    split, may have no room to `keep` terms.
     """
 
     element: Element
     eps: Value
     length: Value
+    is_whole: bool
     keeps: bool
 
     def first(self) -> Value:
@@ -75,6 +77,10 @@ class Rows:
     def summarize(self, measure: Measure, merge: Merge) -> State:
         """`measure(self)`. Long rows are measured in parts, while each is in cache, and neighbours are merged."""
         return measure(self)
+
+    def own_measure(self) -> State:
+        """Of split rows: what the last `summarize` measured in the part at hand, before merging."""
+        raise NotImplementedError
 
     def sums(self, terms: Terms, count: int, *statistics: Value, keep: bool = False) -> State:
         """With `keep`, the first term takes the place of `x` from now on, provided that the rows `keep`."""

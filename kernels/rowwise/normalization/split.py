@@ -15,17 +15,19 @@ from .strip import Strip
 
 MERGE = -1
 MAX_PARTS = 4096
+# The scratch has slots for the summaries, then for the parts' measures as they are merged, then as they were.
 _MAX_SUMMARIES, _SUMMARY_BYTES = 16, 512
+_OWN_MEASURES = _MAX_SUMMARIES + MAX_PARTS
 
 
 class Split(Rows):
     def __init__(self, part: Strip) -> None:
         self.part, self.code, self.patch = part, part.code, part.patch
-        self.element, self.eps, self.length, self.keeps = part.element, part.eps, part.length, False
-        self.summaries = 0
+        self.element, self.eps, self.length = part.element, part.eps, part.length
+        self.is_whole, self.keeps, self.summaries = False, part.keeps, 0
+        self.measured: State = []
 
     def _place(self, slot: Index) -> Value:
-        """The scratch holds the summaries, and after them each part's measure."""
         return self.code.address(self.patch.scratch) + self.code.index(slot) * _SUMMARY_BYTES
 
     def _store(self, slot: Index, values: State) -> None:
@@ -54,12 +56,17 @@ class Split(Rows):
         assert self.summaries <= _MAX_SUMMARIES
         with code.when(patch.stage <= number):
             with code.when(patch.part.differs(MERGE)):
-                measured = measure(self.part)
+                self.measured = measured = measure(self.part)
+                self.part.passes = 0  # the next stage starts with cold caches
+                self._store(patch.part + _OWN_MEASURES, measured)
                 self._store(patch.part + _MAX_SUMMARIES, measured)
                 code.builder.ret(patch.stage.ir)
             self._store(number, self._merge_parts(merge, measured))
             code.builder.ret(code.index(number + 1).ir)
         return self._load(number, measured)
+
+    def own_measure(self) -> State:
+        return self._load(self.patch.part + _OWN_MEASURES, self.measured)
 
     def first(self) -> Value:
         """A summary like any other, because in place another thread may have overwritten it by the last stage."""

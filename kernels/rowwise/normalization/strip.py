@@ -81,8 +81,9 @@ class Streams:
 class Strip(Rows):
     """A few neighbouring rows that are computed together."""
 
-    def __init__(self, code: Code, patch: Any, streams: Streams, keeps: bool) -> None:
-        self.code, self.patch, self.streams, self.keeps = code, patch, streams, keeps
+    def __init__(self, code: Code, patch: Any, streams: Streams, is_whole: bool) -> None:
+        self.code, self.patch, self.streams = code, patch, streams
+        self.is_whole = self.keeps = is_whole
         self.element = streams.working
         self.lanes = code.lanes(self.element)
         self.eps, self.length = patch.eps.view(F64), convert(patch.length, F64)
@@ -94,17 +95,14 @@ class Strip(Rows):
         return step if stream.access == Access.STRIDED else self.code.index(stream.element.size)
 
     def _prefetch(self, x: Value, out: Value, vectors: int, is_writing: bool) -> None:
-        """Fetch what comes next, in the passes that would leave memory idle.
-
-        Those are the second reduction, which finds its rows in cache, and the last pass of split rows.
-        """
+        """The second pass finds the rows in cache, which would leave memory idle. So it fetches what comes next."""
         streams, patch = self.streams, self.patch
-        if self.keeps if is_writing else self.passes != 2:
+        if self.passes + is_writing != 2:
             return
         for at in range(0, vectors * self.lanes * streams.x.element.size, _LINE):
             if streams.x.access == Access.ADJACENT:
                 memory.prefetch(x + patch.x_ahead + at)
-            if streams.out.access == Access.ADJACENT and (self.keeps or is_writing):
+            if streams.out.access == Access.ADJACENT and self.is_whole and not is_writing:
                 memory.prefetch(out + patch.out_ahead + at)
 
     def _read(self, stream: Stream, address: Value, step: Value, count: Value | None = None) -> Value:
