@@ -74,6 +74,7 @@ def arrange_stack(call: Call) -> int:
     if not has_fixed_columns and call.extents[_ROWS] * call.depth > _TINY_MATRIX:
         _fold(call, _COLUMNS, RIGHT, LEFT)
     merge_axes(call, _FIRST)
+    call.ndim -= call.extents[_FIRST] == 1  # all of it was folded
     for axis in range(_FIRST + 1, call.ndim):
         if _merit(call, axis) > _merit(call, _FIRST):
             swap_axes(call, _FIRST, axis)

@@ -21,8 +21,10 @@ from ...tiles.tile import Tile, TileView
 from ..epilogue.access import Access, TilePosition
 from ..slots import LEFT, RIGHT
 from .contract import Block, Microkernel
+from .prefetch import CACHE_LINE
 
 SHORT_PIECE = 4  # elements at the end of a line that are transposed with fewer shuffles than a whole square
+_PREFETCHED_STACK = 1 << 19  # bytes of one operand
 
 
 class Adjacent(Enum):
@@ -66,6 +68,16 @@ class _Run:
 
     def live(self, group: Value) -> Value:
         return (self.block.matrices - group * self.lanes).at_most(self.lanes)
+
+    def next_group(self, copy: _Copy, group: Value) -> tuple[Value, Value]:
+        """Where the next run has this group, and how many of its bytes to prefetch for each row of the result.
+
+        A transposition reads from all of a group's matrices in turn, which the hardware's prefetcher cannot follow.
+        """
+        size, stack = copy.lines * copy.length * copy.element_step, self.block.call.extents[2]
+        pays = (size <= copy.gap) & (copy.gap <= 2 * size) & (copy.gap * stack > _PREFETCHED_STACK)
+        start = copy.source + (self.block.matrices + group * self.lanes) * copy.gap
+        return start, pays.select(copy.gap * self.lanes // self.block.row_end + 1, 0)
 
     def copy(self, slot: int, extents: Sequence[Value], strides: Sequence[Value], start: Value) -> _Copy:
         is_first_inner = extents[1].equals(1) | ((extents[0] > 1) & (abs(strides[0]) < abs(strides[1])))
@@ -126,7 +138,7 @@ class AcrossStackKernel(Microkernel):
             start += run.groups * copy.group_pitch
         result = run.copy(OUT, (rows, columns), (out.steps[1], out.steps[0]), start)
         with code.loop(0, run.groups) as group:
-            self._multiply(block, group, factors[0], factors[1], result)
+            self._multiply(run, group, factors[0], factors[1], result)
         (self._transpose_out if self.out_adjacent == Adjacent.ELEMENTS else self._copy_out)(run, result)
 
     def _copy_in(self, run: _Run, copy: _Copy, stored: Element, adjacent: Adjacent) -> None:
@@ -170,8 +182,8 @@ class AcrossStackKernel(Microkernel):
                     for index, vector in enumerate(shuffles.transpose(joined)):
                         memory.store(target + (at + index) * run.vector_bytes, vector)
 
-    def _multiply(self, block: Any, group: Value, left: _Copy, right: _Copy, result: _Copy) -> None:
-        code, element, lanes = group.code, self.arithmetic.accumulator, self.lanes
+    def _multiply(self, run: _Run, group: Value, left: _Copy, right: _Copy, result: _Copy) -> None:
+        block, code, element, lanes = run.block, group.code, self.arithmetic.accumulator, self.lanes
         product = Product(self.arithmetic, element, element)
         a, b, c = (copy.start + group * copy.group_pitch for copy in (left, right, result))
 
@@ -195,8 +207,13 @@ class AcrossStackKernel(Microkernel):
                 for along, vector in enumerate(vectors):
                     memory.store(c + (row + down) * result.steps[0] + (column + along) * result.steps[1], vector)
 
+        copies = (left, self.left_adjacent), (right, self.right_adjacent), (result, self.out_adjacent)
+        ahead = [run.next_group(copy, group) for copy, adjacent in copies if adjacent == Adjacent.ELEMENTS]
         for top, bottom, height in _strips(block.row_end, self.rows):
             with code.loop(top, bottom, height) as row:
+                for start, share in ahead:
+                    with code.loop(row * share, (row + height) * share, CACHE_LINE) as offset:
+                        memory.prefetch(start + offset, level=2)
                 for first, last, width in _strips(block.column_end, self.vectors):
                     with code.loop(first, last, width) as column:
                         tile(row, column, height, width)

@@ -1,12 +1,14 @@
-"""The form for runs of tiny matrices: each is loaded whole, several to a vector, and multiplied by shuffles."""
+"""The forms for tiny matrices that lie without gaps. Several matrices, or several rows, share a vector, and shuffles
+bring the factors to their lanes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...dtypes import Element
 from ...jit.primitives import power_of_two
 from ...simd import memory
-from ...simd.code import Code
+from ...simd.code import Code, Index
 from ...simd.convert import convert
 from ...simd.routine import Fields
 from ...simd.shuffles import concatenate
@@ -17,70 +19,123 @@ from .contract import Block, Microkernel
 
 
 class Dense(NamedTuple):
-    """Where element (item, line, depth) of an operand lies, in elements."""
+    """Where element (matrix, line, depth) of an operand lies, in elements."""
 
-    item: int
+    matrix: int
     line: int
     depth: int
 
 
 @dataclass(frozen=True)
-class BatchedSmallKernel(Microkernel):
-    """An item is a matrix of the stack, or if `by_rows` one row of a tall matrix. Results are contiguous."""
+class _ShufflingKernel(Microkernel):
+    """`lanes` is the number of columns. Results are contiguous."""
 
     right: Element
-    left_order: Dense
     right_order: Dense
-    by_rows: bool
 
     @property
     def _depth(self) -> int:
         assert self.known_depth
         return self.known_depth
 
+    def _load(self, start: Value, stored: Element, size: int, count: Value | None = None) -> Value:
+        """`size` adjacent elements as one long vector, or only the first `count` of them."""
+        code, element = start.code, self.arithmetic.accumulator
+        lanes, parts = min(code.lanes(element), power_of_two(size)), []
+        for at in range(0, size, lanes):
+            live = count - at if count is not None else code.index(size - at) if size - at < lanes else None
+            parts.append(convert(memory.load(start + at * stored.size, stored, lanes, live), element))
+        return concatenate(parts)
+
+    def _sum(self, factors: Iterable[tuple[Value, Value]]) -> Value:
+        pairs = list(factors)
+        total = pairs[0][0].like(0)
+        for one, other in pairs:
+            total = total.code.isa.dot(total, one, other)
+        return total
+
+    def _finish(self, block: Any, matrix: Index, first: Value, sums: list[Value], live: Value | None) -> None:
+        """Of the elements from `first` on."""
+        code = first.code
+        site = TilePosition(block, code.index(matrix), code.index(0), first, 1, len(sums), sums[0].lanes, live)
+        self.epilogue.finish(site, Tile([sums]).converted(self.epilogue.total))
+
+
+@dataclass(frozen=True)
+class BatchedSmallKernel(_ShufflingKernel):
+    """Loads each matrix whole."""
+
+    left_order: Dense
+
     def emit(self, code: Code, *words: Value) -> None:
         block = Fields.at(Block, words[0])
-        largest = max(self.rows * self.lanes, self.left_order.item, self.right_order.item)
-        width = code.lanes(self.arithmetic.accumulator)
-        together = max(1, width // largest)
-        if self.right_order.item == 0 and largest <= width:  # with one shuffle to a product, full vectors pay
-            together = max(range(1, width + 1), key=lambda items: items / -(-items * largest // width) - items / 100)
-        with code.loop(0, block.matrices if self.by_rows else 1) as matrix:
-            left = code.address(block.left) + matrix * block.left_gap
-            right = code.address(block.right) + matrix * block.right_gap
-            begin, end = (block.row_begin, block.row_end) if self.by_rows else (code.index(0), block.matrices)
-            whole = end - (end - begin) % together
-            for first, last, items in [(begin, whole, together), (whole, end, 1)][: 1 + (together > 1)]:
-                with code.loop(first, last, items) as item:
-                    self._items(block, matrix, item, items, left, right)
+        largest = max(self.rows * self.lanes, self.left_order.matrix, self.right_order.matrix)
+        together = max(1, code.lanes(self.arithmetic.accumulator) // largest)
+        whole = block.matrices - block.matrices % together
+        for first, last, count in [(code.index(0), whole, together), (whole, block.matrices, 1)][: 1 + (together > 1)]:
+            with code.loop(first, last, count) as matrix:
+                self._matrices(block, matrix, count)
 
-    def _load(self, start: Value, stored: Element, order: Dense, lines: int, item: Value, items: int) -> Value:
-        code, width = start.code, start.code.lanes(self.arithmetic.accumulator)
-        size = lines * self._depth + (items - 1) * order.item
-        start += item * (order.item * stored.size)
-        lanes = min(width, power_of_two(size))
-        parts = [
-            memory.load(start + at * stored.size, stored, lanes, code.index(size - at) if size - at < lanes else None)
-            for at in range(0, size, lanes)
-        ]
-        return concatenate([convert(part, self.arithmetic.accumulator) for part in parts])
+    def _matrices(self, block: Any, first: Value, count: int) -> None:
+        code, a, b = first.code, self.left_order, self.right_order
 
-    def _items(self, block: Any, matrix: Value, item: Value, items: int, left: Value, right: Value) -> None:
-        code, a, b = left.code, self.left_order, self.right_order
-        lefts = self._load(left, self.left, a, self.rows, item, items)
-        rights = self._load(right, self.right, b, self.lanes, item, items)
-        cells = [(at, row, column) for at in range(items) for row in range(self.rows) for column in range(self.lanes)]
+        def load(address: Value, stored: Element, order: Dense, lines: int) -> Value:
+            start = code.address(address) + first * (order.matrix * stored.size)
+            return self._load(start, stored, lines * self._depth + (count - 1) * order.matrix)
+
+        lefts, rights = load(block.left, self.left, a, self.rows), load(block.right, self.right, b, self.lanes)
+        cells = [(at, row, column) for at in range(count) for row in range(self.rows) for column in range(self.lanes)]
         lanes = min(code.lanes(self.arithmetic.accumulator), power_of_two(len(cells)))
         missing = -len(cells) % lanes
         sums = []
         for start in range(0, len(cells), lanes):
             part = (cells + cells[-1:] * missing)[start : start + lanes]
-            total = code.constant(self.arithmetic.accumulator, 0, lanes)
-            for k in range(self._depth):
-                one = lefts.shuffle([at * a.item + row * a.line + k * a.depth for at, row, _ in part])
-                other = rights.shuffle([at * b.item + column * b.line + k * b.depth for at, _, column in part])
-                total = code.isa.dot(total, one, other)
-            sums.append(total)
+            factors = (
+                (
+                    lefts.shuffle([at * a.matrix + row * a.line + k * a.depth for at, row, _ in part]),
+                    rights.shuffle([at * b.matrix + column * b.line + k * b.depth for at, _, column in part]),
+                )
+                for k in range(self._depth)
+            )
+            sums.append(self._sum(factors))
         live = code.index(lanes - missing) if missing else None
-        site = TilePosition(block, matrix, code.index(0), item * (self.rows * self.lanes), 1, len(sums), lanes, live)
-        self.epilogue.finish(site, Tile([sums]).converted(self.epilogue.total))
+        self._finish(block, 0, first * (self.rows * self.lanes), sums, live)
+
+
+@dataclass(frozen=True)
+class SeveralRowsKernel(_ShufflingKernel):
+    """A vector holds `together` rows of the result, and the right matrix stays in registers for all of its rows."""
+
+    together: int
+
+    def emit(self, code: Code, *words: Value) -> None:
+        block, depth, columns = Fields.at(Block, words[0]), self._depth, self.lanes
+        size = self.together * columns
+        cells = [divmod(min(cell, size - 1), columns) for cell in range(power_of_two(size))]
+        rest = (block.row_end - block.row_begin) % self.together
+        with code.loop(0, block.matrices) as matrix:
+            left = code.address(block.left) + matrix * block.left_gap
+            rights = self._right_rows(code.address(block.right) + matrix * block.right_gap, [at for _, at in cells])
+
+            def rows(first: Value, count: Value | None) -> None:
+                start, live = left + first * (depth * self.left.size), None if count is None else count * depth
+                lefts = self._load(start, self.left, self.together * depth, live)
+                total = self._sum(
+                    (lefts.shuffle([row * depth + k for row, _ in cells]), rights[k]) for k in range(depth)
+                )
+                live = count * columns if count is not None else code.index(size) if size < len(cells) else None
+                self._finish(block, matrix, first * columns, [total], live)
+
+            with code.loop(block.row_begin, block.row_end - rest, self.together) as row:
+                rows(row, None)
+            with code.when(rest > 0):
+                rows(block.row_end - rest, rest)
+
+    def _right_rows(self, start: Value, columns: list[int]) -> list[Value]:
+        """For each depth, a vector with these columns."""
+        order, stored = self.right_order, self.right
+        if order.line == 1:
+            starts = (start + k * order.depth * stored.size for k in range(self._depth))
+            return [self._load(row, stored, self.lanes).shuffle(columns) for row in starts]
+        whole = self._load(start, stored, self.lanes * self._depth)
+        return [whole.shuffle([column * order.line + k for column in columns]) for k in range(self._depth)]

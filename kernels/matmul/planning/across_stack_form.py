@@ -95,7 +95,7 @@ class AcrossStack(Algorithm):
         length = extents[self.problem.steps(slot)[0] != Stride.UNIT] if slot not in self._stack.gapless else elements
         squares, rest = divmod(length, lanes)
         squares += 1 if rest > SHORT_PIECE else 0.5 if rest else 0
-        return elements / length * (squares * lanes * 3.5 + 10)
+        return elements / length * (squares * lanes * 5 + 10)
 
     @property
     def product_cycles(self) -> float:

@@ -145,7 +145,7 @@ class Algorithm(ABC):
         """Independent sums for each element. Like KC, it must not depend on the caches, the threads or tuning."""
         return 1
 
-    def generic(self, chains: int) -> Self:
+    def generic(self, chains: int) -> "Algorithm":
         """The same sums by kernels whose edges are run-time values, for a cold shape. A form may have none."""
         return self
 

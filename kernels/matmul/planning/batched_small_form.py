@@ -1,4 +1,4 @@
-"""Plans the form for stacks of tiny matrices, and for a tall matrix times a tiny one."""
+"""Plans the forms for stacks of tiny matrices, and for any number of short rows times a tiny matrix."""
 
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -6,29 +6,19 @@ from typing import Self
 from ...registry import Variant
 from ...runtime.call import OUT
 from ..epilogue.access import Stride
-from ..forms.batched_small import BatchedSmallKernel, Dense
+from ..forms.batched_small import BatchedSmallKernel, Dense, SeveralRowsKernel
 from ..forms.contract import SharedFields
 from ..packing.source import Order
 from ..slots import LEFT
 from .algorithm import Algorithm, Prefetching, Side
 from .exactness import Sums
+from .outer_form import OuterProducts
 from .problem_key import DENSE, SHARED_LEFT, SHARED_RIGHT, TINY, ProblemKey
 from .type_config import TypeConfig
 
 
-def _fits_vectors(problem: ProblemKey, lanes: int) -> bool:
-    """Whether each item, a matrix or one row of a tall one, is contiguous and fills no more than two vectors."""
-    rows, columns, depth = problem.rows, problem.columns, problem.depth
-    if not problem.layouts & DENSE or depth == 0 or (columns > 1 and problem.steps(OUT)[0] != Stride.UNIT):
-        return False
-    if rows > TINY:
-        return (depth == 1 or problem.steps(LEFT)[0] == Stride.UNIT) and 2 * max(depth, columns) <= lanes + 2
-    return max(rows * depth, depth * columns, rows * columns) <= 2 * lanes
-
-
-class BatchedSmall(Algorithm):
-    form = "whole matrices in vectors"
-    summary = "the matrices are tiny and lie without gaps"
+class _Shuffling(Algorithm):
+    """Its kernels know the matrices' sizes."""
 
     @classmethod
     def candidates(
@@ -37,21 +27,19 @@ class BatchedSmall(Algorithm):
         variant = variants[0]
         if config.layout or config.signature.variant or config.has_zero_points or variant.arithmetic.group > 1:
             return
-        if left.slot == LEFT and _fits_vectors(problem, variant.lanes):
-            yield cls(config, problem, sums, variant, left, right)
+        is_row_major = problem.columns == 1 or problem.steps(OUT)[0] == Stride.UNIT
+        if left.slot == LEFT and problem.layouts & DENSE and problem.depth > 0 and is_row_major:
+            candidate = cls(config, problem, sums, variant, left, right)
+            yield from [candidate] * candidate._fits_vectors
 
     @property
-    def _by_rows(self) -> bool:
-        return self.left.lines > TINY
+    def _fits_vectors(self) -> bool:
+        raise NotImplementedError
 
-    @property
-    def tile(self) -> tuple[int, int]:
-        return 1 if self._by_rows else self.left.lines, self.right.lines
-
-    @property
-    def product_cycles(self) -> float:
-        multiply_adds = self.left.lines * self.right.lines * self.problem.depth
-        return multiply_adds / self.variant.lanes * (0.6 if self._by_rows else 1)
+    def generic(self, chains: int) -> Algorithm:
+        """The outer form sums in the same order."""
+        arguments = self.config, self.problem, self.sums, [self.variant], self.left, self.right
+        return next(OuterProducts.candidates(*arguments)).generic(chains)
 
     @property
     def depth_limit(self) -> int:
@@ -61,13 +49,30 @@ class BatchedSmall(Algorithm):
     def out_step(self) -> Stride:
         return Stride.UNIT
 
-    def _dense(self, side: Side, lines: int, is_shared: bool) -> Dense:
+    def _dense(self, side: Side, is_shared: bool) -> Dense:
         depth = self.problem.depth
-        item = 0 if is_shared else lines * depth
-        return Dense(item, depth, 1) if side.order(Order.DEPTHS, depth) == Order.DEPTHS else Dense(item, 1, lines)
+        size = 0 if is_shared else side.lines * depth
+        return Dense(size, depth, 1) if side.order(Order.DEPTHS, depth) == Order.DEPTHS else Dense(size, 1, side.lines)
+
+
+class BatchedSmall(_Shuffling):
+    form = "whole matrices in vectors"
+    summary = "the matrices are tiny and lie without gaps"
+
+    @property
+    def _fits_vectors(self) -> bool:
+        rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
+        return rows <= TINY and max(rows * depth, depth * columns, rows * columns) <= 2 * self.variant.lanes
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        return self.left.lines, self.right.lines
+
+    @property
+    def product_cycles(self) -> float:
+        return self.left.lines * self.right.lines * self.problem.depth / self.variant.lanes
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> BatchedSmallKernel:
-        layouts, by_rows = self.problem.layouts, self._by_rows
         shared = {**shared, "known_depth": self.problem.depth}
         return BatchedSmallKernel(
             **shared,
@@ -76,7 +81,46 @@ class BatchedSmall(Algorithm):
             vectors=1,
             lanes=columns,
             masked=False,
-            left_order=self._dense(self.left, shared["rows"], not by_rows and bool(layouts & SHARED_LEFT)),
-            right_order=self._dense(self.right, columns, by_rows or bool(layouts & SHARED_RIGHT)),
-            by_rows=by_rows,
+            left_order=self._dense(self.left, bool(self.problem.layouts & SHARED_LEFT)),
+            right_order=self._dense(self.right, bool(self.problem.layouts & SHARED_RIGHT)),
+        )
+
+
+class SeveralRows(_Shuffling):
+    form = "several rows in a vector"
+    summary = "the rows are short and lie without gaps"
+
+    @property
+    def _together(self) -> int:
+        """Their results fill one vector, and their left factors as many as one shuffle can read."""
+        lanes, features = self.variant.lanes, self.variant.features
+        sources = 2 if features.avx512f or features.neon else 1
+        return min(lanes // self.right.lines, sources * lanes // self.problem.depth)
+
+    @property
+    def _fits_vectors(self) -> bool:
+        return self._together > 1 and self.left.order(Order.DEPTHS, self.problem.depth) == Order.DEPTHS
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        return 1, self.right.lines
+
+    @property
+    def product_cycles(self) -> float:
+        depth, columns, lanes = self.problem.depth, self.right.lines, self.variant.lanes
+        sources = 1 if self.right.order(Order.LINES, depth) == Order.LINES else -(-columns * depth // lanes)
+        one_vector = 2 + depth * (0.6 if self._together * depth <= lanes else 0.9)
+        return 3 + 0.6 * depth * sources + -(-self.left.lines // self._together) * one_vector
+
+    def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> SeveralRowsKernel:
+        shared = {**shared, "known_depth": self.problem.depth}
+        return SeveralRowsKernel(
+            **shared,
+            left=self.left.element,
+            right=self.right.element,
+            vectors=1,
+            lanes=columns,
+            masked=False,
+            right_order=self._dense(self.right, True),
+            together=self._together,
         )
