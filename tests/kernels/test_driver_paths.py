@@ -59,6 +59,7 @@ PRODUCTS = {
     "stack innermost and strided": Product(2, 5, 2, "float16", ("stack inside", "strided", "reversed"), stack=(1001,)),
     "stack of transposes": Product(19, 21, 35, layouts=("rows", "columns", "padded"), stack=(3, 101)),
     "stack of transposed bytes": Product(9, 11, 13, "int8", ("columns", "columns", "rows"), stack=(301,)),
+    "short rows by transposes": Product(11, 13, 7, layouts=("rows", "columns", "rows"), stack=(1001,)),
     "tall and tiny": Product(50_001, 3, 2),
     "packed": Product(131, 1100, 301, b_is="packed"),
     "packed bytes": Product(67, 4500, 131, "uint8", b_is="packed"),
@@ -94,7 +95,7 @@ def test_the_products_reach_every_path():
         a, _, operand, out = product.operands()
         reached |= paths_of("gemm", a, operand, out=out, threads=3) | paths_of("gemm", a, operand, out=out, threads=24)
     runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
-    wanted = {"outer products", "inner products", "whole matrices in vectors", "across the stack"}
+    wanted = {"outer products", "inner products", "whole matrices in vectors", "short rows", "across the stack"}
     wanted |= {"packed in runs"}
     wanted |= {"swapped", "unswapped", "left in place", "right in place", "prepacked"}
     wanted |= {

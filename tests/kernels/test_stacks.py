@@ -85,3 +85,26 @@ def test_a_shared_factor_and_a_stack_of_vectors_are_one_product(a_shape, b_shape
     plan = dry_run("gemm", a, b, bias=bias)
     assert (plan.matrices, {plan.rows, plan.columns}) == (1, {30, 300})
     reference.check_gemm(kernels.gemm(a, b, bias=bias), a, b, bias=bias)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows", "depth", "columns", "layouts"),
+    [
+        ("float32", 13, 7, 3, ("rows", "rows")),
+        ("float32", 9, 6, 5, ("columns", "columns")),
+        ("float32", 10, 11, 13, ("rows", "columns")),
+        ("float64", 7, 13, 5, ("columns", "columns")),
+        ("float16", 11, 3, 2, ("columns", "rows")),
+        ("int32", 9, 5, 4, ("rows", "columns")),
+    ],
+)
+def test_short_rows_keep_their_bits_when_they_get_hot(dtype, rows, depth, columns, layouts):
+    rng = np.random.default_rng(0)
+    values = [random_values(rng, shape, dtype) for shape in ((23, rows, depth), (23, depth, columns))]
+    cold = kernels.gemm(*map(placed, values, layouts))
+    reference.check_gemm(cold, *values)
+    for at_end in (True, False):
+        a, b = (placed(each, layout, at_end) for each, layout in zip(values, layouts, strict=True))
+        out = placed(np.zeros_like(cold), at_end=at_end)
+        dry_run("gemm", a, b, out=out)
+        assert take_result(kernels.gemm(a, b, out=out)).tobytes() == cold.tobytes()

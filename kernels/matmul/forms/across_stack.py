@@ -213,7 +213,7 @@ class AcrossStackKernel(Microkernel):
             with code.loop(top, bottom, height) as row:
                 for start, share in ahead:
                     with code.loop(row * share, (row + height) * share, CACHE_LINE) as offset:
-                        memory.prefetch(start + offset, level=2)
+                        memory.prefetch(start + offset)
                 for first, last, width in _strips(block.column_end, self.vectors):
                     with code.loop(first, last, width) as column:
                         tile(row, column, height, width)

@@ -11,11 +11,14 @@ from ...simd import memory
 from ...simd.code import Code, Index
 from ...simd.convert import convert
 from ...simd.routine import Fields
-from ...simd.shuffles import concatenate
+from ...simd.shuffles import concatenate, transpose
 from ...simd.value import Value
 from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
 from .contract import Block, Microkernel
+from .prefetch import next_matrices
+
+SHUFFLED_VECTORS = 3  # a transposed matrix that fills more is cheaper to transpose in squares
 
 
 class Dense(NamedTuple):
@@ -103,14 +106,14 @@ class BatchedSmallKernel(_ShufflingKernel):
 
 
 @dataclass(frozen=True)
-class SeveralRowsKernel(_ShufflingKernel):
+class ShortRowsKernel(_ShufflingKernel):
     """A vector holds `together` rows of the result, and the right matrix stays in registers for all of its rows."""
 
     together: int
+    left_is_transposed: bool
 
     def emit(self, code: Code, *words: Value) -> None:
-        block, depth, columns = Fields.at(Block, words[0]), self._depth, self.lanes
-        size = self.together * columns
+        block, columns, size = Fields.at(Block, words[0]), self.lanes, self.together * self.lanes
         cells = [divmod(min(cell, size - 1), columns) for cell in range(power_of_two(size))]
         rest = (block.row_end - block.row_begin) % self.together
         with code.loop(0, block.matrices) as matrix:
@@ -118,24 +121,42 @@ class SeveralRowsKernel(_ShufflingKernel):
             rights = self._right_rows(code.address(block.right) + matrix * block.right_gap, [at for _, at in cells])
 
             def rows(first: Value, count: Value | None) -> None:
-                start, live = left + first * (depth * self.left.size), None if count is None else count * depth
-                lefts = self._load(start, self.left, self.together * depth, live)
-                total = self._sum(
-                    (lefts.shuffle([row * depth + k for row, _ in cells]), rights[k]) for k in range(depth)
-                )
+                if self.prefetches_stack:
+                    next_matrices(block, matrix, first, self.together)
+                lefts = self._left_columns(block, left + first * block.left_stride, [row for row, _ in cells], count)
                 live = count * columns if count is not None else code.index(size) if size < len(cells) else None
-                self._finish(block, matrix, first * columns, [total], live)
+                self._finish(block, matrix, first * columns, [self._sum(zip(lefts, rights, strict=True))], live)
 
             with code.loop(block.row_begin, block.row_end - rest, self.together) as row:
                 rows(row, None)
-            with code.when(rest > 0):
-                rows(block.row_end - rest, rest)
+            if self.together > 1:
+                with code.when(rest > 0):
+                    rows(block.row_end - rest, rest)
+
+    def _left_columns(self, block: Any, start: Value, rows: list[int], count: Value | None) -> list[Value]:
+        """For each depth, a vector with these rows, of which there are `count` if not all."""
+        depth, stored = self._depth, self.left
+        step = block.left_step if self.left_is_transposed else stored.size
+        if self.left_is_transposed or self.together == 1:
+            return [self._load(start + step * k, stored, self.together, count).shuffle(rows) for k in range(depth)]
+        whole = self._load(start, stored, self.together * depth, None if count is None else count * depth)
+        return [whole.shuffle([row * depth + k for row in rows]) for k in range(depth)]
 
     def _right_rows(self, start: Value, columns: list[int]) -> list[Value]:
         """For each depth, a vector with these columns."""
-        order, stored = self.right_order, self.right
+        order, stored, depth, lanes = self.right_order, self.right, self._depth, len(columns)
         if order.line == 1:
-            starts = (start + k * order.depth * stored.size for k in range(self._depth))
+            starts = (start + k * order.depth * stored.size for k in range(depth))
             return [self._load(row, stored, self.lanes).shuffle(columns) for row in starts]
-        whole = self._load(start, stored, self.lanes * self._depth)
-        return [whole.shuffle([column * order.line + k for column in columns]) for k in range(self._depth)]
+        if self.lanes * depth <= SHUFFLED_VECTORS * start.code.lanes(self.arithmetic.accumulator):
+            whole = self._load(start, stored, self.lanes * depth)
+            return [whole.shuffle([column * depth + k for column in columns]) for k in range(depth)]
+        rows: list[Value] = []
+        for k in range(0, depth, lanes):
+            width = min(lanes, depth - k)
+            lines = [self._load(start + (at * depth + k) * stored.size, stored, width) for at in range(self.lanes)]
+            side = lines[0].lanes
+            rows += transpose([concatenate([lines[at] for at in columns[first::side]]) for first in range(side)])[
+                :width
+            ]
+        return rows

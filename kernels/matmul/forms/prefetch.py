@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...jit.primitives import power_of_two
+from ...runtime.call import OUT
 from ...simd import memory
 from ...simd.code import Index
 from ...simd.value import Value
 from ..epilogue.access import TilePosition
 
 CACHE_LINE = 64
-_STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 2048, 1 << 16  # bytes
+_STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 8192, 1 << 16  # bytes
 _FRACTION = 8  # bits of a pace, which may be less than one
 
 
@@ -74,7 +75,8 @@ NO_PREFETCH = Prefetch()
 def next_matrices(block: Any, matrix: Value, row: Value, rows: int) -> None:
     """In a stack that comes from main memory, each row of tiles fetches its share of the operands that follow."""
     code, height = row.code, block.call.extents[1]
-    for start, gap in ((block.left, block.left_gap), (block.right, block.right_gap)):
+    out = block.bases[OUT], block.call.operands[OUT].steps[2]
+    for start, gap in ((block.left, block.left_gap), (block.right, block.right_gap), out):
         with code.builder.goto_entry_block():
             size = gap.at_least(0).at_most(_LARGEST_PREFETCHED_MATRIX)
             share, lead = size // height + 1, gap * (code.index(_STACK_LEAD) // (size + 1) + 1)

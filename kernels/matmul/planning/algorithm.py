@@ -22,9 +22,10 @@ from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
 from ..packing.row_quantizer import bytes_per_depth
 from ..packing.source import Order
-from ..slots import LEFT_ZERO, RIGHT, RIGHT_ZERO
+from ..slots import LEFT, LEFT_ZERO, RIGHT, RIGHT_ZERO
 from .exactness import BYTES, Range, Sums
 from .problem_key import ProblemKey
+from .stack_key import StackKey
 from .type_config import TypeConfig
 
 # Bytes. Not taken from this CPU's caches, since the algorithm decides the order of the sums.
@@ -265,12 +266,28 @@ class Algorithm(ABC):
         return _CALL_CYCLES + reading + lines * words / lanes * (1 if order == wanted else 4)
 
     @property
+    def _interleaving_cycles(self) -> float:
+        """Where the stack is innermost in memory, each element of one matrix lies in a cache line of its own."""
+        problem, stack = self.problem, StackKey.decode(self.problem.layouts)
+        if self.needs_scratch or stack.length < 8:
+            return 0
+        lines = {
+            OUT: problem.rows * problem.columns,
+            LEFT: problem.rows * problem.depth,
+            RIGHT: problem.columns * problem.depth,
+        }
+        return sum(
+            lines[slot] * (8 if Stride.ALIASING in problem.steps(slot) else 1.5 if 64 * lines[slot] > FITS_L1 else 0)
+            for slot in stack.innermost
+        )
+
+    @property
     def cycles(self) -> float:
         """The rough cost of one matrix, with its operands in cache."""
         cycles = self.product_cycles
         if self.out_step != Stride.UNIT:
             cycles += 2.5 * self.left.lines * self.right.lines
-        cycles += self.result_vectors * self.sums.epilogue.cycles
+        cycles += self.result_vectors * self.sums.epilogue.cycles + self._interleaving_cycles
         if self.packs_left:
             cycles += self._packing_cycles(self.left, Order.DEPTHS)
         if self.packs_right:

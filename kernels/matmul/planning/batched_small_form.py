@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Self
 
+from ... import registry
 from ...registry import Variant
 from ...runtime.call import OUT
 from ..epilogue.access import Stride
-from ..forms.batched_small import BatchedSmallKernel, Dense, SeveralRowsKernel
+from ..forms.batched_small import BatchedSmallKernel, Dense, ShortRowsKernel
 from ..forms.contract import SharedFields
 from ..packing.source import Order
 from ..slots import LEFT
@@ -70,10 +71,10 @@ class BatchedSmall(_Shuffling):
 
     @property
     def product_cycles(self) -> float:
-        return self.left.lines * self.right.lines * self.problem.depth / self.variant.lanes
+        return 1.5 * self.left.lines * self.right.lines * self.problem.depth / self.variant.lanes
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> BatchedSmallKernel:
-        shared = {**shared, "known_depth": self.problem.depth}
+        shared = {**shared, "known_depth": self.problem.depth, "prefetches_stack": False}
         return BatchedSmallKernel(
             **shared,
             left=self.left.element,
@@ -86,20 +87,25 @@ class BatchedSmall(_Shuffling):
         )
 
 
-class SeveralRows(_Shuffling):
-    form = "several rows in a vector"
-    summary = "the rows are short and lie without gaps"
+class ShortRows(_Shuffling):
+    form = "short rows"
+    summary = "the right matrix stays in registers, and a vector holds as many rows as fit"
 
     @property
     def _together(self) -> int:
         """Their results fill one vector, and their left factors as many as one shuffle can read."""
         lanes, features = self.variant.lanes, self.variant.features
         sources = 2 if features.avx512f or features.neon else 1
-        return min(lanes // self.right.lines, sources * lanes // self.problem.depth)
+        most = lanes if self._left_is_transposed else max(1, sources * lanes // self.problem.depth)
+        return min(lanes // self.right.lines, most)
 
     @property
     def _fits_vectors(self) -> bool:
-        return self._together > 1 and self.left.order(Order.DEPTHS, self.problem.depth) == Order.DEPTHS
+        return self._together > 0 and self.problem.depth <= registry.vector_registers(self.variant.features) // 2
+
+    @property
+    def _left_is_transposed(self) -> bool:
+        return self.left.order(Order.DEPTHS, self.problem.depth) != Order.DEPTHS
 
     @property
     def tile(self) -> tuple[int, int]:
@@ -108,13 +114,13 @@ class SeveralRows(_Shuffling):
     @property
     def product_cycles(self) -> float:
         depth, columns, lanes = self.problem.depth, self.right.lines, self.variant.lanes
-        sources = 1 if self.right.order(Order.LINES, depth) == Order.LINES else -(-columns * depth // lanes)
-        one_vector = 2 + depth * (0.6 if self._together * depth <= lanes else 0.9)
+        sources = 1 if self.right.order(Order.LINES, depth) == Order.LINES else min(-(-columns * depth // lanes), 5)
+        one_vector = 2 + depth * (0.5 if self._together == 1 else 0.9)
         return 3 + 0.6 * depth * sources + -(-self.left.lines // self._together) * one_vector
 
-    def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> SeveralRowsKernel:
+    def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> ShortRowsKernel:
         shared = {**shared, "known_depth": self.problem.depth}
-        return SeveralRowsKernel(
+        return ShortRowsKernel(
             **shared,
             left=self.left.element,
             right=self.right.element,
@@ -123,4 +129,5 @@ class SeveralRows(_Shuffling):
             masked=False,
             right_order=self._dense(self.right, True),
             together=self._together,
+            left_is_transposed=self._left_is_transposed,
         )

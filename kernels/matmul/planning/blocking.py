@@ -79,8 +79,9 @@ def _prefetches_stack(algorithm: Algorithm, kc: int, last_level: int) -> bool:
     if algorithm.packs_left or algorithm.packs_right or algorithm.config.layout or problem.depth > kc:
         return False
     inputs = left.bytes(problem.depth) + algorithm.right.bytes(problem.depth)
-    is_small = 600 < inputs < 1 << 17 and inputs * algorithm.tile[0] < 16384 * left.lines
-    return is_small and inputs * problem.matrices > last_level * 3 // 4
+    is_small = inputs < 1 << 17 and inputs * algorithm.tile[0] < 16384 * left.lines
+    result = problem.rows * problem.columns * algorithm.config.result.size
+    return is_small and problem.matrices > 1 and (inputs + result) * problem.matrices > last_level * 5 // 4
 
 
 def _nc(algorithm: Algorithm, caches: CoreCaches, column_bytes: int, prefetching: Prefetching) -> tuple[int, str]:

@@ -10,14 +10,14 @@ from ... import registry
 from ..slots import LEFT, RIGHT
 from .across_stack_form import AcrossStack
 from .algorithm import Algorithm, Side
-from .batched_small_form import BatchedSmall, SeveralRows
+from .batched_small_form import BatchedSmall, ShortRows
 from .dot_form import DotProducts
 from .exactness import sums_for
 from .outer_form import OuterProducts
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
 
-FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall, SeveralRows, AcrossStack)
+FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall, ShortRows, AcrossStack)
 
 
 def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeatures) -> list[Algorithm]:
