@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import signature
 
-from .native import define
+from .lowering import CALLABLES, Word, as_declared
 from .records import FIELDS, WORD, Record, Ref, read_words, record
 
 if object.__basicsize__ != 16:  # the records below would misread every object
@@ -35,12 +33,12 @@ def _bind(name: str, address: int, result: str = "word") -> Callable[..., int]:
     def function(*words: int) -> int:
         raise RuntimeError(f"{name} is for compiled code")
 
-    def emit(builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
-        function_type = ir.FunctionType(_RESULTS[result], [WORD] * len(values))
+    def emit(builder: ir.IRBuilder, *words: Word) -> Word:
+        function_type = ir.FunctionType(_RESULTS[result], [WORD] * len(words))
         callee = cgutils.get_or_insert_function(builder.module, function_type, f"tilejit_{name}")
-        return builder.sext(builder.call(callee, values), WORD)
+        return Word(builder.sext(builder.call(callee, [as_declared(builder, word, int) for word in words]), WORD))
 
-    define(function, lambda *words: signature(types.int64, *[types.int64] * len(words)), emit)
+    CALLABLES[function] = emit
     return function
 
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from llvmlite import ir
 
 from . import c_api
-from .native import Function, declared_signature, export, instruction, native, reference, shared
+from .native import Function, export, instruction, native, reference, shared
 from .primitives import atomic_load, on_stack, view
 from .records import WORD, Record, immortal, record
 from .signals import signals_deferred
@@ -147,7 +147,7 @@ def on_demand(function: Function) -> Function:
         address = find(builder)
         start = builder.block
         with builder.if_then(builder.icmp_signed("!=", address, WORD(0)), likely=True):
-            function_type = ir.FunctionType(WORD, [WORD] * len(declared_signature(function).args))
+            function_type = ir.FunctionType(WORD, [WORD] * len(values))
             called, block = builder.call(builder.inttoptr(address, function_type.as_pointer()), values), builder.block
         result = builder.phi(WORD)
         result.add_incoming(WORD(RAISED), start)

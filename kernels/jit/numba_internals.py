@@ -1,22 +1,26 @@
 """Every use of Numba's private API, so that a new Numba release has one file to be checked against."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import byteflow, caching, compiler, compiler_lock, config, serialize, typed_passes, untyped_passes
-from numba.core import ir as numba_ir
-from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
-from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core import (
+    bytecode,
+    byteflow,
+    caching,
+    compiler_lock,
+    config,
+    interpreter,
+    serialize,
+)
+from numba.core.imputils import lower_getattr_generic
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import infer_getattr, infer_global
 
-__all__ = ["infer_getattr", "infer_global", "lower_getattr_generic", "lower_setattr_generic"]
+__all__ = ["infer_getattr", "infer_global", "lower_getattr_generic"]
 
 # LLVM's global state is not thread-safe, so our compiling takes turns with Numba's.
 COMPILER_LOCK = compiler_lock.global_compiler_lock
@@ -68,120 +72,15 @@ class Lowered(NamedTuple):
         return status.is_error, value
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _PlainIntegers(FunctionPass):
-    """Types each constant as a plain integer. A type for each value would need the passes that we leave out."""
-
-    _name = "tilejit_plain_integers"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
-            for assignment in block.find_insts(numba_ir.Assign):
-                source = assignment.value
-                if isinstance(source, numba_ir.Const | numba_ir.Global) and isinstance(source.value, int):
-                    assignment.value = numba_ir.Const(source.value, source.loc, use_literal_type=False)
-        return True
-
-
-class _ScalarPipeline(compiler.CompilerBase):
-    """Only the passes that integer code needs.
-
-    A first 40x40 product with an empty cache takes 2.5 s of CPU time (Numba 0.68, AMD EPYC, medians). It takes 3.3 s
-    with Numba's standard passes, 3.3 s without `_collecting_library`, 2.7 s without `_RememberingContext`, and 4.3 s
-    with none of the three.
-    """
-
-    def define_pipelines(self) -> list[PassManager]:
-        manager = PassManager("tilejit")
-        for step in (
-            untyped_passes.TranslateByteCode,
-            untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
-            _PlainIntegers,
-            typed_passes.NopythonTypeInference,
-            typed_passes.IRLegalization,
-            typed_passes.NativeLowering,
-            typed_passes.NoPythonBackend,
-        ):
-            manager.add_pass(step)
-        manager.finalize()
-        return [manager]
-
-
-@cache
-def _collecting_library() -> type:
-    class Collector(cpu_target.target_context.codegen()._library_class):  # type: ignore[misc]
-        """Keeps the IR as it comes. Numba would optimise and assemble each function, and again in each caller."""
-
-        modules: list[binding.ModuleRef]
-
-        def add_llvm_module(self, module: binding.ModuleRef) -> None:
-            self.modules.append(module)
-
-        def add_linking_library(self, library: Any) -> None:
-            self.modules.append(library._get_module_for_linking())
-
-    return Collector
-
-
-class _RememberingContext:
-    """Numba's typing context, but it resolves an operator once and not at each use."""
-
-    def __init__(self) -> None:
-        self._signatures: dict[Any, Any] = {}
-
-    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        key = function, tuple(arguments), *dict(keywords).items()
-        if key not in self._signatures:
-            self._signatures[key] = cpu_target.typing_context.resolve_function_type(function, arguments, keywords)
-        return self._signatures[key]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(cpu_target.typing_context, name)
-
-
-_typing_context = _RememberingContext()
-
-
-@contextmanager
-def _jit_enabled() -> Iterator[None]:
-    """NUMBA_DISABLE_JIT is for the user's code. Numba's own `min` and `max` are jitted, and ours needs them."""
-    config.reload_config()  # now, or the compiler would do it and undo the change
-    setting, config.DISABLE_JIT = config.DISABLE_JIT, 0
-    try:
-        yield
-    finally:
-        config.DISABLE_JIT = setting
+def read_bytecode(function: Callable[..., Any]) -> dict[int, Any]:
+    """A function's basic blocks by label, in Numba's untyped IR."""
+    identity = bytecode.FunctionIdentity.from_function(function)
+    return dict(interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity)).blocks)
 
 
 def unless_jit_is_disabled() -> str:
     """The end of a message that asks for an `@njit` function."""
     return ", and unset NUMBA_DISABLE_JIT, which turns @njit off" if config.DISABLE_JIT else ""
-
-
-def lower_control_code(function: Callable[..., Any], arguments: tuple[Any, ...], result: Any) -> Lowered:
-    """Type and lower a function of integers and records, which never raises or allocates."""
-    flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.error_model = "numpy"
-    library = _collecting_library()(cpu_target.target_context.codegen(), function.__name__)
-    library.modules = []
-    with COMPILER_LOCK, _jit_enabled():
-        compiled = compiler.compile_extra(
-            _typing_context,
-            cpu_target.target_context,
-            function,
-            arguments,
-            result,
-            flags,
-            {},
-            library=library,
-            pipeline_class=_ScalarPipeline,
-        )
-    return Lowered(compiled.fndesc.llvm_func_name, arguments, result, library.modules)
 
 
 class LinkedModule:

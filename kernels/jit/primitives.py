@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import signature
 
 from ...hwinfo.host import process_arch
-from .native import define, instruction, native, reference
-from .records import CACHE_ALIGNMENT, WORD, AddressType, CacheAligned, size_of, word_pointer
+from .lowering import CALLABLES, Word, as_declared
+from .native import instruction, native, reference
+from .records import CACHE_ALIGNMENT, WORD, CacheAligned, size_of, word_pointer
 
 T = TypeVar("T")
 _INT = ir.IntType(32)
@@ -42,22 +41,22 @@ def call_pointer(address: int, *words: int) -> int:
     return _compiled_only()
 
 
-def _allocate(builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
+def _allocate(builder: ir.IRBuilder, kind: type) -> Word:
     with builder.goto_entry_block():
-        space = builder.alloca(ir.ArrayType(WORD, size_of(typed.return_type.target) // 8))
-    if issubclass(typed.return_type.target, CacheAligned):
+        space = builder.alloca(ir.ArrayType(WORD, size_of(kind) // 8))
+    if issubclass(kind, CacheAligned):
         space.align = CACHE_ALIGNMENT
-    return builder.ptrtoint(space, WORD)
+    return Word(builder.ptrtoint(space, WORD), kind)
 
 
-def _call(builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
-    function_type = ir.FunctionType(WORD, [WORD] * (len(values) - 1))
-    return builder.call(builder.inttoptr(values[0], function_type.as_pointer()), values[1:])
+def _call(builder: ir.IRBuilder, *words: Word) -> Word:
+    address, *values = (as_declared(builder, word, int) for word in words)
+    function_type = ir.FunctionType(WORD, [WORD] * len(values))
+    return Word(builder.call(builder.inttoptr(address, function_type.as_pointer()), values))
 
 
-define(view, lambda kind, _: signature(AddressType(kind.target), kind, types.int64), lambda _, __, values: values[1])
-define(on_stack, lambda kind: signature(AddressType(kind.target), kind), _allocate)
-define(call_pointer, lambda *words: signature(types.int64, *[types.int64] * len(words)), _call)
+CALLABLES[view] = lambda builder, kind, address: Word(as_declared(builder, address, int), kind)
+CALLABLES[on_stack], CALLABLES[call_pointer] = _allocate, _call
 
 
 def pointer_to(function: Callable[..., Any]) -> Callable[[], int]:

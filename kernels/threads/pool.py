@@ -129,7 +129,11 @@ def note_loss(loss: int, size: int, time: int) -> None:
     """A helper that lost its core, or took the caller's, made a job slower than one thread would have been."""
     state = pool()
     if loss > NOTICEABLE_WAIT:
-        state.loss, state.backoff_size, state.backoff_end = loss, size >> 1, time + min(16 * loss, _LONGEST_BACKOFF)
+        state.loss, state.backoff_size, state.backoff_end = (
+            loss,
+            max(size >> 1, 1),
+            time + min(16 * loss, _LONGEST_BACKOFF),
+        )
 
 
 @native

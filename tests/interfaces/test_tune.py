@@ -65,9 +65,9 @@ def test_a_short_product_does_not_keep_its_old_plan():
     algorithm = short.dry_run().kernel_set.algorithm
     kernels.clear_tuning()
     short.run()
-    assert any(plan_cache._table().places)
+    assert any(plan_cache._table().hashes)
     search.prefer(tuned.key_of(algorithm), Preference(tuned.tiles_for(algorithm)[-1], 0))
-    assert not any(plan_cache._table().places)
+    assert not any(plan_cache._table().hashes)
 
 
 def test_a_narrow_win_keeps_the_default_and_drops_an_old_winner_only(monkeypatch):

@@ -48,7 +48,7 @@ def named(name):
 
 def interrupt_each_stage():
     """Each error is one that the code at that place catches for reasons of its own."""
-    assert (interrupted(lambda: kernels.gemm(A, A), named("insert_func_defn"), TimeoutError) == 40).all()
+    assert (interrupted(lambda: kernels.gemm(A, A), named("interpret"), TimeoutError) == 40).all()
     assert (interrupted(lambda: kernels.gemm(A, A, bias=2), named("_code_folder"), TimeoutError) == 42).all()
     double = numba.njit(lambda x: 2 * x)
     assert (interrupted(lambda: kernels.gemm(A, A, activation=double), named("run_pass"), TypeError) == 80).all()

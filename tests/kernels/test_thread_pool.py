@@ -60,6 +60,8 @@ def test_a_stall_halves_the_team_for_short_jobs_only(monkeypatch):
     assert [pool.team_size(16, duration, 1000) for duration in (500_000, 43_000_000)] == [8, 16]
     pool.note_loss(2_000_000, 8, 1000)
     assert [pool.team_size(16, 500_000, at) for at in (2000, 40_000_000)] == [4, 16]
+    pool.note_loss(2_000_000, 1, 1000)  # a team whose helpers the system refused to start
+    assert pool.team_size(16, 500_000, 2000) == 1
 
 
 def multiply_on_two_cache_groups():

@@ -20,7 +20,11 @@ def checked_calls():
     def add_product(a_shape, b_shape, dtype, prepare=np.asarray, **options):
         a, b = random_values(rng, a_shape, dtype, 10), random_values(rng, b_shape, dtype, 10)
         call = partial(kernels.gemm, a, prepare(b), **options)
-        slack = reference.quantization_slack(a, b) + abs(a) @ abs(np.asarray(prepare(b)) - b) if dtype == "f4" else 0
+        slack = (
+            reference.quantization_slack(a, b) + abs(a) @ abs(getattr(prepare(b), "unpack", b.copy)() - b)
+            if dtype == "f4"
+            else 0
+        )
         reference.check_gemm(call(), a, b, slack=slack * (prepare is kernels.quantize), **options)
         pairs.append((call, call()))
 
