@@ -213,7 +213,13 @@ def swap_float_mode(mode: int) -> int:
 
 
 def _copy_bytes(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, count: ir.Value) -> None:
-    cgutils.raw_memcpy(builder, _word(builder, target), _word(builder, source), count, 1)
+    if not isinstance(count, ir.Constant):
+        cgutils.raw_memcpy(builder, _word(builder, target), _word(builder, source), count, 1)
+        return
+    for at in range(0, count.constant, 16):  # LLVM would call memcpy or use `rep movs`, both slow to start
+        piece = ir.VectorType(ir.IntType(8), min(16, count.constant - at)).as_pointer()
+        places = [builder.bitcast(word_pointer(builder, start, WORD(at)), piece) for start in (source, target)]
+        builder.store(builder.load(places[0], align=1), places[1], align=1)
 
 
 @instruction(_copy_bytes)

@@ -39,10 +39,8 @@ def start_block(block: Block, plan: Plan, matrix: int) -> None:
 @native
 def macrokernel(plan: Plan, block: Block, top: int, bottom: int, first: int, last: int) -> None:
     """Run the kernels for whole tiles and for each edge."""
-    part = 0
-    while part < 4:
+    for part in range(4):
         if plan.kernels[part] == 0:
-            part += 1
             continue
         block.row_begin = max(top, plan.whole_rows) if part & 2 else top
         block.row_end = bottom if part & 2 else min(bottom, plan.whole_rows)
@@ -50,7 +48,6 @@ def macrokernel(plan: Plan, block: Block, top: int, bottom: int, first: int, las
         block.column_end = last if part & 1 else min(last, plan.whole_columns)
         if block.row_begin < block.row_end and block.column_begin < block.column_end:
             call_pointer(plan.kernels[part], block.address)
-        part += 1
 
 
 @native
@@ -101,5 +98,6 @@ def run_one_block(plan: Plan, block: Block) -> int:
     macrokernel(plan, block, 0, plan.rows, 0, plan.columns)
     if mode != DEFAULT_FLOAT_MODE:
         swap_float_mode(mode)
-    return_arena(arena)
+    if arena:
+        return_arena(arena)
     return outcome.status

@@ -13,7 +13,7 @@ from ..jit.callbacks import PLAN_TABLES, on_demand
 from ..jit.native import native, shared
 from ..jit.primitives import address_of, atomic_load, atomic_replace, atomic_store, copy_bytes, finish_reads, on_stack
 from ..jit.records import FIELDS, Record, immortal, record, size_of
-from ..runtime.call import DONE, OUT, Call
+from ..runtime.call import DONE, OUT, Call, Operand
 from ..runtime.overlap import Span, measure
 from .forms.contract import Block
 from .macrokernel import run_one_block
@@ -25,14 +25,15 @@ CACHE_MISS = -1
 _PLACES, _WAYS, _MAX_NDIM = 1024, 4, 4
 _MISSES_FOR_AN_EVICTION = 7  # so that too many shapes do not spend their time on evicting each other
 
-# The parts of the two records that `run_one_block` reads.
+# The parts of the records that `run_one_block` reads.
+_DEPTH_STEP = FIELDS[Operand]["depth_step"].offset  # the other steps follow it
 _PLAN_START = FIELDS[Plan]["params"].offset
 _PLAN_BYTES, _BLOCK_BYTES = FIELDS[Plan]["is_one_block"].offset - _PLAN_START, FIELDS[Block]["bases"].offset
 
 
 @record
 class _Layout(Record):
-    """An operand's. It reaches from `low` to `high` bytes past its first element. `steps` end with the depth's."""
+    """An operand's. It reaches from `low` to `high` bytes past its first element. `steps` begin with the depth's."""
 
     ndim: int
     low: int
@@ -97,8 +98,8 @@ def _fits(known: _Entry, call: Call, block: Block) -> bool:
         while axis < ndim:
             differences |= operand.shape[axis] ^ layout.shape[axis] | operand.strides[axis] ^ layout.strides[axis]
             axis += 1
-        copy_bytes(address_of(operand.steps), address_of(layout.steps), 24)
-        operand.depth_step, block.bases[slot] = layout.steps[3], operand.data
+        copy_bytes(operand.address + _DEPTH_STEP, address_of(layout.steps), 32)
+        block.bases[slot] = operand.data
         index += 1
     return differences == 0
 
@@ -162,8 +163,7 @@ def remember(plan: Plan, block: Block) -> int:
         layout.ndim, layout.low, layout.high = operand.ndim, span.low - operand.data, span.high - operand.data
         if slot == RIGHT and call.packed:  # its memory is its own
             layout.low = layout.high = 0
-        copy_bytes(address_of(layout.steps), address_of(operand.steps), 24)
-        layout.steps[3] = operand.depth_step
+        copy_bytes(address_of(layout.steps), operand.address + _DEPTH_STEP, 32)
         for axis in range(operand.ndim):
             layout.shape[axis], layout.strides[axis] = operand.shape[axis], operand.strides[axis]
     _table().hashes[place] = _hash(call)

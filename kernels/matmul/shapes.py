@@ -52,6 +52,9 @@ def find_result(call: Call) -> int:
         return BETA_NEEDS_OUT
     call.ndim = max(a.ndim, b.ndim, 2)
     call.extents[0], call.extents[1] = _extent(b, 1) if b.ndim > 1 else 1, _extent(a, 2)
+    if a.ndim == 2 and b.ndim == 2:  # the usual case, where the loop below would be a tenth of a tiny call
+        call.result_ndim, call.result_shape[0], call.result_shape[1] = 2, call.extents[1], call.extents[0]
+        return DONE
     axis, ndim = call.ndim - 1, 0
     while axis >= 0:
         if axis >= 2:

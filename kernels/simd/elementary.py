@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from ..dtypes import F32, Element, integer
+from ..jit.compiling import on_large_stack
 from .value import Value
 
 _LOG_2_HIGH = 0.693359375  # few bits, so that its multiples are exact
@@ -23,7 +24,8 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def _fit(points: np.ndarray, values: np.ndarray, degree: int) -> list[float]:
-    fitted = np.polynomial.Chebyshev.fit(points, values, degree).convert(kind=np.polynomial.Polynomial)
+    fit = partial(np.polynomial.Chebyshev.fit, points, values, degree)
+    fitted = on_large_stack(fit).convert(kind=np.polynomial.Polynomial)  # LAPACK, like LLVM, overflows a small one
     return [float(term) for term in fitted.coef]
 
 

@@ -190,7 +190,7 @@ def test_refused_while_running_with_nothing_written():
     out = np.zeros((6, 16), np.int32)
     with pytest.raises(ValueError, match=r"a has shape \(6, 8\) and b \(7, 16\)"):
         into(A8, B8[:7], out, 0.0, 1, 0)
-    with pytest.raises(TypeError, match="beta is a float.*, which the int32 result would truncate"):
+    with pytest.raises(TypeError, match=r"beta is a float.*, which the int32 result would truncate"):
         into(A8, B8, out, 0.5, 1, 0)
     with pytest.raises(ValueError, match="threads must be at least 1"):
         into(A8, B8, out, 0.0, 0, 0)
