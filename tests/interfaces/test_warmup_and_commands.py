@@ -7,6 +7,7 @@ import pytest
 
 from tilejit import hwinfo, kernels
 from tilejit.kernels.__main__ import main
+from tilejit.kernels.runtime.operation import OPERATIONS
 
 
 def python(program):
@@ -55,11 +56,11 @@ def test_warmup_says_when_the_cache_cannot_be_written(tmp_path, monkeypatch):
         kernels.warmup()
 
 
-def test_everyday_warmup_covers_products_and_prelu(monkeypatch):
+def test_everyday_warmup_covers_each_float_operation(monkeypatch):
     planned = []
     monkeypatch.setattr("tilejit.kernels.measuring.workloads.dry_run", lambda op, *_, **__: planned.append(op))
     assert kernels.warmup(progress=False).calls > 10
-    assert set(planned) == {"gemm", "prelu"}
+    assert set(planned) == set(OPERATIONS) - {"qgemm"}
 
 
 def test_the_demonstration_names_the_cpu_the_variants_and_the_speed(capsys, monkeypatch):
