@@ -56,6 +56,8 @@ FORMATS = {
 def our_pass(layers: list[kernels.PackedMatrix], rows: dict[int, np.ndarray], threads: int) -> Callable[[], None]:
     outs = {shape: np.empty((len(rows[shape[0]]), shape[1]), F32) for shape in {each.shape for each in layers}}
     calls, gemm = [(rows[each.shape[0]], each, outs[each.shape]) for each in layers], kernels.gemm
+    for x, weights, out in {each[1].shape: each for each in calls}.values():
+        kernels.warmup("gemm", x, weights, out=out, threads=threads, progress=False)  # as the first few tokens would
 
     def run() -> None:
         for x, weights, out in calls:

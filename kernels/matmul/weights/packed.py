@@ -22,9 +22,8 @@ from ..planning.algorithm import packed_depth_limit
 from ..planning.exactness import Range, magnitude_of
 from ..planning.kernel_params import layout_number
 from . import stored
+from .huge_pages import zeroed_bytes
 from .stored import Contents
-
-_ALIGNMENT = 64
 
 
 def _magnitude(values: np.ndarray) -> int:
@@ -89,8 +88,7 @@ class PackedMatrix(CarriesPacked, Tabular):
         magnitude = 0 if element.is_float else _magnitude(contents.values)
         self._layout = layout = _layout(element, magnitude, columns, contents.bits, contents.block)
         *strides, size = _Extents.of(layout, depth, columns)
-        memory = np.zeros(size + _ALIGNMENT, np.uint8)
-        self._memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
+        self._memory = zeroed_bytes(size)
         number_type = dtypes.from_dtype(self._dtype)
         self._record = Packed(
             *(depth, columns, self._memory.ctypes.data, number_type.code),
