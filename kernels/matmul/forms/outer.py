@@ -50,6 +50,7 @@ class OuterKernel(Microkernel):
             return self._steps(block, site, left, places, self.depth(block))
         headers = self._columns(block, site, right, SUM_BYTES)
         places = [place + layout.header_bytes for place in self._columns(block, site, right, layout.column_bytes)]
+        self.prefetch.along_panels(headers[0], layout.header_bytes)
         sums = self._steps(block, site, left, places, layout.steps(self.depth(block)))
         if not (self.left_shift or self.right_shift):
             return sums
@@ -109,6 +110,7 @@ class OuterKernel(Microkernel):
 
         def one_step(tile: Tile, index: Value) -> Tile:
             fetch_right(index)
+            self.prefetch.along_panels(places[0] + index * right_step, self.vectors * vector_bytes)
             for part, starts in enumerate(parts):
                 here = [place + index * right_step for place in starts]
                 vectors = [self._load_right(site, place, place is here[-1])[part] for place in here]
@@ -117,6 +119,7 @@ class OuterKernel(Microkernel):
 
         # Unrolling a long loop gains nothing, and tempts LLVM into spilling the sums.
         is_short = isinstance(count, int) and 0 < count * len(parts) * len(zeros.values) <= 160
+        is_short &= not self.prefetch.panels  # LLVM would gather the prefetches into one burst
         sums = depth_loop(
             zeros, count, 1, one_step, chains=self.chain_count(block), unrolled=is_short, prefetch=fetch_left
         )

@@ -1,7 +1,7 @@
 """Fetches the next block of an operand into L2 at an even pace, while the kernel works on the present one.
 
 The hardware's prefetcher only follows runs that are already being read, and a burst of prefetches stalls the core.
-A prefetch of an unmapped page is safe but walks the page tables every time, so none goes past an operand's end.
+A prefetch of an unmapped page is safe but walks the page tables every time, so none goes far past an operand's end.
 """
 
 from collections.abc import Callable
@@ -17,16 +17,26 @@ from ..epilogue.access import TilePosition
 
 CACHE_LINE = 64
 _STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 8192, 1 << 16  # bytes
+_PANEL_LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
 _FRACTION = 8  # bits of a pace, which may be less than one
 
 
 @dataclass(frozen=True)
 class Prefetch:
-    """The right operand's next block is shared out among `right_stripes` rows of tiles, each `stripe_rows` tall."""
+    """The right operand's next block is shared out among `right_stripes` rows of tiles, each `stripe_rows` tall.
+
+    With `panels`, each row of tiles reads packed weights from end to end, and fetches at a fixed distance ahead.
+    """
 
     left: bool = False
     right_stripes: int = 0
     stripe_rows: int = 0
+    panels: bool = False
+
+    def along_panels(self, place: Value, size: int) -> None:
+        """For the `size` bytes of a panel that are read at `place`. The lead runs on into the next panel or matrix."""
+        for line in range(0, size if self.panels else 0, CACHE_LINE):
+            memory.prefetch(place + (_PANEL_LEAD + line))
 
     def next_rows(
         self, block: Any, site: TilePosition, left: Value, steps: Index, step_bytes: int

@@ -31,10 +31,12 @@ class QuantizedKernel(OuterKernel):
             size: [place + layout.header_bytes for place in self._columns(block, site, right, size)]
             for size in (layout.column_bytes, SCALE_BYTES)
         }
+        headers = self._columns(block, site, right, SUM_BYTES)
+        self.prefetch.along_panels(headers[0], layout.header_bytes)
         sums = self._sum_runs(block, site, left, columns[layout.column_bytes], columns[SCALE_BYTES]).map(
             lambda x, zero, column_sum, scale: convert(code.isa.multiply_add(-zero, column_sum, x), total) * scale,
             self._row_headers(site, left, ROW_ZERO, F32),
-            self._column_values(self._columns(block, site, right, SUM_BYTES), F32),
+            self._column_values(headers, F32),
             self._row_headers(site, left, ROW_SCALE, total),
         )
 
@@ -55,11 +57,19 @@ class QuantizedKernel(OuterKernel):
         zeros = Tile.filled(self.rows, self.vectors, code.constant(F32, 0, self.lanes))
         depth = layout.scale_depth or block.depth
 
+        def moved(places: list[Value], offset: Value, size: int) -> list[Value]:
+            if not self.within_panel:
+                return [place + offset for place in places]
+            first = code.unrelated(places[0] + offset)  # or LLVM keeps a pointer for every load, and spills them
+            return [first + at * self.lanes * size for at in range(self.vectors)]
+
         def add_run(index: Value, earlier: State) -> State:
             start = index * layout.run_bytes(depth)
             levels = left + index * depth * self.left.size
-            sums = self._steps(block, site, levels, [place + start for place in steps], layout.steps(depth))
-            factors = self._column_values([place + start + layout.data_bytes(depth) for place in scales], F32)
+            sums = self._steps(block, site, levels, moved(steps, start, layout.column_bytes), layout.steps(depth))
+            places = moved(scales, start + layout.data_bytes(depth), SCALE_BYTES)
+            self.prefetch.along_panels(places[0], SCALE_BYTES * self.columns)
+            factors = self._column_values(places, F32)
             return sums.converted(F32).map(code.isa.multiply_add, factors, zeros.holding(earlier)).values
 
         if layout.scale_depth is None:

@@ -170,6 +170,17 @@ class Algorithm(ABC):
         return False
 
     @property
+    def streams_panels(self) -> bool:
+        """Whether packed weights are read in the order in which they lie, by a tile as wide as a panel."""
+        return False
+
+    @property
+    def right_bytes(self) -> int:
+        """That the right operand takes in memory."""
+        layout, depth = self.config.layout, self.problem.depth
+        return layout.block_bytes(depth) * self.right.lines // layout.width if layout else self.right.bytes(depth)
+
+    @property
     def most_split_off(self) -> int:
         """How many columns past the last whole vector are better done as a product of their own, at suitable sizes."""
         return 0

@@ -89,7 +89,8 @@ def _nc(algorithm: Algorithm, caches: CoreCaches, column_bytes: int, prefetching
     in_l2 = caches.l2_share * 9 // 16 // column_bytes
     if algorithm.streams_right:
         return _MAX_NC if rows <= mr else min(1024, in_l2 // 2), "streamed from memory a few rows at a time"
-    if algorithm.config.layout and prefetching.right:
+    has_depth_blocks = algorithm.problem.depth > algorithm.depth_limit
+    if (algorithm.config.layout and prefetching.right) or (algorithm.streams_panels and has_depth_blocks):
         return nr, "one panel, so that the weights are a single run of memory"
     if algorithm.packs_right and rows <= 2 * mr and algorithm.right.depth_step == Stride.UNIT:
         return caches.l1_size * 3 // 5 // column_bytes, "to stay in L1, since few rows use it"

@@ -112,7 +112,7 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
         kernel_set = specialised_kernel_set(config, problem, ProblemKey.decode(cold_sizes, layouts))
     algorithm, blocking = kernel_set.algorithm, kernel_set.blocking
     left, right, depth = algorithm.left, algorithm.right, algorithm.problem.depth
-    traffic = sum(side.lines * depth * side.element.size for side in (left, right))
+    traffic = left.bytes(depth) + algorithm.right_bytes
     traffic += left.lines * right.lines * algorithm.config.result.size
     nanoseconds = max(algorithm.cycles / _CYCLES_PER_NANOSECOND, traffic / _BYTES_PER_NANOSECOND)
     routines = kernel_set.left_packer, kernel_set.right_packer, kernel_set.mirror

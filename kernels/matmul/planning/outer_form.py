@@ -73,6 +73,10 @@ class OuterProducts(Algorithm):
             tiles += [
                 (row, "a narrow tile wastes less along the diagonal") for row in variants if row.vectors in (2, 3)
             ]
+        for variant in variants if layout else ():
+            if cls(config, problem, sums, variant, left, right).streams_panels:
+                tiles = [(variant, "as wide as a panel, so that the weights are read in the order in which they lie")]
+                break
         for variant, reason in tiles:
             bare = cls(config, problem, sums, variant, left, right)
             reason = "the named variant's" if config.signature.variant else reason
@@ -148,6 +152,19 @@ class OuterProducts(Algorithm):
         return is_in_place and not self.right.is_narrow and self.right.bytes(self.problem.depth) > FITS_L2
 
     @property
+    def streams_panels(self) -> bool:
+        """Memory delivers one run faster than several short ones. But 16-bit floats in L2 need a wider tile's sums."""
+        layout, (mr, nr) = self.config.layout, self.tile
+        if (
+            not layout
+            or self.is_generic
+            or nr != layout.width
+            or self.left.lines > (_FEW_ROWS if layout.is_quantized else mr)
+        ):
+            return False
+        return self.right_bytes > (FITS_L1 if layout.is_quantized else FITS_L2)
+
+    @property
     def depth_limit(self) -> int:
         rows, exact_limit = self.left.lines, self.sums.options[self.arithmetic]
         if layout := self.config.layout:
@@ -187,7 +204,7 @@ class OuterProducts(Algorithm):
         fetches_left &= left.bytes(depth) > last_level // 3 and self.right.lines >= 4 * nr
         fetches_left &= min(self.depth_limit, depth) * left.element.size >= 1024
         if layout:
-            fetches_right = layout.block_bytes(depth) * self.right.lines // layout.width > last_level // 2
+            fetches_right = self.right_bytes > last_level // 2 and (left.lines > mr or not self.streams_panels)
         else:
             fetches_right = not self.packs_right and self.right.bytes(depth) > last_level // 4 and left.lines > mr
         return fetches_left, fetches_right and 1 < left.lines <= 8 * _FEW_ROWS
@@ -201,6 +218,7 @@ class OuterProducts(Algorithm):
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
         (mr, nr), panels = self.tile, self.panels
         stripes = -(-self.left.lines // mr) if prefetching.right else 0
+        prefetch = Prefetch(prefetching.left, stripes, mr if stripes else 0, self.streams_panels and not stripes)
         kind: type[OuterKernel] = QuantizedKernel if self.config.is_quantized else OuterKernel
         return kind(
             **shared,
@@ -213,5 +231,5 @@ class OuterProducts(Algorithm):
             left_is_strided=not self.packs_left and self.left.order(Order.DEPTHS, self.problem.depth) != Order.DEPTHS,
             left_shift=self.left_shift,
             right_shift=self.right_shift,
-            prefetch=Prefetch(prefetching.left, stripes, mr if stripes else 0),
+            prefetch=prefetch,
         )
