@@ -64,6 +64,7 @@ _SCALAR_VALUE = FIELDS[Object]["first"].offset
 class CarriesPacked:
     """Base of `PackedMatrix`. `_compiled` is the address of its `Packed` record."""
 
+    __slots__ = ("_compiled",)  # a dict would cost a cache miss for each layer of a model that outgrows the caches
     _compiled: int
 
 

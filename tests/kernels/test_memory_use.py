@@ -6,6 +6,8 @@ import mmap
 import re
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -146,3 +148,26 @@ def run_out_of_memory():
 
 def test_a_memory_cap_gives_memory_errors():
     run(run_out_of_memory)
+
+
+def test_small_packed_matrices_take_their_own_size_and_give_it_back():
+    ones, huge_page = np.ones((300, 256), np.float32), 2 << 20
+    kernels.gemm(ones[:, 0], kernels.pack(ones))
+    before = status("RssAnon")
+    layers = [kernels.pack(ones) for _ in range(400)]  # more than one mapping
+    size = sum(each.nbytes for each in layers)
+    assert size == 400 * ones.nbytes
+    assert status("RssAnon") - before < 1.02 * size + 2 * huge_page
+    del layers[1::2], layers[1::2]
+    assert status("RssAnon") - before < 1.02 * size / 4 + 2 * huge_page
+    assert all((kernels.gemm(ones[:, 0], each) == 300).all() for each in layers)
+
+
+def test_threads_that_pack_and_drop_matrices_get_memory_of_their_own():
+    def keep_every_third(first):
+        packed = (kernels.pack(np.full((260, 64), number, np.float32)) for number in range(first, first + 300))
+        return list(islice(packed, 0, None, 3))
+
+    with ThreadPoolExecutor(4) as pool:
+        kept = [each for part in pool.map(keep_every_third, range(0, 1200, 300)) for each in part]
+    assert [np.unique(each.unpack()).tolist() for each in kept] == [[number] for number in range(0, 1200, 3)]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from harness import pickles, reference
 from harness.arrays import ALL_TYPES, BFLOAT16, random_values
+from harness.plans import paths_of
 from numpy.testing import assert_array_equal
 
 from tilejit import kernels
@@ -54,6 +55,19 @@ def test_a_row_does_not_depend_on_the_other_rows(dtype, prepare, depth, columns)
         reference.assert_same(kernels.gemm(a[rows], packed, **options), whole[rows])
     reference.assert_same(kernels.gemm(np.asfortranarray(a), packed, **options), whole)
     reference.assert_same(kernels.gemm(a[:, None], packed, **options)[:, 0], whole)
+
+
+@pytest.mark.parametrize(("bits", "block"), [(8, None), (8, 32), (4, 32), (4, 128), (None, None)])
+def test_a_few_rows_that_stream_the_panels_keep_their_bits(bits, block):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape, np.float32) for shape in ((40, 2101), (2101, 190)))
+    packed = kernels.quantize(b, bits, block) if bits else kernels.pack(b, np.float16)
+    whole, weights = kernels.gemm(a, packed), packed.unpack()
+    reference.check_gemm(whole, a, weights, slack=reference.quantization_slack(a, weights) if bits else 0)
+    for rows in (a[:1], a[:3]):
+        assert "streamed panels" in paths_of("gemm", rows, packed) or not bits  # which also makes the shape hot
+        for threads in (1, 2):
+            reference.assert_same(kernels.gemm(rows, packed, threads=threads), whole[: len(rows)])
 
 
 @pytest.mark.parametrize("name", ["float32", "bfloat16", "4 bits"])

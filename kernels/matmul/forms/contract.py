@@ -19,6 +19,7 @@ from .prefetch import next_matrices
 
 ROW_HEADER = 64  # bytes before each packed row; they also keep the rows from all falling in one cache set
 ROW_SUM = -4
+CHAINS = 8  # independent sums that keep the multipliers busy
 
 
 @record

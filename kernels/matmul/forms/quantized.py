@@ -7,7 +7,7 @@ from typing import Any
 
 from ...dtypes import F32, I32, I64, integer
 from ...simd import memory
-from ...simd.code import State
+from ...simd.code import Index, State
 from ...simd.convert import convert
 from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES
@@ -15,7 +15,10 @@ from ...tiles.quantized_panels import SCALE_BYTES, Int8Layout
 from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
 from ..packing.row_quantizer import ROW_OUTLIERS, ROW_SCALE, ROW_ZERO, outlier_bytes, outliers_start
+from .contract import CHAINS
 from .outer import OuterKernel
+
+_STEPS_PER_CHAIN = 8  # shorter runs overlap with their neighbours
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,11 @@ class QuantizedKernel(OuterKernel):
     """Sums are exact integers within each run of depths that share a scale, and floats across runs."""
 
     right: Int8Layout
+
+    def chain_count(self, block: Any) -> Index:
+        """A run's sums are exact, so their chains may depend on the tile without changing any bits."""
+        chains, run = CHAINS // (self.rows * self.vectors), self.right.scale_depth
+        return max(1, min(chains, self.right.steps(run) // _STEPS_PER_CHAIN) if run else chains)
 
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         code, layout, total = left.code, self.right, self.epilogue.total

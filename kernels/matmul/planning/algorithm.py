@@ -30,7 +30,6 @@ from .type_config import TypeConfig
 
 # Bytes. Not taken from this CPU's caches, since the algorithm decides the order of the sums.
 FITS_L1, FITS_L2 = 40 << 10, 640 << 10
-CHAINS = 8  # independent sums that keep the multipliers busy
 _CALL_CYCLES = 60
 _RUN_CYCLES = 4000
 _SLOWNESS = {registry.INT32: 1.5, registry.INT64: 2.0, registry.SPLIT_INT16_PAIRS: 2.1}

@@ -8,10 +8,10 @@ from ... import registry
 from ...dtypes import I8, U8
 from ...jit.primitives import power_of_two
 from ...registry import Variant
-from ..forms.contract import SharedFields
+from ..forms.contract import CHAINS, SharedFields
 from ..forms.dot import DotKernel
 from ..packing.source import Order
-from .algorithm import CHAINS, IN_PLACE, REORDERED, Algorithm, Prefetching, Side
+from .algorithm import IN_PLACE, REORDERED, Algorithm, Prefetching, Side
 from .exactness import BYTES, Sums
 from .problem_key import ProblemKey
 from .type_config import TypeConfig

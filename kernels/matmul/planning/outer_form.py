@@ -10,13 +10,12 @@ from ...jit.primitives import power_of_two
 from ...registry import Variant
 from ...tiles.panels import PanelLayout
 from ..epilogue.access import Stride
-from ..forms.contract import SharedFields
+from ..forms.contract import CHAINS, SharedFields
 from ..forms.outer import OuterKernel
 from ..forms.prefetch import Prefetch
 from ..forms.quantized import QuantizedKernel
 from ..packing.source import Order
 from .algorithm import (
-    CHAINS,
     FITS_L1,
     FITS_L2,
     IN_PLACE,
@@ -153,16 +152,16 @@ class OuterProducts(Algorithm):
 
     @property
     def streams_panels(self) -> bool:
-        """Memory delivers one run faster than several short ones. But 16-bit floats in L2 need a wider tile's sums."""
+        """Memory delivers one run faster than several short ones.
+
+        Floats cannot be summed in chains without changing bits, so in L2 or in narrow panels they need a wider tile.
+        """
         layout, (mr, nr) = self.config.layout, self.tile
-        if (
-            not layout
-            or self.is_generic
-            or nr != layout.width
-            or self.left.lines > (_FEW_ROWS if layout.is_quantized else mr)
-        ):
+        if not layout or self.is_generic or nr != layout.width:
             return False
-        return self.right_bytes > (FITS_L1 if layout.is_quantized else FITS_L2)
+        if layout.is_quantized:
+            return self.left.lines <= _FEW_ROWS and self.right_bytes > FITS_L1
+        return self.left.lines <= mr and self.right_bytes > FITS_L2 and layout.step_bytes >= 128
 
     @property
     def depth_limit(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from ctypes import sizeof
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from ...runtime.call import Packed
 from ...runtime.entry import CarriesPacked
 from ...tiles import prepacked
 from ...tiles.panels import PanelLayout
+from ..forms.prefetch import CACHE_LINE
 from ..operations import gemm
 from ..planning.algorithm import packed_depth_limit
 from ..planning.exactness import Range, magnitude_of
@@ -24,6 +26,8 @@ from ..planning.kernel_params import layout_number
 from . import stored
 from .huge_pages import zeroed_bytes
 from .stored import Contents
+
+_RECORD_BYTES = round_up(sizeof(Packed), CACHE_LINE)
 
 
 def _magnitude(values: np.ndarray) -> int:
@@ -88,13 +92,16 @@ class PackedMatrix(CarriesPacked, Tabular):
         magnitude = 0 if element.is_float else _magnitude(contents.values)
         self._layout = layout = _layout(element, magnitude, columns, contents.bits, contents.block)
         *strides, size = _Extents.of(layout, depth, columns)
-        self._memory = zeroed_bytes(size)
+        memory = zeroed_bytes(_RECORD_BYTES + size)
+        self._memory = memory[_RECORD_BYTES:]
         number_type = dtypes.from_dtype(self._dtype)
-        self._record = Packed(
+        record = Packed(
             *(depth, columns, self._memory.ctypes.data, number_type.code),
             *(layout_number(layout), *strides, magnitude),
             *(prepacked.storage_number(layout, number_type), layout.width, contents.block or 0),
         )
+        memory[: sizeof(Packed)] = np.frombuffer(record, np.uint8)  # there it is prefetched with the weights
+        self._record = Packed.from_buffer(memory)
         self._compiled = self._record.address
         for block in self._depth_blocks(contents):
             layout.write(*block)

@@ -20,6 +20,7 @@ def paths_of(operation, *operands, **options):
         "left in place": not algorithm.packs_left,
         "right in place": not (algorithm.packs_right or algorithm.config.layout),
         "prepacked": algorithm.config.layout,
+        "streamed panels": algorithm.streams_panels,
         "depth blocks": plan.depth > plan.depth_block,
         "column blocks": plan.columns > plan.block_columns,
         "packed in runs": plan.matrices > 1 and algorithm.packs_right and algorithm.run_length > 1,
