@@ -13,6 +13,7 @@ import shutil
 import stat
 import tempfile
 import time
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -128,10 +129,16 @@ def replace_file(path: Path, content: bytes) -> None:
         draft.replace(path)
 
 
-def usable_files() -> list[Path]:
+def missing(keys: Iterable[str]) -> list[str]:
+    """Those that have no file. Raises OSError if the cache cannot be used."""
+    names = set(os.listdir(_code_folder()))
+    return [key for key in keys if _name(key) not in names]
+
+
+def usable_files() -> list[os.DirEntry[str]]:
     """This version's files. Raises OSError if the cache cannot take more."""
     with tempfile.TemporaryFile(dir=_code_folder()):
-        return [path for path in _code_folder().iterdir() if path.is_file()]
+        return [entry for entry in os.scandir(_code_folder()) if entry.is_file()]
 
 
 def clear() -> None:

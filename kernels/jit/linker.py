@@ -93,9 +93,8 @@ def link(
 def store_loaded() -> None:
     """Write to the disk cache what this process has loaded but the cache no longer holds."""
     with compiling():
-        for key, code in _storable.items():
-            if disk_cache.read(key) is None:
-                disk_cache.write(key, code)
+        for key in disk_cache.missing(_storable):
+            disk_cache.write(key, _storable[key])
 
 
 def inlinable(name: str, build: Callable[[str], Modules]) -> binding.ModuleRef:
