@@ -28,6 +28,8 @@ def _new_machine(features: str) -> binding.TargetMachine:
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
+    if "vnni" in features:  # LLVM would split vpdpwssd in two for a shorter latency, which a tile of sums hides anyway
+        features += ",+fast-dpwssd"
     return target.create_target_machine(features=features, opt=2, reloc=relocation, codemodel="jitdefault", jit=True)
 
 

@@ -69,6 +69,15 @@ def test_a_level_picks_its_variants_and_gets_right_answers(level, name, flags, f
     run(check_level, level, floats, integers, forbidden, path, first_kind, **target)
 
 
+def test_int16_pairs_take_one_instruction_with_vnni():
+    variant = next((row for row in kernels.variants("gemm") if row.name.startswith("i16_") and "vnni" in row.isa), None)
+    if variant is None:
+        pytest.skip("this CPU lacks VNNI")
+    a = np.ones((96, 96), np.int16)
+    assembly = kernels.explain("gemm", a, a, variant=variant).assembly()
+    assert "vpdpwssd" in assembly and "vpmaddwd" not in assembly
+
+
 def test_portable_code_alone():
     run(
         check_level, "portable", "portable", "portable", r"[yz]mm", str(pickles.VERSION_1), 2000, TILEJIT_ISA="portable"
