@@ -102,14 +102,13 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
         last = min(quotient(tiles + plan.column_tiles, plan.column_blocks) * params.nr, plan.columns)
         block_top = (row_index - layer * plan.row_blocks) * plan.block_rows
         bottom = min(block_top + min((unit + count) * plan.unit_rows, plan.block_rows), plan.rows)
-        if params.mirror:
-            bottom = min(bottom, ceil_div(last, params.mr) * params.mr)
+        top = max(block_top + unit * plan.unit_rows, quotient(first, params.mr) * params.mr if params.mirror else 0)
         start_block(block, plan, plan.only_matrix if plan.split_k > 1 else layer)
         if is_one_per_matrix:  # the packers and kernels walk a run of the stack
             in_line = call.extents[2] - (layer - quotient(layer, call.extents[2]) * call.extents[2])
             count = block.matrices = min(end - begin, in_line, params.run_length)
-        if block_top + unit * plan.unit_rows < bottom:
-            _multiply_block(worker, plan, block, layer, block_top + unit * plan.unit_rows, bottom, first, last)
+        if top < bottom:
+            _multiply_block(worker, plan, block, layer, top, bottom, first, last)
         begin += count
 
 
@@ -143,11 +142,11 @@ def _mirror_stripes(worker: Worker, begin: int, end: int) -> None:
     plan = view(Plan, worker.job.plan)
     out, width = plan.call.operands[OUT], plan.params.nr
     while begin < end and keep_going(worker):
+        diagonal = out.data + begin * width * (out.steps[1] + out.size)
+        source, target = diagonal + width * out.steps[1], diagonal + width * out.size
         begin += 1
-        top = begin * width
-        source, target = out.data + top * out.size, out.data + top * out.steps[1]
-        lines = min(width, plan.rows - top)
-        call_pointer(plan.params.mirror, source, out.size, out.steps[1], lines, top, target, out.steps[1])
+        rest = plan.rows - begin * width
+        call_pointer(plan.params.mirror, source, out.size, out.steps[1], width, rest, target, out.steps[1])
 
 
 _mirror_task = pointer_to(_mirror_stripes)
@@ -155,7 +154,7 @@ _mirror_task = pointer_to(_mirror_stripes)
 
 @on_demand
 def _mirror(plan: Plan) -> int:
-    """Fill in the tiles below the diagonal, which were skipped."""
+    """Fill in the tiles above the diagonal, which were skipped."""
     job = plan.job
     job.task, job.units, job.grain, job.stretch = _mirror_task(), ceil_div(plan.rows, plan.params.nr) - 1, 1, 1
     job.duration = plan.rows * plan.rows * plan.call.operands[OUT].size >> 6

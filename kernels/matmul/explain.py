@@ -91,8 +91,8 @@ def _blocking(plan: Planned, blocks: Blocks) -> Iterator[Decision]:
     if plan.split_k > 1:
         reason = "split-K: summed apart, so that threads can share a small result"
         yield Decision("depth", f"{plan.split_k} parts", reason)
-    if algorithm.upper_only:
-        yield Decision("symmetry", "upper half, mirrored", "b is the transpose of a")
+    if algorithm.lower_only:
+        yield Decision("symmetry", "lower half, mirrored", "b is the transpose of a")
 
 
 def _alternatives(candidates: list[Algorithm]) -> Table:

@@ -60,6 +60,22 @@ def transpose(vectors: Sequence[Value]) -> list[Value]:
     return rows
 
 
+def transpose_tall(vectors: Sequence[Value]) -> list[Value]:
+    """Of at least as many vectors as each has lanes. Both numbers are powers of two."""
+    width = vectors[0].lanes
+    return transpose([concatenate(vectors[at::width]) for at in range(width)])
+
+
+def zip_lanes(vectors: Sequence[Value]) -> list[Value]:
+    """The first lane of each, then the second of each, and so on, in as many vectors: a power of two."""
+    rows, lanes = list(vectors), vectors[0].lanes
+    order = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
+    for _ in range(len(rows).bit_length() - 1):
+        pairs = zip(rows, rows[len(rows) // 2 :], strict=False)
+        rows = [one.shuffle(half, other) for one, other in pairs for half in (order[:lanes], order[lanes:])]
+    return rows
+
+
 def reduce_each(vectors: Sequence[Value], combine: Combine = add) -> Value:
     """A vector with the total of each. Their number and their lanes are powers of two.
 

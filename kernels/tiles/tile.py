@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..dtypes import Element
-from ..simd import memory
+from ..jit.primitives import power_of_two
+from ..simd import memory, shuffles
 from ..simd.code import Index, State
 from ..simd.convert import convert
 from ..simd.value import Emitter, Value
@@ -77,7 +78,8 @@ class TileView:
 
     Elements are adjacent, unless `column_stride` gives their distance or `is_column` says that a row is one value.
     Only the first `live` lanes of each row's last vector exist, if `live` is given. Rows past `last_row`, if that
-    is given, are that row again: they load its values, and so store its results.
+    is given, are that row again: they load its values, and so store its results. If it
+    `has_adjacent_rows`, as a transposed matrix does, each column is stored at once.
     """
 
     address: Value
@@ -87,6 +89,7 @@ class TileView:
     is_column: bool = False
     live: Value | None = None
     last_row: Value | None = None
+    has_adjacent_rows: bool = False
 
     def _place(self, row: int, vector: int, lanes: int) -> Value:
         step = self.element.size if self.column_stride is None else self.column_stride
@@ -117,9 +120,25 @@ class TileView:
 
     def store(self, tile: Tile) -> None:
         """Converted to the view's type."""
+        if self.has_adjacent_rows and tile.height > 1:
+            self._store_columns(tile.converted(self.element))
+            return
         for row, values in enumerate(tile.rows):
             for at, value in enumerate(values):
                 place, count = self._place(row, at, tile.lanes), self._count(at, tile.vectors)
                 memory.store(
                     place, convert(value, self.element), count, self.column_stride, swapped=self.element.swapped
                 )
+
+    def _store_columns(self, tile: Tile) -> None:
+        """By way of a transposed copy on the stack, since unrolling every column's store would slow compiling."""
+        assert self.column_stride is not None and self.last_row is None
+        code, size, height = tile.code, tile.element.size, power_of_two(tile.height)
+        staged = code.stack(height * tile.vectors * tile.lanes * size)
+        rows = [*tile.rows, *[tile.rows[-1]] * (height - tile.height)]
+        for index, vector in enumerate(v for same in zip(*rows, strict=True) for v in shuffles.zip_lanes(same)):
+            memory.store(staged + index * tile.lanes * size, vector)
+        columns = (tile.lanes if self.live is None else self.live) + (tile.vectors - 1) * tile.lanes
+        with code.loop(0, columns) as at:
+            column = memory.load(staged + at * (height * size), tile.element, tile.height)
+            memory.store(self.address + at * self.column_stride, column, swapped=self.element.swapped)

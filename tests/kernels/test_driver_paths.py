@@ -48,6 +48,11 @@ PRODUCTS = {
     "row by matrix": Product(1, 1500, 1101),
     "matrix by column": Product(1101, 5003, 1),
     "long dot": Product(1, 300_001, 1, "float64"),
+    "dot in two halves": Product(1, 19_001, 1, "float64"),
+    "deep by two columns": Product(39, 2003, 2),
+    "by a strided column": Product(19, 3001, 1, layouts=("rows", "strided", "rows")),
+    "tall and transposed": Product(1803, 21, 3, layouts=("columns", "rows", "rows")),
+    "shallow by a transposed right": Product(18, 3, 2011, "float64", ("rows", "columns", "rows")),
     "thin and deep": Product(37, 9001, 41),
     "thin and deep bytes": Product(33, 40_003, 70, "int8"),
     "deep stack": Product(2, 70_001, 3, stack=(3,)),
@@ -97,7 +102,7 @@ def test_the_products_reach_every_path():
     runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
     wanted = {"outer products", "inner products", "whole matrices in vectors", "short rows", "across the stack"}
     wanted |= {"packed in runs"}
-    wanted |= {"swapped", "unswapped", "left in place", "right in place", "prepacked"}
+    wanted |= {"swapped", "unswapped", "stored by columns", "left in place", "right in place", "prepacked"}
     wanted |= {
         "depth blocks",
         "column blocks",
@@ -116,7 +121,7 @@ def test_the_products_reach_every_path():
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
 def test_gram_matrices_with_any_edge(dtype):
     rng = np.random.default_rng(0)
-    for size in (137, 150, 169, 183, 215, 235):
+    for size in (20, 36, 71, 137, 150, 169, 183, 215, 235):
         a = placed(random_values(rng, (64, size), dtype))
         out = placed(np.zeros((size, size), reference.result_type(a.dtype, a.dtype)), "padded")
         result = take_result(kernels.gemm(a.T, a, out=out))

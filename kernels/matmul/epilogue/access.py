@@ -25,6 +25,7 @@ class Access(NamedTuple):
     element: Element
     has_rows: bool
     columns: Stride
+    has_adjacent_rows: bool = False
 
 
 class TilePosition(NamedTuple):
@@ -57,7 +58,8 @@ class TilePosition(NamedTuple):
         if access.columns != Stride.STILL:
             address += self.column * (access.element.size if column_stride is None else column_stride)
         is_column = access.columns == Stride.STILL
-        return TileView(address, access.element, row_stride, column_stride, is_column, self.live, self.last_row)
+        edges = self.live, self.last_row
+        return TileView(address, access.element, row_stride, column_stride, is_column, *edges, access.has_adjacent_rows)
 
     def load(self, access: Access, element: Element) -> Tile:
         return self.view(access).load(self.rows, self.vectors, self.lanes, element)

@@ -66,7 +66,7 @@ class SharedFields(TypedDict):
     epilogue: Epilogue
     rows: int
     accumulates: bool
-    upper_only: bool
+    lower_only: bool
     known_depth: int | None
     prefetches_stack: bool
     chains: int | None
@@ -92,7 +92,7 @@ class Microkernel(Routine):
     lanes: int
     masked: bool
     accumulates: bool
-    upper_only: bool
+    lower_only: bool
     known_depth: int | None
     prefetches_stack: bool
     chains: int | None
@@ -134,11 +134,9 @@ class Microkernel(Routine):
             right = code.address(block.right) + matrix * block.right_gap
             if self.prefetches_stack:
                 next_matrices(block, matrix, row, self.rows)
-            first = block.column_begin
             last_row = (block.row_end - row).at_most(self.rows) - 1 if self.is_generic else None
-            if self.upper_only:  # skip the tiles left of the diagonal
-                first += (row - first).at_least(0) // self.columns * self.columns
-            with code.loop(first, block.column_end, self.columns) as column:
+            end = block.column_end.at_most(row + self.rows) if self.lower_only else block.column_end
+            with code.loop(block.column_begin, end, self.columns) as column:
                 site = TilePosition(block, matrix, row, column, self.rows, self.vectors, self.lanes, live, last_row)
                 self._conclude(block, site, self.product(block, site, left, right).converted(self.epilogue.total))
 

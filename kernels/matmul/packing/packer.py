@@ -4,7 +4,7 @@ A line is a row of the left operand or a column of the right. A word is one line
 """
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 from ....hwinfo import CpuFeatures
 from ...dtypes import I32, Element, integer
@@ -21,6 +21,7 @@ from ..forms.prefetch import CACHE_LINE
 from .source import Arguments, Order, Source
 
 _DEPTHS_AHEAD = 8
+SHORT_WORDS = 4  # up to here, the end of the depth is transposed from narrow loads, with a fraction of the shuffles
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Packer(Routine):
     def emit(self, code: Code, *words: Value) -> None:
         block = Arguments(*words)._replace(source=code.address(words[0]), target=code.address(words[5]))
         if self.source.order == (Order.DEPTHS if self.panels else Order.LINES):
-            self._transposing(code, block)
+            (self._transposing_to_panels if self.panels else self._transposing_to_rows)(code, block)
         elif self.panels:
             self._straight_to_panels(code, block, self.panels)
         else:
@@ -77,14 +78,16 @@ class Packer(Routine):
         count = block.depth - k if is_edge else None
         return self._converted(self.source.along(block, line, k, lanes * self.group, count), count).view(self._word)
 
-    def _across(self, block: Arguments, line: Value, k: Value, lanes: int, is_edge: bool) -> Value:
+    def _across(
+        self, block: Arguments, line: Value, k: Value, lanes: int, lacks_lines: bool, lacks_depths: bool
+    ) -> Value:
         """One word of each of `lanes` lines."""
         parts = []
         for depth in (k + at for at in range(self.group)):
-            count = block.lines - line if is_edge else None
-            loaded = self.source.across(block, line, depth.at_most(block.depth - 1) if is_edge else depth, lanes, count)
-            part = self._converted(loaded, count)
-            parts.append((depth < block.depth).select(part, part.like(0)) if is_edge else part)
+            count = block.lines - line if lacks_lines else None
+            within = depth.at_most(block.depth - 1) if lacks_depths else depth
+            part = self._converted(self.source.across(block, line, within, lanes, count), count)
+            parts.append((depth < block.depth).select(part, part.like(0)) if lacks_depths else part)
         return shuffles.interleave(parts).view(self._word)
 
     def _place(self, block: Arguments, line: Value, k: Index) -> Value:
@@ -115,51 +118,66 @@ class Packer(Routine):
                         ahead = (k + (depth + _DEPTHS_AHEAD)).at_most(block.depth - 1)
                         self.source.prefetch(block, line, ahead, offset)
                 for at in range(0, panels.width, lanes):
-                    memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False))
+                    memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False, False))
             full = (k + self.group <= block.depth).select(block.lines - block.lines % lanes, 0)
             for begin, end, is_edge in ((plain, full, False), (full, block.lines, True)):
                 with code.loop(begin, end, lanes) as line:
-                    memory.store(self._place(block, line, k), self._across(block, line, k, lanes, is_edge))
+                    memory.store(self._place(block, line, k), self._across(block, line, k, lanes, is_edge, is_edge))
 
-    def _transposing(self, code: Code, block: Arguments) -> None:
-        """In squares. An edge square is stored whole, so the target needs room for it, unless `exact`."""
+    def _transposing_to_panels(self, code: Code, block: Arguments) -> None:
+        """In squares. An edge square is stored whole, so the target needs room for it.
+
+        Each kind of square has loops of its own. In shared ones, LLVM works out the edges' addresses for every square.
+        """
         lanes = self._lanes(code)
         step, lines = lanes * self.group, min(lanes, self.most_lines)
-        padded = block.depth if self.panels or self.exact else block.depth + (-block.depth & 3)
 
-        def square(line: Value, k: Value, is_edge: bool, words: int = lanes) -> None:
-            if self.panels:  # lines past the edge repeat the last; their sums are never used
-                indices = [(line + at).at_most(block.lines - 1) if is_edge else line + at for at in range(lines)]
-                loaded = [self._along(block, index, k, lanes, is_edge) for index in indices]
-                loaded += loaded[-1:] * (lanes - lines)
-            else:
-                loaded = [self._across(block, line, k + at * self.group, lanes, is_edge) for at in range(lanes)]
-            for at, vector in enumerate(shuffles.transpose(loaded)[:words]):
-                if self.panels:
-                    memory.store(self._place(block, line, k + at * self.group), vector)
-                elif at < lines:
-                    count = (line + at < block.lines).select(block.depth - k, 0) if self.exact and is_edge else None
-                    memory.store(self._place(block, line + at, k), vector, count)
+        def square(line: Value, k: Value, words: int, *, lacks_lines: bool, lacks_depths: bool = True) -> None:
+            # Lines past the edge repeat the last; their sums are never used.
+            indices = [(line + at).at_most(block.lines - 1) if lacks_lines else line + at for at in range(lines)]
+            loaded = [self._along(block, index, k, words, lacks_depths) for index in indices]
+            for at, vector in enumerate(shuffles.transpose_tall(loaded + loaded[-1:] * (lanes - lines))):
+                memory.store(self._place(block, line, k + at * self.group), vector)
 
-        def whole_or_edge(line: Value, k: Value) -> None:
-            if lines < lanes:
-                square(line, k, True)
-            else:
-                is_whole = (line + lanes <= block.lines) & (k + step <= block.depth)
-                code.branch(is_whole, lambda: square(line, k, False), lambda: square(line, k, True))
+        whole_lines = block.lines - block.lines % lanes if lines == lanes else code.index(0)
+        if lines == lanes:
+            whole = block.depth - block.depth % step
+            with code.loop(0, (whole > 0).select(whole_lines, 0), lanes) as line, code.loop(0, whole, step) as k:
+                ahead = (line + lanes).at_most(block.lines - lanes)
+                for at in range(lanes) if self.prefetches else ():
+                    self.source.prefetch(block, ahead + at, k)
+                square(line, k, lanes, lacks_lines=False, lacks_depths=False)
+            rest = block.depth - whole
+            for fewer, words in pairwise(sorted({0, min(SHORT_WORDS, lanes), lanes})):
+                applies = (rest > fewer * self.group) & (rest <= words * self.group)
+                with code.loop(0, applies.select(whole_lines, 0), lanes) as line:
+                    square(line, whole, words, lacks_lines=False)
+        with code.loop(0, (whole_lines < block.lines).select(block.depth, 0), step) as k:
+            square(whole_lines, k, lanes, lacks_lines=True)
 
-        # The inner loop follows the source, which is what comes from far.
-        ranges = [(0, block.lines, lanes), (0, padded, step)]
-        with code.loop(*ranges[not self.panels]) as outer, code.loop(*ranges[bool(self.panels)]) as inner:
-            line, k = (outer, inner) if self.panels else (inner, outer)
-            ahead = (line + lanes).at_most((block.lines - lanes).at_least(0))
-            for at in range(lanes) if self.prefetches and self.panels else ():
-                self.source.prefetch(block, ahead + at, k)
-            if self.panels and lanes == 16:  # a short last square needs fewer than half of the shuffles
-                is_short = block.depth - k <= 4 * self.group
-                code.branch(is_short, lambda: square(line, k, True, 4), lambda: whole_or_edge(line, k))
-            else:
-                whole_or_edge(line, k)
+    def _transposing_to_rows(self, code: Code, block: Arguments) -> None:
+        """Likewise, but an edge square is cut off if `exact`. Few lines are read with narrow loads."""
+        lanes = self._lanes(code)
+        step, lines = lanes * self.group, min(lanes, self.most_lines)
+        width = min(lanes, max(lines, 16 // self._word.size))
+
+        def square(line: Value, k: Value, *, lacks_lines: bool = True, lacks_depths: bool = False) -> None:
+            depths = (k + at * self.group for at in range(lanes))
+            loaded = [self._across(block, line, depth, width, lacks_lines, lacks_depths) for depth in depths]
+            for at, vector in enumerate(shuffles.transpose_tall(loaded)[:lines]):
+                count = (line + at < block.lines).select(block.depth - k, 0) if self.exact and lacks_lines else None
+                memory.store(self._place(block, line + at, k), vector, count)
+
+        whole = block.depth - block.depth % step
+        whole_lines = block.lines - block.lines % lanes if lines == lanes else code.index(0)
+        if lines == lanes:  # the inner loop follows the source, which is what comes from far
+            with code.loop(0, (whole_lines > 0).select(whole, 0), step) as k, code.loop(0, whole_lines, lanes) as line:
+                square(line, k, lacks_lines=False)
+        with code.loop(0, (whole_lines < block.lines).select(whole, 0), step) as k:
+            square(whole_lines, k)
+        padded = block.depth if self.exact else block.depth + (-block.depth & 3)
+        with code.loop(whole, padded, step) as k, code.loop(0, block.lines, lanes) as line:
+            square(line, k, lacks_depths=True)
 
     def _sum_panels(self, code: Code, block: Arguments, arithmetic: Arithmetic) -> None:
         assert self.panels

@@ -20,6 +20,7 @@ from ...tiles.signs import sign_shift
 from ..epilogue.access import Stride
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
+from ..packing.packer import SHORT_WORDS
 from ..packing.row_quantizer import bytes_per_depth
 from ..packing.source import Order
 from ..slots import LEFT, LEFT_ZERO, RIGHT, RIGHT_ZERO
@@ -54,12 +55,13 @@ class Side(NamedTuple):
         return self.bytes(1) <= 1024
 
     def order(self, preferred: Order, depth: int) -> Order:
-        """Which neighbours are adjacent in memory. An axis of length one counts as adjacent."""
-        fits = {
-            Order.DEPTHS: self.depth_step == Stride.UNIT or depth <= 1,
-            Order.LINES: self.line_step == Stride.UNIT or self.lines == 1,
-        }
-        return next((order for order in (preferred, *fits) if fits[order]), Order.NEITHER)
+        """Which neighbours are adjacent in memory. An axis of length one suits the `preferred` order, but is not
+        worth a transposition.
+        """
+        axes = {Order.DEPTHS: (self.depth_step, depth), Order.LINES: (self.line_step, self.lines)}
+        if axes[preferred][0] == Stride.UNIT or axes[preferred][1] <= 1:
+            return preferred
+        return next((order for order, (step, size) in axes.items() if step == Stride.UNIT and size > 1), Order.NEITHER)
 
 
 class Packing(NamedTuple):
@@ -159,7 +161,7 @@ class Algorithm(ABC):
         return self.lanes
 
     @property
-    def upper_only(self) -> bool:
+    def lower_only(self) -> bool:
         """Whether half of a symmetric result is computed, and then mirrored."""
         return False
 
@@ -203,6 +205,12 @@ class Algorithm(ABC):
     def out_step(self) -> Stride:
         """How `out` moves along the kernel's rows."""
         return Stride.UNIT if self.right.lines == 1 else self.problem.steps(OUT)[self.swapped]
+
+    @property
+    def stores_columns(self) -> bool:
+        """Whether `out` is transposed for the kernel, so that each column of a tile is one run of memory."""
+        is_transposed = self.out_step > Stride.UNIT and self.problem.steps(OUT)[not self.swapped] == Stride.UNIT
+        return is_transposed and self.left.lines > 1 and not self.is_generic
 
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
         """Whether the kernel prefetches the left and the right operand, given the last-level cache's size."""
@@ -270,10 +278,23 @@ class Algorithm(ABC):
         lanes, group = min(16, self.variant.lanes), self.arithmetic.group
         if order == Order.NEITHER:
             return _CALL_CYCLES + 1.2 * side.lines * depth
-        lines = side.lines if order == wanted == Order.DEPTHS else -(-side.lines // lanes) * lanes
-        words = -(-depth // group) if order == wanted == Order.LINES else -(-depth // (lanes * group)) * lanes
-        reading = side.lines * depth * side.element.size / 48
-        return _CALL_CYCLES + reading + lines * words / lanes * (1 if order == wanted else 4)
+        words = -(-depth // group)
+        across, along = -(-side.lines // lanes), -(-words // lanes)
+        if order == wanted:
+            copying = side.lines * along if wanted == Order.DEPTHS else across * words
+        else:  # each square takes a load for each lane, and shuffles and a store for each vector that it fills
+            filled = power_of_two(side.lines) if wanted == Order.DEPTHS else lanes if words > SHORT_WORDS else 0
+            copying = across * along * (lanes + 3 * min(lanes, max(filled, SHORT_WORDS)))
+        return _CALL_CYCLES + side.lines * depth * side.element.size / 48 + copying
+
+    @property
+    def _scattering_cycles(self) -> float:
+        """For a result whose rows are not runs of memory."""
+        rows, columns = self.left.lines, self.right.lines
+        if not self.stores_columns or self.out_step == Stride.ALIASING:
+            return 2.5 * rows * columns
+        one_store = 2 if rows <= 32 else 8  # the columns of a taller result lie in cache lines far apart
+        return columns * (-(-rows // self.tile[0]) * one_store + 0.2 * rows)
 
     @property
     def _interleaving_cycles(self) -> float:
@@ -296,7 +317,7 @@ class Algorithm(ABC):
         """The rough cost of one matrix, with its operands in cache."""
         cycles = self.product_cycles
         if self.out_step != Stride.UNIT:
-            cycles += 2.5 * self.left.lines * self.right.lines
+            cycles += self._scattering_cycles
         cycles += self.result_vectors * self.sums.epilogue.cycles + self._interleaving_cycles
         if self.packs_left:
             cycles += self._packing_cycles(self.left, Order.DEPTHS)

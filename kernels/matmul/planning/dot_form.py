@@ -18,6 +18,7 @@ from .type_config import TypeConfig
 
 # Vectors along the depth that one chain sums, in a matrix-vector product and in any other.
 _VECTOR_STEPS, _MATRIX_STEPS = 256, 96
+_WORTH_SPLITTING = 256 << 10  # bytes of the operands
 
 
 class DotProducts(Algorithm):
@@ -81,7 +82,15 @@ class DotProducts(Algorithm):
     def depth_limit(self) -> int:
         rows, columns = self.left.lines, self.right.lines
         steps = _VECTOR_STEPS * max(1, CHAINS // (rows * columns)) if min(rows, columns) == 1 else _MATRIX_STEPS
-        return min(self.sums.options[self.arithmetic], steps * self.lanes * self.arithmetic.group)
+        limit, depth = (
+            min(self.sums.options[self.arithmetic], steps * self.lanes * self.arithmetic.group),
+            self.problem.depth,
+        )
+        if self.tile_count > 1 or self.left.bytes(depth) + self.right.bytes(depth) < _WORTH_SPLITTING:
+            return limit
+        # Threads can share a single tile only by split-K, so a few blocks should divide evenly among them.
+        blocks = max(2, power_of_two(-(-depth // limit)))
+        return depth // blocks if blocks <= 8 and depth % (32 * blocks) == 0 else limit
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> DotKernel:
         columns = self.tile[1] if self.is_generic else columns

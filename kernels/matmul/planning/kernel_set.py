@@ -43,7 +43,8 @@ class KernelSet:
             columns, rows = algorithm.problem.steps(slot)[:: -1 if algorithm.swapped else 1]
             columns = algorithm.out_step if slot == OUT else columns
             element = config.signature.element(slot) if config.signature.has(slot) else config.result
-            accesses.append(Access(slot, element, slot == OUT or rows != Stride.STILL, min(columns, Stride.STRIDED)))
+            has_rows, by_columns = slot == OUT or rows != Stride.STILL, slot == OUT and algorithm.stores_columns
+            accesses.append(Access(slot, element, has_rows, min(columns, Stride.STRIDED), by_columns))
         return replace(algorithm.sums.epilogue, accesses=tuple(accesses))
 
     @property
@@ -91,10 +92,10 @@ class KernelSet:
 
     @property
     def mirror(self) -> Routine | None:
-        """Copies a symmetric result's upper part to its lower."""
+        """Copies a symmetric result's lower part to its upper."""
         bits = integer(self.algorithm.config.result.size)
         packer = Packer(self.algorithm.variant.features, Strided(bits, Order.LINES), bits, 1, exact=True)
-        return packer if self.algorithm.upper_only else None
+        return packer if self.algorithm.lower_only else None
 
     def kernel(self, rows: int, columns: int) -> Microkernel:
         """For tiles of this size: MR x NR, or less at an edge."""
@@ -109,7 +110,7 @@ class KernelSet:
             accumulates=algorithm.is_generic or problem.depth > self.blocking.kc,
             chains=None if algorithm.has_run_time_chains else self.order.chains,
             is_generic=algorithm.is_generic,
-            upper_only=algorithm.upper_only,
+            lower_only=algorithm.lower_only,
             known_depth=problem.depth if problem.depth <= 16 and is_repeated else None,
             prefetches_stack=self.blocking.prefetching.stack,
         )

@@ -69,9 +69,7 @@ class OuterProducts(Algorithm):
         fastest = f"of {len(variants)} tiles, covers this result in the fewest cycles"
         tiles = [(registry.best_tile(variants, left.lines, right.lines), fastest)]
         if problem.layouts & SYMMETRIC and not layout:
-            tiles += [
-                (row, "a narrow tile wastes less along the diagonal") for row in variants if row.vectors in (2, 3)
-            ]
+            tiles += [(row, "a narrow tile wastes less along the diagonal") for row in variants if row.vectors <= 3]
         for variant in variants if layout else ():
             if cls(config, problem, sums, variant, left, right).streams_panels:
                 tiles = [(variant, "as wide as a panel, so that the weights are read in the order in which they lie")]
@@ -131,7 +129,7 @@ class OuterProducts(Algorithm):
         return power_of_two(-(-CHAINS // vectors)) if is_long and vectors < CHAINS else 1
 
     @property
-    def upper_only(self) -> bool:
+    def lower_only(self) -> bool:
         problem, config = self.problem, self.config
         if not problem.layouts & SYMMETRIC or config.layout or config.epilogue_slots:
             return False
@@ -142,8 +140,17 @@ class OuterProducts(Algorithm):
         rows, columns, vectors = self.left.lines, self.right.lines, self.result_vectors
         steps = -(-self.problem.depth // self.arithmetic.group)
         one_step = registry.tile_cycles(self.variant, rows, columns) if self.chains == 1 else 0.7 * vectors + 1
-        cycles = self.slowness * steps * one_step + 12 * self.tile_count + vectors
-        return cycles * ((1 + self.tile[1] / columns) / 2) if self.upper_only else cycles
+        share = self._lower_step_cycles / one_step if self.lower_only and self.chains == 1 else 1
+        return share * (self.slowness * steps * one_step + 12 * self.tile_count + vectors)
+
+    @property
+    def _lower_step_cycles(self) -> float:
+        """Stripes of tiles run down from the diagonal, so a ragged last one, which wastes lanes, is the shortest."""
+        (mr, nr), size = self.tile, min(self.left.lines, self.right.lines)
+        stripes, rest = divmod(size, nr)
+        above = mr // 2 if nr % mr else 0
+        whole = registry.tile_cycles(self.variant, stripes * (size + above) - nr * stripes * (stripes - 1) // 2, nr)
+        return whole + registry.tile_cycles(self.variant, rest + above, rest)
 
     @property
     def streams_right(self) -> bool:
