@@ -71,7 +71,7 @@ def _run_into_number(site: CallSite, kind: Any, element: Element) -> ir.Value:
 def lower_call(operation: Operation, context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     fixed, element = signature_for(operation, signature.args)
     site, result = CallSite(context, builder, operation), signature.return_type
-    stamp(context, builder)
+    stamp(builder)
     _compile_on_first_call(site)
     site.native(begin, site.description, _constant_options(fixed, signature.args))
     for parameter, kind, value in zip(operation.parameters, signature.args, values, strict=True):

@@ -132,7 +132,7 @@ def _is_reversed(context: Any, builder: ir.IRBuilder, kinds: Any, bounds: Any) -
 @lower_builtin(Clamp, types.VarArg(types.Any))
 def _construct(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
     activation = signature.return_type
-    stamp(context, builder)
+    stamp(builder)
     if activation.kind is Clamp:
         with builder.if_then(_is_reversed(context, builder, signature.args, arguments), likely=False):
             context.call_conv.return_user_exc(builder, ValueError, ("Clamp needs low <= high",))

@@ -149,7 +149,7 @@ def _lower(context: Any, builder: ir.IRBuilder, typed: Any, values: Any) -> ir.V
 @signals_deferred()
 def _emit(context: Any, builder: ir.IRBuilder, body: Any, held: Any, count: Any, threads: Any, args: Any) -> ir.Value:
     """`args` is a tuple of type `held`. `threads` is 0 for the default."""
-    stamp(context, builder)
+    stamp(builder)
     loop = context.compile_subroutine(builder, _loop_over(body), types.none(types.int64, types.int64, held))
     arguments = cgutils.alloca_once_value(builder, args)
     status = call_from_user_code(

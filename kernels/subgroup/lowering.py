@@ -131,7 +131,7 @@ def _lowering(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
     @signals_deferred()
     def lower(context: Any, builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
         code = _CodeInNumba(context, builder)
-        marks.stamp(context, builder)
+        marks.stamp(builder)
         for kind in (each.kind for each in (typed.return_type, *typed.args) if isinstance(each, TileType)):
             marks.leave_mark(builder.module, "tile", kind.role, kind.element, kind.rows, kind.columns)
         arguments = list(zip(typed.args, values, strict=True))

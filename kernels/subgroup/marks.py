@@ -38,7 +38,7 @@ def marks_in(compiled: Any) -> list[list[str]]:
     return [name.removeprefix(_PREFIX).split(".") for name in names if name.startswith(_PREFIX)]
 
 
-def stamp(context: Any, builder: ir.IRBuilder) -> None:
+def stamp(builder: ir.IRBuilder) -> None:
     """While lowering: have this function and its callers recompiled when the library changes."""
     leave_mark(builder.module, "library")
 

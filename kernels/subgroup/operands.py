@@ -71,7 +71,7 @@ def _describe(context: Any, builder: ir.IRBuilder, packed: PackedType, owner: ir
     def field(name: str) -> ir.Value:
         return builder.load(word_pointer(builder, record, WORD(FIELDS[Packed][name].offset)))
 
-    stamp(context, builder)
+    stamp(builder)
     struct = cgutils.create_struct_proxy(packed)(context, builder)
     struct.owner, struct.record = builder.bitcast(owner, cgutils.voidptr_t), record
     struct.shape = cgutils.pack_array(builder, [field("rows"), field("columns")])
@@ -167,7 +167,7 @@ def _compile_view(function: Any, element: Element) -> None:
 
     @lower_builtin(function, types.Array)
     def lower_view(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        stamp(context, builder)
+        stamp(builder)
         halves = cgutils.make_anonymous_struct(builder, arguments)
         return impl_ret_borrowed(context, builder, signature.return_type, halves)
 

@@ -17,6 +17,7 @@ from .jobs import UNKNOWN_DURATION, Job, Worker, keep_going
 from .limits import MAX_THREADS
 
 _MAX_CPUS, _WHOLE = 4096, 1 << 16
+_WORTH_STEALING = 8_000  # nanoseconds in a share
 
 
 @record
@@ -84,8 +85,11 @@ def claim_and_work(worker: Worker, size: int) -> int:
     job, index = worker.job, _first_share(worker.member, size)
     # A piece cannot be taken back, so pieces are smaller where a core or a unit may be slow.
     shrink = 3 if job.duration == UNKNOWN_DURATION else 1 + _state().has_unlike_cores
+    # A helper that looked at the others' shares would only delay the end of a short job. The caller has to.
+    last = 1 if worker.member and job.duration < size * _WORTH_STEALING else size
     done = finished = 0
-    while finished < size:
+    atomic_add(_state().shares[index].address, 0)  # fetches the line for writing, which a read would not
+    while finished < last:
         share = _state().shares[index]
         begin = atomic_load(share.address)
         if begin >= share.end:
