@@ -14,6 +14,7 @@ from ...simd import memory
 from ...simd.code import Index
 from ...simd.value import Value
 from ..epilogue.access import TilePosition
+from ..slots import LEFT, RIGHT
 
 CACHE_LINE = 64
 _STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 8192, 1 << 16  # bytes
@@ -85,10 +86,14 @@ NO_PREFETCH = Prefetch()
 def next_matrices(block: Any, matrix: Value, row: Value, rows: int) -> None:
     """In a stack that comes from main memory, each row of tiles fetches its share of the operands that follow."""
     code, height = row.code, block.call.extents[1]
-    out = block.bases[OUT], block.call.operands[OUT].steps[2]
-    for start, gap in ((block.left, block.left_gap), (block.right, block.right_gap), out):
+    for slot in (LEFT, RIGHT, OUT):
+        start, gap = block.bases[slot], block.call.operands[slot].steps[2]
         with code.builder.goto_entry_block():
             size = gap.at_least(0).at_most(_LARGEST_PREFETCHED_MATRIX)
-            share, lead = size // height + 1, gap * (code.index(_STACK_LEAD) // (size + 1) + 1)
+            share, ahead = size // height + 1, code.index(_STACK_LEAD) // (size + 1) + 1
+            if slot != OUT:  # a factor that is packed has been read to the end of the run
+                is_copy = block.left.differs(start) & block.right.differs(start)
+                ahead = is_copy.select(ahead.at_least(block.matrices), ahead)
+            lead = gap * ahead
         with code.loop(row * share, (row + rows) * share, CACHE_LINE) as offset:
             memory.prefetch(code.address(start) + matrix * gap + lead + offset)

@@ -3,6 +3,7 @@ whose rows would fill little of a vector or need transposing."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Self
 
 from ... import registry
@@ -90,7 +91,7 @@ class AcrossStack(Algorithm):
         extents, adjacent, lanes = self._extents(slot), self._adjacent(slot), self.lanes
         elements = extents[0] * extents[1]
         if adjacent != Adjacent.ELEMENTS:
-            each = {Adjacent.SHARED: 0, Adjacent.MATRICES: 2, Adjacent.NOTHING: lanes * (2.5 if slot == OUT else 0.8)}
+            each = {Adjacent.SHARED: 0, Adjacent.MATRICES: 2, Adjacent.NOTHING: lanes * (2.5 if slot == OUT else 1.2)}
             return elements * each[adjacent]
         length = extents[self.problem.steps(slot)[0] != Stride.UNIT] if slot not in self._stack.gapless else elements
         squares, rest = divmod(length, lanes)
@@ -106,6 +107,9 @@ class AcrossStack(Algorithm):
             depth * one_step + 8 * tall * wide + rows * columns + sum(map(self._copying_cycles, (OUT, LEFT, RIGHT)))
         )
         cycles *= 1 if self._group_bytes <= FITS_L1 else 1.3 if self._group_bytes <= FITS_L2 else 2
+        if self._group_bytes * self.problem.matrices > FITS_L2 * self.lanes:  # other forms compute while they read
+            apart = {OUT, LEFT, RIGHT} - self._stack.innermost - self._stack.shared
+            cycles += 3 * sum(prod(self._extents(slot)) for slot in apart)
         length = self._stack.length
         return (cycles * -(-length // self.lanes) + 60) / length
 

@@ -74,14 +74,14 @@ def _multiple(count: int, unit: int) -> int:
 
 
 def _prefetches_stack(algorithm: Algorithm, kc: int, last_level: int) -> bool:
-    """For small matrices that are read in place, in a stack that comes from main memory."""
+    """For small matrices in a stack that comes from main memory."""
     problem, left = algorithm.problem, algorithm.left
-    if algorithm.packs_left or algorithm.packs_right or algorithm.config.layout or problem.depth > kc:
+    if algorithm.config.layout or problem.depth > kc:
         return False
     inputs = left.bytes(problem.depth) + algorithm.right.bytes(problem.depth)
     is_small = inputs < 1 << 17 and inputs * algorithm.tile[0] < 16384 * left.lines
     result = problem.rows * problem.columns * algorithm.config.result.size
-    return is_small and problem.matrices > 1 and (inputs + result) * problem.matrices > last_level * 5 // 4
+    return is_small and problem.matrices > 1 and (inputs + result) * problem.matrices > last_level
 
 
 def _nc(algorithm: Algorithm, caches: CoreCaches, column_bytes: int, prefetching: Prefetching) -> tuple[int, str]:
