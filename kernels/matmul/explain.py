@@ -1,7 +1,10 @@
 """The plan of a `gemm` or `qgemm` call, in words. The planner records each reason as it decides."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ... import hwinfo
 from ...hwinfo.display import Table
@@ -16,6 +19,7 @@ from .planning.kernel_params import kernel_set_at
 from .planning.kernel_set import KernelSet
 from .planning.plan import Plan
 from .planning.select import candidates_for
+from .slots import LEFT, RIGHT
 
 
 class Planned(NamedTuple):
@@ -95,6 +99,18 @@ def _blocking(plan: Planned, blocks: Blocks) -> Iterator[Decision]:
         yield Decision("symmetry", "lower half, mirrored", "b is the transpose of a")
 
 
+def _stack(plan: Planned, arguments: Arguments) -> Iterator[Decision]:
+    algorithm = plan.kernel_set.algorithm
+    stacks = (np.shape(arguments[algorithm.config.signature.name(slot)])[:-2] for slot in (LEFT, RIGHT))
+    if prod(np.broadcast_shapes(*stacks)) != plan.matrices:
+        products = "one product" if plan.matrices == 1 else f"{plan.matrices} products"
+        yield Decision("stack", products, "where one factor is shared, the other's matrices are more rows or columns")
+    if plan.matrices > 1 and plan.depth <= plan.depth_block and algorithm.run_length > 1:
+        yield Decision(
+            "run", f"up to {algorithm.run_length} matrices", "they stay in cache between the kernels' passes"
+        )
+
+
 def _alternatives(candidates: list[Algorithm]) -> Table:
     least = candidates[0].cycles
     rows = [
@@ -116,6 +132,7 @@ def explain_product(plan: Planned, title: str, arguments: Arguments) -> Explanat
         Decision("form", _form(algorithm), f"{standing}; {algorithm.summary}"),
         Decision("tile", f"{mr} x {nr}", algorithm.tile_reason),
         *(Decision(name, "packed" if packs else "read in place", why) for name, (packs, why) in _packings(algorithm)),
+        *_stack(plan, arguments),
         *_blocking(plan, blocks),
         threads_decision(plan.threads, arguments.get("threads"), plan.nanoseconds),
     )

@@ -84,6 +84,7 @@ def test_a_shared_factor_and_a_stack_of_vectors_are_one_product(a_shape, b_shape
     bias = random_values(rng, (a @ b).shape, "float32")
     plan = dry_run("gemm", a, b, bias=bias)
     assert (plan.matrices, {plan.rows, plan.columns}) == (1, {30, 300})
+    assert "one product" in str(kernels.explain("gemm", a, b, bias=bias))
     reference.check_gemm(kernels.gemm(a, b, bias=bias), a, b, bias=bias)
 
 

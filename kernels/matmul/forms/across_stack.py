@@ -178,8 +178,7 @@ class AcrossStackKernel(Microkernel):
                     first = source + at * stored.size
                     pieces = [memory.load(first + offset, stored, width, copy.length - at) for offset in offsets]
                     pieces = [convert(piece, self.arithmetic.accumulator) for piece in pieces]
-                    joined = [shuffles.concatenate(pieces[index::width]) for index in range(width)]
-                    for index, vector in enumerate(shuffles.transpose(joined)):
+                    for index, vector in enumerate(shuffles.transpose_tall(pieces)):
                         memory.store(target + (at + index) * run.vector_bytes, vector)
 
     def _multiply(self, run: _Run, group: Value, left: _Copy, right: _Copy, result: _Copy) -> None:

@@ -11,7 +11,7 @@ from ...simd import memory
 from ...simd.code import Code, Index
 from ...simd.convert import convert
 from ...simd.routine import Fields
-from ...simd.shuffles import concatenate, transpose
+from ...simd.shuffles import concatenate, transpose_tall
 from ...simd.value import Value
 from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
@@ -155,8 +155,5 @@ class ShortRowsKernel(_ShufflingKernel):
         for k in range(0, depth, lanes):
             width = min(lanes, depth - k)
             lines = [self._load(start + (at * depth + k) * stored.size, stored, width) for at in range(self.lanes)]
-            side = lines[0].lanes
-            rows += transpose([concatenate([lines[at] for at in columns[first::side]]) for first in range(side)])[
-                :width
-            ]
+            rows += transpose_tall([lines[at] for at in columns])[:width]
         return rows

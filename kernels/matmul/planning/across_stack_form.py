@@ -24,9 +24,9 @@ _LARGEST_GROUP = 2 << 20  # bytes of scratch memory
 _STREAMED_GROUPS = 8  # a stack that is innermost is read in runs of this many vectors, where they fit in L2
 
 _PACKINGS = {
-    Adjacent.MATRICES: Packing(False, "the kernel copies whole vectors, since the stack is innermost in memory"),
-    Adjacent.ELEMENTS: Packing(False, "the kernel transposes a few matrices at a time"),
-    Adjacent.NOTHING: Packing(False, "the kernel gathers a few matrices at a time"),
+    Adjacent.MATRICES: Packing(False, "the stack is innermost in memory, so the kernel loads whole vectors"),
+    Adjacent.ELEMENTS: Packing(False, "the kernel itself transposes a few matrices at a time"),
+    Adjacent.NOTHING: Packing(False, "the kernel itself gathers a few matrices at a time"),
     Adjacent.SHARED: Packing(False, "one matrix serves the whole stack"),
 }
 

@@ -45,6 +45,8 @@ class Case:
         self.depth = depth - int(self.own.integers(depth // 8 + 1))
         stack_axes = self.pick([0, 0, 0, 1, 1, 2]) * (not is_large)
         self.stack = tuple(self.own.integers(2, 9 - 2 * stack_axes, stack_axes).tolist())
+        if self.stack and self.rows * depth * self.columns < 3000:  # long enough to fill vectors across the stack
+            self.stack = (*self.stack[:-1], self.stack[-1] * int(self.own.choice([1, 3, 11])))
         if self.own.random() < 0.01:
             setattr(self, ("rows", "depth", "columns")[self.own.integers(3)], 0)
 
