@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from ...dtypes import F32, I32, I64, integer
+from ...registry import vector_registers
 from ...simd import memory
 from ...simd.code import Index, State
 from ...simd.convert import convert
@@ -71,18 +72,36 @@ class QuantizedKernel(OuterKernel):
             first = code.unrelated(places[0] + offset)  # or LLVM keeps a pointer for every load, and spills them
             return [first + at * self.lanes * size for at in range(self.vectors)]
 
-        def add_run(index: Value, earlier: State) -> State:
+        def one_run(index: Value) -> tuple[Tile, Tile]:
+            """Its sums and its scales."""
             start = index * layout.run_bytes(depth)
             levels = left + index * depth * self.left.size
             sums = self._steps(block, site, levels, moved(steps, start, layout.column_bytes), layout.steps(depth))
             places = moved(scales, start + layout.data_bytes(depth), SCALE_BYTES)
             self.prefetch.along_panels(places[0], SCALE_BYTES * self.columns)
-            factors = self._column_values(places, F32)
+            return sums, self._column_values(places, F32)
+
+        def add_run(index: Value, earlier: State) -> State:
+            sums, factors = one_run(index)
             return sums.converted(F32).map(code.isa.multiply_add, factors, zeros.holding(earlier)).values
 
         if layout.scale_depth is None:
             return zeros.holding(add_run(code.index(0), zeros.values))
-        return zeros.holding(code.fold(0, (block.depth + (depth - 1)) // depth, 1, zeros.values, add_run))
+        runs = (block.depth + (depth - 1)) // depth
+        if (2 * self.rows + 1) * self.vectors < vector_registers(self.features):
+            return zeros.holding(code.fold(0, runs, 1, zeros.values, add_run))
+
+        # The totals do not fit the registers beside a run's sums. Left to LLVM, they are spilled in one slow burst.
+        size = self.lanes * F32.size
+        first = code.unrelated(code.stack(len(zeros.values) * size))
+        totals = [first + at * size for at in range(len(zeros.values))]
+        for place, zero in zip(totals, zeros.values, strict=True):
+            memory.store(place, zero)
+        with code.loop(0, runs) as index:
+            sums, factors = one_run(index)
+            for place, x, factor in zip(totals, sums.values, factors.values, strict=True):
+                memory.store(place, code.isa.multiply_add(convert(x, F32), factor, memory.load(place, F32, self.lanes)))
+        return zeros.holding([memory.load(place, F32, self.lanes) for place in totals])
 
     def _add_outliers(
         self, block: Any, row: Value, sums: Sequence[Value], weights_at: Callable[[Value, int], Value]
