@@ -28,7 +28,7 @@ class Explanation(Tabular):
     """How one call runs. `decisions` has each choice with its reason; the other fields are the choices as values.
 
     `packs` names the operands that are copied into the kernel's layout. If `swapped`, the transposed product is
-    computed. A call with an empty result runs no kernel, and has no `variant`.
+    computed. A call with an empty result runs no kernel. It has no `variant`, nor have `softmax` and the norms.
 
     >>> import numpy as np
     >>> from tilejit import kernels

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from ...hwinfo import CpuFeatures
-from ..dtypes import F16, F32, U16, U32, integer
+from ..dtypes import BF16, F16, F32, U16, U32, integer
 from .convert import convert
 from .value import Emitter, Value, ir_type
 
@@ -33,6 +33,11 @@ class Portable:
     @property
     def converts_float16(self) -> bool:
         """Without the instructions, LLVM would call a helper that the JIT does not link."""
+        return False
+
+    @property
+    def rounds_to_bfloat16(self) -> bool:
+        """Whether `normal_to_bfloat16` is one instruction."""
         return False
 
     def multiply_add(self, left: Value, right: Value | float, addend: Value | float) -> Value:
@@ -74,6 +79,10 @@ class Portable:
         normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1) >> 13).at_most(0x7C00)
         magnitude = value.differs(value).select(0x7E00, (bits < 113 << 23).select(subnormal, normal))
         return convert(magnitude | value.view(U32) >> 16 & 0x8000, U16).view(F16)
+
+    def normal_to_bfloat16(self, value: Value) -> Value:
+        """As `convert` from float32, but subnormals may become zero."""
+        return convert(value, BF16)
 
     def round(self, value: Value) -> Value:
         """To the nearest whole number, ties to even. Holds below 2 ** 22."""

@@ -6,7 +6,7 @@ from llvmlite import binding, ir
 
 from ..dtypes import BF16, F32, I8, I16, I32, U8
 from .portable import Portable
-from .value import Emitter, Value
+from .value import Emitter, Value, ir_type
 
 
 class _BFloat(ir.Type):
@@ -32,6 +32,10 @@ class X86(Portable):
     @property
     def converts_float16(self) -> bool:
         return self.features.f16c
+
+    @property
+    def rounds_to_bfloat16(self) -> bool:
+        return self.features.avx512bf16
 
     def dot(self, accumulator: Value, left: Value, right: Value) -> Value:
         code, cpu, bits = accumulator.code, self.features, accumulator.lanes * accumulator.element.bits
@@ -65,6 +69,12 @@ class X86(Portable):
             pairs = [code.builder.bitcast(side.ir, ir.VectorType(_BFloat(), side.lanes)) for side in (left, right)]
             return call(f"avx512bf16.dpbf16ps.{bits}", accumulator.ir, *pairs)
         return super().dot(accumulator, left, right)
+
+    def normal_to_bfloat16(self, value: Value) -> Value:
+        if not (self.rounds_to_bfloat16 and value.lanes == 16):
+            return super().normal_to_bfloat16(value)
+        rounded = value.code.intrinsic("llvm.x86.avx512bf16.cvtneps2bf16.512", ir.VectorType(_BFloat(), 16), value.ir)
+        return Value(value.code, value.code.builder.bitcast(rounded, ir_type(BF16, 16)), BF16)
 
     def round(self, value: Value) -> Value:
         return value.apply("roundeven") if self.features.sse41 else super().round(value)

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import pytest
 from harness import reference
-from harness.arrays import FLOATS, LAYOUTS, placed, random_values, take_result
+from harness.arrays import BFLOAT16, FLOATS, LAYOUTS, placed, random_values, take_result
 from harness.processes import run
 from harness.teams import by_a_team, many_cpus
 
@@ -27,7 +27,7 @@ each_type = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 FORMS = {
     "transposed": ((83, 10), "rows", "ACROSS", False),
     "several rows": ((7, 37), "rows", "SEVERAL_ROWS", False),
-    "one row": ((5, 1001), "rows", "ONE_ROW", False),
+    "one row": ((5, 1101), "rows", "ONE_ROW", False),
     "columns": ((83, 150), "columns", "ACROSS", False),
     "split": ((5, 140_001), "rows", "ONE_ROW", True),
     "split columns": ((67, 8300), "columns", "ACROSS", True),
@@ -67,7 +67,7 @@ def test_each_form_is_reached_and_is_the_same_in_place(name, form):
 @each_operation
 @each_type
 def test_every_short_length_stays_within_its_operands(name, dtype):
-    for length in (*range(1, 36), 47, 48, 49, 63, 64, 65, 255, 256, 257, 511, 512, 513, 577):
+    for length in (*range(1, 36), 47, 48, 49, 63, 64, 65, 255, 256, 257, 511, 512, 513, 1023, 1024, 1089):
         for rows, at_end in (1, True), (5, False), (65, True):
             check(name, normal((rows, length), dtype), at_end=at_end, **vectors(name, length, dtype))
 
@@ -160,9 +160,9 @@ def test_minus_infinity_masks_in_softmax(form):
     assert np.count_nonzero(result[[0, 1]]) == 2 and not result[3, : shape[1] // 2].any()
 
 
-@pytest.mark.parametrize(("dtype", "lowest"), [(np.float32, -150), (np.float64, -800)])
+@pytest.mark.parametrize(("dtype", "lowest"), [(np.float32, -150), (np.float64, -800), (BFLOAT16, -150)])
 def test_softmax_keeps_its_relative_accuracy_down_to_subnormals(dtype, lowest):
-    check("softmax", np.stack([np.linspace(lowest, 0, 20_001, dtype=dtype), np.zeros(20_001, dtype)], 1))
+    check("softmax", np.stack([np.linspace(lowest, 0, 20_001).astype(dtype), np.zeros(20_001, dtype)], 1))
 
 
 @each_operation
@@ -188,7 +188,7 @@ def test_threads_share_the_work_and_give_the_same_bits(name, shape, order):
         reference.assert_same(getattr(kernels, name)(x, **options, out=x, threads=3), alone)
 
 
-@pytest.mark.parametrize(("name", "length"), [("rms_norm", 1001), ("layer_norm", 1001), ("softmax", 200_001)])
+@pytest.mark.parametrize(("name", "length"), [("rms_norm", 1101), ("layer_norm", 1101), ("softmax", 200_001)])
 @pytest.mark.parametrize("dtype", FLOATS[1:3], ids=str)
 def test_results_that_bypass_the_caches(name, length, dtype):
     if (size := hwinfo.cache_params().last_level_cache_size) > 1 << 27:

@@ -13,7 +13,7 @@ from ...simd.convert import convert
 from ...simd.shuffles import concatenate, transpose
 from ...simd.value import Value
 from .rows import Pass
-from .strip import Access, Stream, Streams, Strip, chunks
+from .strip import LINE, Access, Stream, Streams, Strip, chunks
 
 
 class Across(Strip):
@@ -58,7 +58,9 @@ class Across(Strip):
         return self._read(x, place, patch.x_stride, self.count)
 
     @contextmanager
-    def _blocks(self, start: Value, stride: Value, size: int) -> Iterator[tuple[State, State, Value | None]]:
+    def _blocks(
+        self, start: Value, stride: Value, size: int, ahead: Value
+    ) -> Iterator[tuple[State, State, Value | None]]:
         """Loop over the blocks of a transposed operand: where its rows and its columns are, and how many columns."""
         code, columns = self.code, self.patch.columns
         with code.loop(0, self.vectors) as vector, code.loop(0, 1 if self.is_one_block else columns, self.block) as at:
@@ -67,12 +69,14 @@ class Across(Strip):
             rows = [code.index(row) for row in range(self.lanes)]
             if self.count is not None:  # the last row stands in for those that are missing
                 rows = [row.at_most(self.count - 1) for row in rows]
+            for row in rows[:: LINE // (self.block * size)]:
+                memory.prefetch(first + stride * row + ahead)
             slots = [self._slot(vector, column + index) for index in range(self.block)]
             yield [first + stride * row for row in rows], slots, columns if self.is_one_block else None
 
     def _transpose_in(self) -> None:
         element, block = self.streams.x.element, self.block
-        with self._blocks(self.x, self.patch.x_stride, element.size) as (rows, slots, count):
+        with self._blocks(self.x, self.patch.x_stride, element.size, self.patch.x_ahead) as (rows, slots, count):
             loaded = [memory.load(row, element, block, count) for row in rows]
             joined = [convert(concatenate(loaded[at::block]), self.element) for at in range(block)]
             for slot, column in zip(slots, transpose(joined), strict=True):
@@ -81,9 +85,9 @@ class Across(Strip):
 
     def _transpose_out(self) -> None:
         element, block = self.streams.out.element, self.block
-        with self._blocks(self.out, self.patch.out_stride, element.size) as (rows, slots, count):
+        with self._blocks(self.out, self.patch.out_stride, element.size, self.patch.out_ahead) as (rows, slots, count):
             columns = [memory.load(slot, self.element, self.lanes) for slot in slots]
-            joined = [convert(vector, element) for vector in transpose(columns)]
+            joined = [self._rounded(vector) for vector in transpose(columns)]
             # Backwards, so that at an edge the last row is stored after the missing ones that share its address.
             for index, row in reversed(list(enumerate(rows))):
                 start = index - index % block

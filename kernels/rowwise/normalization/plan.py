@@ -149,7 +149,7 @@ def bytes_ahead(plan: Plan, slot: int) -> int:
         return 0
     if plan.parts > 1:
         return plan.part_length * operand.steps[0]
-    return plan.strip_rows * operand.steps[1] + _PAGE * (plan.form != ACROSS)
+    return plan.strip_rows * operand.steps[1] + _PAGE * (operand.steps[0] == operand.size)
 
 
 @native

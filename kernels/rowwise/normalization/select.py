@@ -30,6 +30,7 @@ class Traits(Record):
     keeps: int
 
 
+_LONG_16_BIT_ROW = 1024  # several rows share the widening of their weights, and gain less from aligned stores
 FORMULAS: dict[str, Formula] = {}
 
 
@@ -60,4 +61,5 @@ def traits_for(low_types: int, high_types: int, options: int) -> int:
     signature = Signature.decode(low_types, high_types, options)
     formula, working = FORMULAS[signature.operation], working_type(signature.element(X).native_order)
     lanes = vector_bytes(hwinfo.target_features()) // working.size
-    return immortal(Traits(lanes, formula.cost, formula.long_row, formula.keeps)).address
+    long_row = _LONG_16_BIT_ROW if signature.element(X).size == 2 else formula.long_row
+    return immortal(Traits(lanes, formula.cost, long_row, formula.keeps)).address

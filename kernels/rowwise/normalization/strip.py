@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ...dtypes import F64, Element
+from ...dtypes import BF16, F64, U32, Element
 from ...jit.records import Record, record
 from ...simd import memory
 from ...simd.code import Code, Index, State
@@ -16,7 +16,7 @@ from .rows import Pass, Rows
 
 # A sum starts afresh after this many steps, so that its rounding errors do not grow with the length.
 _BLOCK_STEPS = 64
-_LINE = 64
+LINE = 64
 
 
 @record
@@ -99,7 +99,7 @@ class Strip(Rows):
         streams, patch = self.streams, self.patch
         if self.passes + is_writing != 2:
             return
-        for at in range(0, vectors * self.lanes * streams.x.element.size, _LINE):
+        for at in range(0, vectors * self.lanes * streams.x.element.size, LINE):
             if streams.x.access == Access.ADJACENT:
                 memory.prefetch(x + patch.x_ahead + at)
             if streams.out.access == Access.ADJACENT and self.is_whole and not is_writing:
@@ -113,14 +113,21 @@ class Strip(Rows):
             loaded = memory.load(address, stream.element, self.lanes, count, self._stride(stream, step))
         return convert(loaded, self.element)
 
+    def _rounded(self, result: Value) -> Value:
+        """In the type of `out`. A branch to the exact form is quicker than that form itself."""
+        element, code = self.streams.out.element, self.code
+        if element != BF16 or not code.isa.rounds_to_bfloat16:
+            return convert(result, element)
+        is_subnormal = (result.view(U32) << 1) - 1 < (1 << 24) - 1
+        exact, quick = (lambda: [convert(result, element)]), (lambda: [code.isa.normal_to_bfloat16(result)])
+        return code.branch(is_subnormal.any(), exact, quick, likely=False)[0]
+
     def _store(self, address: Value, result: Value, step: Value, count: Value | None = None) -> None:
-        out = self.streams.out
+        out, rounded = self.streams.out, self._rounded(result)
         if out.access == Access.STREAMED and count is None:
-            memory.stream(address, convert(result, out.element))
+            memory.stream(address, rounded)
         else:
-            memory.store(
-                address, convert(result, out.element), count, self._stride(out, step), swapped=out.element.swapped
-            )
+            memory.store(address, rounded, count, self._stride(out, step), swapped=out.element.swapped)
 
     @staticmethod
     def _stride(stream: Stream, step: Value) -> Value | None:
