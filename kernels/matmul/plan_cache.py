@@ -65,7 +65,7 @@ class _Table(Record):
     entries: Annotated[list[_Entry], _PLACES + _WAYS]
 
 
-_table = shared("plan_cache", immortal(_Table.from_buffer(np.zeros(size_of(_Table), np.uint8))))  # untouched pages
+_table = shared("plan_cache", immortal(_Table.from_buffer(np.zeros(size_of(_Table), np.uint8).data)))  # untouched pages
 PLAN_TABLES.append(_table().hashes)
 
 

@@ -94,8 +94,8 @@ class AcrossStack(Algorithm):
             each = {Adjacent.SHARED: 0, Adjacent.MATRICES: 2, Adjacent.NOTHING: lanes * (2.5 if slot == OUT else 1.2)}
             return elements * each[adjacent]
         length = extents[self.problem.steps(slot)[0] != Stride.UNIT] if slot not in self._stack.gapless else elements
-        squares, rest = divmod(length, lanes)
-        squares += 1 if rest > SHORT_PIECE else 0.5 if rest else 0
+        rest = length % lanes
+        squares = length // lanes + (1 if rest > SHORT_PIECE else 0.5 if rest else 0)
         return elements / length * (squares * lanes * 5 + 10)
 
     @property

@@ -100,8 +100,8 @@ class PackedMatrix(CarriesPacked, Tabular):
             *(layout_number(layout), *strides, magnitude),
             *(prepacked.storage_number(layout, number_type), layout.width, contents.block or 0),
         )
-        memory[: sizeof(Packed)] = np.frombuffer(record, np.uint8)  # there it is prefetched with the weights
-        self._record = Packed.from_buffer(memory)
+        memory[: sizeof(Packed)] = np.frombuffer(bytes(record), np.uint8)  # there it is prefetched with the weights
+        self._record = Packed.from_buffer(memory.data)
         self._compiled = self._record.address
         for block in self._depth_blocks(contents):
             layout.write(*block)
