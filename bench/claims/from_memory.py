@@ -24,7 +24,7 @@ from ..tables import duration, percent, table, times
 from ..timing.limits import PlainRead
 from ..timing.threads import let_pools_rest, spread_out
 
-ROUNDS, PASSES = 3, 3
+ROUNDS, PASSES = 5, 3
 
 
 def llama_block(width: int, keys: int, hidden: int) -> list[tuple[int, int]]:

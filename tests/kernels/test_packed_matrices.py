@@ -10,7 +10,7 @@ from harness.arrays import ALL_TYPES, BFLOAT16, random_values
 from harness.plans import paths_of
 from numpy.testing import assert_array_equal
 
-from tilejit import kernels
+from tilejit import hwinfo, kernels
 
 pytestmark = pytest.mark.kernel
 
@@ -60,12 +60,13 @@ def test_a_row_does_not_depend_on_the_other_rows(dtype, prepare, depth, columns)
 @pytest.mark.parametrize(("bits", "block"), [(8, None), (8, 32), (4, 32), (4, 128), (None, None)])
 def test_a_few_rows_that_stream_the_panels_keep_their_bits(bits, block):
     rng = np.random.default_rng(0)
-    a, b = (rng.standard_normal(shape, np.float32) for shape in ((40, 2101), (2101, 190)))
+    a, b = (rng.standard_normal(shape, np.float32) for shape in ((40, 2101), (2101, 380)))
     packed = kernels.quantize(b, bits, block) if bits else kernels.pack(b, np.float16)
     whole, weights = kernels.gemm(a, packed), packed.unpack()
     reference.check_gemm(whole, a, weights, slack=reference.quantization_slack(a, weights) if bits else 0)
     for rows in (a[:1], a[:3]):
-        assert "streamed panels" in paths_of("gemm", rows, packed) or not bits  # which also makes the shape hot
+        paths = paths_of("gemm", rows, packed)  # which also makes the shape hot
+        assert "streamed panels" in paths or not (bits or hwinfo.target_features().avx512f)
         for threads in (1, 2):
             reference.assert_same(kernels.gemm(rows, packed, threads=threads), whole[: len(rows)])
 

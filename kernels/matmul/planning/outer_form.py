@@ -168,7 +168,7 @@ class OuterProducts(Algorithm):
             return False
         if layout.is_quantized:
             return self.left.lines <= _FEW_ROWS and self.right_bytes > FITS_L1
-        return self.left.lines <= mr and self.right_bytes > FITS_L2 and layout.step_bytes >= 128
+        return self.left.lines <= mr and self.right_bytes > 2 * FITS_L2 and layout.step_bytes >= 128
 
     @property
     def depth_limit(self) -> int:

@@ -6,7 +6,6 @@ use, so that a kernel that prefetches past one layer's end fetches the start of 
 """
 
 import mmap
-import sys
 import weakref
 from collections import deque
 from contextlib import suppress
@@ -25,35 +24,35 @@ _current: deque[tuple[mmap.mmap, int]] = deque(maxlen=1)
 
 def zeroed_bytes(size: int) -> np.ndarray:
     """They start on a cache line, and go back to the system with the last view of them."""
-    if sys.platform == "linux" and size >= _LEAST_PAGES * mmap.PAGESIZE:
+    if hasattr(mmap, "MADV_HUGEPAGE") and size >= _LEAST_PAGES * mmap.PAGESIZE:
         with suppress(OSError):  # the system has no huge pages, or no room for a whole mapping
             return _on_huge_pages(size)
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     return memory[-memory.ctypes.data % CACHE_LINE :][:size]
 
 
-if sys.platform == "linux":
+def _on_huge_pages(size: int) -> np.ndarray:
+    taken = round_up(size, mmap.PAGESIZE)
+    mapping, start = _room_for(taken)
+    _current.append((mapping, start + taken))
+    memory = np.frombuffer(mapping, np.uint8, size, start)
+    weakref.finalize(memory, _release, mapping, start, taken).atexit = False  # daemon threads may still read it
+    return memory
 
-    def _on_huge_pages(size: int) -> np.ndarray:
-        taken = round_up(size, mmap.PAGESIZE)
-        mapping, start = _room_for(taken)
-        _current.append((mapping, start + taken))
-        memory = np.frombuffer(mapping, np.uint8, size, start)
-        weakref.finalize(memory, _release, mapping, start, taken).atexit = False  # daemon threads may still read it
-        return memory
 
-    def _room_for(size: int) -> tuple[mmap.mmap, int]:
-        with suppress(IndexError):
-            mapping, start = _current.pop()
-            if start + size <= len(mapping):
-                return mapping, start
-            if start < len(mapping):
-                _release(mapping, start, len(mapping) - start)
-        mapping = mmap.mmap(-1, max(size, _MAPPING_BYTES), mmap.MAP_PRIVATE)
-        mapping.madvise(mmap.MADV_HUGEPAGE)
-        return mapping, 0
+def _room_for(size: int) -> tuple[mmap.mmap, int]:
+    with suppress(IndexError):
+        mapping, start = _current.pop()
+        if start + size <= len(mapping):
+            return mapping, start
+        if start < len(mapping):
+            _release(mapping, start, len(mapping) - start)
+    mapping = mmap.mmap(-1, max(size, _MAPPING_BYTES), mmap.MAP_PRIVATE)
+    mapping.madvise(mmap.MADV_HUGEPAGE)
+    return mapping, 0
 
-    def _release(mapping: mmap.mmap, start: int, size: int) -> None:
-        with suppress(OSError):  # refused for locked memory, which then waits until its whole mapping is unused
-            mapping.madvise(mmap.MADV_DONTNEED, start, size)
-            mapping.madvise(mmap.MADV_NOHUGEPAGE, start, size)  # or Linux fills the gap to make a huge page again
+
+def _release(mapping: mmap.mmap, start: int, size: int) -> None:
+    with suppress(OSError):  # refused for locked memory, which then waits until its whole mapping is unused
+        mapping.madvise(mmap.MADV_DONTNEED, start, size)
+        mapping.madvise(mmap.MADV_NOHUGEPAGE, start, size)  # or Linux fills the gap to make a huge page again
