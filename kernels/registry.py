@@ -221,12 +221,12 @@ def _tile_cycles(tile_rows: int, tile_vectors: int, rows: int, row_vectors: int)
 
 def best_tile(candidates: Sequence[Variant], rows: int, columns: int) -> Variant:
     """The GEMM variant that covers a result of this shape soonest. The first wins unless another is clearly better."""
-    cycles = {row.name: tile_cycles(row, rows, columns) for row in candidates}
-    best = min(candidates, key=lambda row: (cycles[row.name], row.channel_tile))
+    timed = [(tile_cycles(row, rows, columns), row) for row in candidates]
+    least, best = min(timed, key=lambda each: (each[0], each[1].channel_tile))
     if rows <= 4:  # the right operand is read once, and comes sooner in longer runs
-        level = [row for row in candidates if cycles[row.name] < 1.1 * cycles[best.name]]
+        level = [row for cycles, row in timed if cycles < 1.1 * least]
         return max(level, key=lambda row: (row.row_tile >= rows, min(row.channel_tile, 2 * columns)))
-    is_clear = cycles[best.name] < 0.975 * cycles[candidates[0].name]
+    is_clear = least < 0.975 * timed[0][0]
     return best if is_clear or columns <= candidates[0].channel_tile - best.lanes else candidates[0]
 
 

@@ -53,7 +53,7 @@ def seconds_to_import_pytorch() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--threads", type=int, help="for both libraries (default: each one's own)")
+    parser.add_argument("--threads", type=int, help="default: each library's own. NumPy is also tried on one")
     arguments = parser.parse_args()
     seed, threads = 3 * arguments.seed, arguments.threads
     torch = min(seconds_to_import_pytorch() for _ in range(3))
@@ -62,9 +62,8 @@ def main() -> None:
         print(f"1,500 shapes, empty cache: {seconds:.2f} s, {seconds / torch:.2f} imports of PyTorch")
         for title, count in (("1,500 other shapes, that cache", 1500), ("100,000 shapes", 100_000)):
             seed += 1
-            (ours, resident), (theirs, _) = (
-                in_new_process(name, seed, count, threads, cache) for name in ("tilejit", "numpy")
-            )
+            ours, resident = in_new_process("tilejit", seed, count, threads, cache)
+            theirs = min(in_new_process("numpy", seed, count, each, cache)[0] for each in {threads, 1})
             print(
                 f"{title}: {1e3 * ours:.1f} ms, {ours / theirs:.2f} times NumPy's {1e3 * theirs:.1f} ms; "
                 f"grew {resident[-1] - resident[0]:.1f} MB after the first quarter"

@@ -4,17 +4,17 @@ Numba does not survive an exception at just any point: one that arrives while it
 them for good. Any handler may raise, as Ctrl-C's and a timeout's do, so all of them wait for the next `checkpoint`.
 """
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it, at ten times the cost
 import ctypes
 import os
-import signal
 import threading
-from _signal import getsignal  # type: ignore[import-not-found]  # `signal`'s wraps it, at ten times the cost
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
-_SIGNALS = signal.valid_signals()
+_SIGNALS = sorted(_signal.valid_signals())
 _sigaction = ctypes.CDLL(None).sigaction if os.name == "posix" else lambda *_: 0
 _SIGACTION_BYTES = 512  # more than any system's `struct sigaction`
 
@@ -50,14 +50,19 @@ def _replace_handler(number: int, handler: Callable[..., Any]) -> None:
     action = ctypes.create_string_buffer(_SIGACTION_BYTES)
     _sigaction(number, None, action)
     try:
-        signal.signal(number, handler)
+        _signal.signal(number, handler)
     finally:
         _sigaction(number, action, None)
 
 
+def _python_handlers() -> Iterator[tuple[int, Callable[..., Any]]]:
+    handlers = list(map(_signal.getsignal, _SIGNALS))
+    return compress(zip(_SIGNALS, handlers, strict=True), map(callable, handlers))
+
+
 def _start_deferring() -> None:
-    for number in _SIGNALS:
-        if callable(handler := getsignal(number)) and not isinstance(handler, _Deferring):
+    for number, handler in _python_handlers():
+        if not isinstance(handler, _Deferring):
             _replace_handler(number, _Deferring(handler))
     _state.arrived = {}
 
@@ -67,8 +72,8 @@ def _stop_deferring() -> None:
         arrived, _state.arrived = _state.arrived or {}, None
         for number, (handler, frame) in reversed(arrived.items()):
             waiting.callback(handler, number, frame)
-        for number in _SIGNALS:
-            if isinstance(stand_in := getsignal(number), _Deferring):
+        for number, stand_in in _python_handlers():
+            if isinstance(stand_in, _Deferring):
                 _replace_handler(number, stand_in.handler)
 
 
