@@ -66,10 +66,17 @@ def our_pass(layers: list[kernels.PackedMatrix], rows: dict[int, np.ndarray], th
     return run
 
 
+class DistinctGraph(Graph):
+    """Rotates each constant differently. ONNX Runtime keeps one copy of equal weights, which would stay in cache."""
+
+    def _constant(self, array: np.ndarray | np.generic) -> str:
+        return super()._constant(np.roll(array, len(self.constants)))
+
+
 def peers_pass(
     nodes: list[Node], shapes: list[tuple[int, int]], rows: dict[int, np.ndarray], threads: int
 ) -> Callable[[], None]:
-    graph = Graph()
+    graph = DistinctGraph()
     inputs = {depth: graph.input(x) for depth, x in rows.items()}
     results = [node(graph, inputs[depth]) for node, (depth, _) in zip(nodes, shapes, strict=True)]
     out = np.empty((len(rows[shapes[0][0]]), sum(columns for _, columns in shapes)), F32)
