@@ -277,7 +277,8 @@ class Algorithm(ABC):
         depth, order = self.problem.depth, side.order(wanted, self.problem.depth)
         lanes, group = min(16, self.variant.lanes), self.arithmetic.group
         if order == Order.NEITHER:
-            return _CALL_CYCLES + 1.2 * side.lines * depth
+            is_ragged = wanted == Order.LINES and side.lines % lanes  # a part of a vector is gathered through memory
+            return _CALL_CYCLES + (1.2 * side.lines + (15 if is_ragged else 0)) * depth
         words = -(-depth // group)
         across, along = -(-side.lines // lanes), -(-words // lanes)
         if order == wanted:

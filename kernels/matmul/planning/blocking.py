@@ -13,6 +13,7 @@ from ..epilogue.access import Stride
 from ..forms.contract import ROW_HEADER
 from ..packing.source import Order
 from .algorithm import Algorithm, Prefetching
+from .stack_key import StackKey
 
 # The arena's parts, in bytes.
 RIGHT_SPACE, LEFT_SPACE, PARTIAL_SPACE = 3 << 20, 8 << 20, 10 << 20
@@ -73,15 +74,14 @@ def _multiple(count: int, unit: int) -> int:
     return max(unit, count // unit * unit)
 
 
-def _prefetches_stack(algorithm: Algorithm, kc: int, last_level: int) -> bool:
+def _prefetches_stack(algorithm: Algorithm, kc: int) -> bool:
     """For small matrices in a stack that comes from main memory."""
     problem, left = algorithm.problem, algorithm.left
     if algorithm.config.layout or problem.depth > kc:
         return False
     inputs = left.bytes(problem.depth) + algorithm.right.bytes(problem.depth)
     is_small = inputs < 1 << 17 and inputs * algorithm.tile[0] < 16384 * left.lines
-    result = problem.rows * problem.columns * algorithm.config.result.size
-    return is_small and problem.matrices > 1 and (inputs + result) * problem.matrices > last_level
+    return is_small and StackKey.decode(problem.layouts).is_from_memory
 
 
 def _nc(algorithm: Algorithm, caches: CoreCaches, column_bytes: int, prefetching: Prefetching) -> tuple[int, str]:
@@ -111,7 +111,7 @@ def blocking_for(
     """`tuned_nc` overrides NC, within what the arena holds."""
     arithmetic, layout, (mr, nr) = algorithm.arithmetic, algorithm.config.layout, algorithm.tile
     kc, split_k, last_level = order.kc, order.split_k, sizes.last_level_cache_size
-    prefetching = Prefetching(*algorithm.prefetches(last_level), _prefetches_stack(algorithm, kc, last_level))
+    prefetching = Prefetching(*algorithm.prefetches(last_level), _prefetches_stack(algorithm, kc))
     if algorithm.is_generic:
         prefetching = Prefetching(False, False, False)
     depth, depth_blocks = max(1, min(kc, algorithm.problem.depth)), max(1, -(-algorithm.problem.depth // kc))

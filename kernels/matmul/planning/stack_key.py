@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
-from ...jit.callbacks import on_demand
+from .... import hwinfo
+from ...jit.callbacks import RAISED, cached_callback, on_demand
 from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...runtime.call import OUT, Call, Operand
 from ..slots import LEFT, RIGHT
 
-_IS_STACK, _LENGTH_SHIFT, _KINDS_SHIFT = 1 << 52, 53, 56
+_FROM_MEMORY, _LENGTH_SHIFT, _KINDS_SHIFT = 1 << 52, 53, 56
 _SCATTERED, _INNERMOST, _IN_LINES, _GAPLESS, _SHARED = range(5)
 _KINDS = 5
+_HUGE = 1 << 28  # keeps a product of counts from overflowing
 
 
 @native
@@ -26,17 +28,36 @@ def _kind(operand: Operand, extent: int, step: int, other_extent: int, other_ste
     return _GAPLESS if other_extent == 1 or other_step == extent * step else _IN_LINES
 
 
+@cached_callback
+def _cached_bytes() -> int:
+    """The most that a call can expect to find in the last-level cache."""
+    return hwinfo.cache_params().last_level_cache_size * 2 // 3 + 1
+
+
+@native
+def _stack_bytes(call: Call, slot: int, elements: int) -> int:
+    """Of an operand whose matrices have this many elements, or 0 if it has only one."""
+    operand, matrices = call.operands[slot], 1
+    for axis in range(2, call.ndim):
+        matrices *= call.extents[axis] if operand.steps[axis] else 1
+    return min(matrices, _HUGE) * min(elements, _HUGE) * operand.size if matrices > 1 else 0
+
+
 @on_demand
 def stack_key(call: Call) -> int:
     """Never 0, which is RAISED. The length is left out if the epilogue has an operand that is not a scalar."""
+    cached_bytes, length = _cached_bytes(), min(bit_length(call.extents[2] - 1), 7)
+    if cached_bytes == RAISED:
+        return RAISED
     for index in range(call.count):
         if call.slots[index] > RIGHT and call.operands[call.slots[index]].ndim:
-            return _IS_STACK
+            length = 0
     a, b, out = call.operands[LEFT], call.operands[RIGHT], call.operands[OUT]
     n, m, k = call.extents[0], call.extents[1], call.depth
     kinds = _kind(a, m, a.steps[1], k, a.depth_step) + _KINDS * _kind(b, n, b.steps[0], k, b.depth_step)
     kinds = _kind(out, m, out.steps[1], n, out.steps[0]) + _KINDS * kinds
-    return _IS_STACK | min(bit_length(call.extents[2] - 1), 7) << _LENGTH_SHIFT | kinds << _KINDS_SHIFT
+    size = _stack_bytes(call, LEFT, m * k) + _stack_bytes(call, RIGHT, k * n) + _stack_bytes(call, OUT, m * n)
+    return _FROM_MEMORY * (size > cached_bytes) | length << _LENGTH_SHIFT | kinds + 1 << _KINDS_SHIFT
 
 
 class StackKey(NamedTuple):
@@ -46,6 +67,7 @@ class StackKey(NamedTuple):
     """
 
     length: int
+    is_from_memory: bool
     innermost: set[int]
     in_lines: set[int]
     gapless: set[int]
@@ -53,10 +75,11 @@ class StackKey(NamedTuple):
 
     @classmethod
     def decode(cls, layouts: int) -> "StackKey":
-        bits, kinds = layouts >> _LENGTH_SHIFT & 7, layouts >> _KINDS_SHIFT
+        bits, kinds = layouts >> _LENGTH_SHIFT & 7, max(0, (layouts >> _KINDS_SHIFT) - 1)
 
         def slots(*wanted: int) -> set[int]:
             return {slot for at, slot in enumerate((OUT, LEFT, RIGHT)) if kinds // _KINDS**at % _KINDS in wanted}
 
         length = (0, 2, 3, 6, 12, 24, 48, 256)[bits]
-        return cls(length, slots(_INNERMOST), slots(_IN_LINES, _GAPLESS), slots(_GAPLESS), slots(_SHARED))
+        ways = slots(_INNERMOST), slots(_IN_LINES, _GAPLESS), slots(_GAPLESS), slots(_SHARED)
+        return cls(length, bool(layouts & _FROM_MEMORY), *ways)
