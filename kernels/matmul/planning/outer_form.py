@@ -28,6 +28,7 @@ from .algorithm import (
 )
 from .exactness import Sums
 from .problem_key import SYMMETRIC, ProblemKey, may_split_off
+from .stack_key import StackKey
 from .type_config import TypeConfig
 
 _FEW_ROWS = 32  # up to here, or four times as many with AVX-512, packing the right operand does not pay
@@ -93,6 +94,12 @@ class OuterProducts(Algorithm):
             return _grouped(step_depth)
         if left.order(Order.DEPTHS, depth) == Order.DEPTHS:
             return IN_PLACE
+        is_interleaved = left.slot in StackKey.decode(self.problem.layouts).innermost
+        if is_interleaved and 64 * left.lines * depth > FITS_L1 and self.right.lines > 2 * self.variant.channel_tile:
+            return Packing(True, "the stack is innermost in memory, so each element takes a cache line")
+        has_long_columns = left.line_step == Stride.UNIT and not left.is_narrow
+        if has_long_columns and depth > 2 * _STREAMED_DEPTH and left.bytes(depth) > 4 * FITS_L2:
+            return Packing(True, "it has too many long columns for the hardware's prefetcher to follow")
         is_close = left.bytes(depth) <= FITS_L1 or (left.is_narrow and left.line_step == Stride.UNIT)
         is_seldom_read = left.lines <= 16 or self.right.lines <= self.variant.channel_tile
         is_cheap = (is_close and left.depth_step != Stride.ALIASING) or is_seldom_read

@@ -1,5 +1,6 @@
 """How the matrices of a stack lie along its first axis, in the top bits of the layout key."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from .... import hwinfo
@@ -68,17 +69,18 @@ class StackKey(NamedTuple):
 
     length: int
     is_from_memory: bool
-    innermost: set[int]
-    in_lines: set[int]
-    gapless: set[int]
-    shared: set[int]
+    innermost: frozenset[int]
+    in_lines: frozenset[int]
+    gapless: frozenset[int]
+    shared: frozenset[int]
 
     @classmethod
+    @lru_cache(64)
     def decode(cls, layouts: int) -> "StackKey":
         bits, kinds = layouts >> _LENGTH_SHIFT & 7, max(0, (layouts >> _KINDS_SHIFT) - 1)
 
-        def slots(*wanted: int) -> set[int]:
-            return {slot for at, slot in enumerate((OUT, LEFT, RIGHT)) if kinds // _KINDS**at % _KINDS in wanted}
+        def slots(*wanted: int) -> frozenset[int]:
+            return frozenset(slot for slot in (OUT, LEFT, RIGHT) if kinds // _KINDS**slot % _KINDS in wanted)
 
         length = (0, 2, 3, 6, 12, 24, 48, 256)[bits]
         ways = slots(_INNERMOST), slots(_IN_LINES, _GAPLESS), slots(_GAPLESS), slots(_SHARED)
