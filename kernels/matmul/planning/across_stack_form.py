@@ -53,11 +53,6 @@ class AcrossStack(Algorithm):
     def _stack(self) -> StackKey:
         return StackKey.decode(self.problem.layouts)
 
-    def _extents(self, slot: int) -> tuple[int, int]:
-        """In the order of `ProblemKey.steps`."""
-        rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
-        return {OUT: (columns, rows), LEFT: (depth, rows), RIGHT: (columns, depth)}[slot]
-
     def _adjacent(self, slot: int) -> Adjacent:
         if slot in self._stack.shared:
             return Adjacent.SHARED
@@ -67,7 +62,7 @@ class AcrossStack(Algorithm):
 
     @property
     def _group_bytes(self) -> int:
-        copied = (self._extents(slot) for slot in (OUT, LEFT, RIGHT) if slot not in self._stack.shared)
+        copied = (self.problem.extents(slot) for slot in (OUT, LEFT, RIGHT) if slot not in self._stack.shared)
         elements = sum((one + 1) * (other + 1) for one, other in copied)
         return elements * self.lanes * self.arithmetic.accumulator.size
 
@@ -88,7 +83,7 @@ class AcrossStack(Algorithm):
 
     def _copying_cycles(self, slot: int) -> float:
         """For one group."""
-        extents, adjacent, lanes = self._extents(slot), self._adjacent(slot), self.lanes
+        extents, adjacent, lanes = self.problem.extents(slot), self._adjacent(slot), self.lanes
         elements = extents[0] * extents[1]
         if adjacent != Adjacent.ELEMENTS:
             each = {Adjacent.SHARED: 0, Adjacent.MATRICES: 2, Adjacent.NOTHING: lanes * (2.5 if slot == OUT else 1.2)}
@@ -109,7 +104,7 @@ class AcrossStack(Algorithm):
         cycles *= 1 if self._group_bytes <= FITS_L1 else 1.3 if self._group_bytes <= FITS_L2 else 2
         if self._group_bytes * self.problem.matrices > FITS_L2 * self.lanes:  # other forms compute while they read
             apart = {OUT, LEFT, RIGHT} - self._stack.innermost - self._stack.shared
-            cycles += 3 * sum(prod(self._extents(slot)) for slot in apart)
+            cycles += 3 * sum(prod(self.problem.extents(slot)) for slot in apart)
         length = self._stack.length
         return (cycles * -(-length // self.lanes) + 60) / length
 

@@ -8,6 +8,7 @@ width, which tuning may change, do not.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import ClassVar, NamedTuple, Self
 
 from ... import registry
@@ -23,7 +24,7 @@ from ..forms.outer import Shift
 from ..packing.packer import SHORT_WORDS
 from ..packing.row_quantizer import bytes_per_depth
 from ..packing.source import Order
-from ..slots import LEFT, LEFT_ZERO, RIGHT, RIGHT_ZERO
+from ..slots import LEFT_ZERO, RIGHT, RIGHT_ZERO
 from .exactness import BYTES, Range, Sums
 from .problem_key import ProblemKey
 from .stack_key import StackKey
@@ -276,9 +277,10 @@ class Algorithm(ABC):
     def _packing_cycles(self, side: Side, wanted: Order) -> float:
         depth, order = self.problem.depth, side.order(wanted, self.problem.depth)
         lanes, group = min(16, self.variant.lanes), self.arithmetic.group
+        call = _CALL_CYCLES if self.problem.matrices == 1 else _CALL_CYCLES / 3  # a run shares the driver's part
         if order == Order.NEITHER:
             is_ragged = wanted == Order.LINES and side.lines % lanes  # a part of a vector is gathered through memory
-            return _CALL_CYCLES + (1.2 * side.lines + (15 if is_ragged else 0)) * depth
+            return call + (1.2 * side.lines + (15 if is_ragged else 0)) * depth
         words = -(-depth // group)
         across, along = -(-side.lines // lanes), -(-words // lanes)
         if order == wanted:
@@ -286,7 +288,7 @@ class Algorithm(ABC):
         else:  # each square takes a load for each lane, and shuffles and a store for each vector that it fills
             filled = power_of_two(side.lines) if wanted == Order.DEPTHS else lanes if words > SHORT_WORDS else 0
             copying = across * along * (lanes + 3 * min(lanes, max(filled, SHORT_WORDS)))
-        return _CALL_CYCLES + side.lines * depth * side.element.size / 48 + copying
+        return call + side.lines * depth * side.element.size / 48 + copying
 
     @property
     def _scattering_cycles(self) -> float:
@@ -303,15 +305,12 @@ class Algorithm(ABC):
         problem, stack = self.problem, StackKey.decode(self.problem.layouts)
         if self.needs_scratch or stack.length < 8:
             return 0
-        lines = {
-            OUT: problem.rows * problem.columns,
-            LEFT: problem.rows * problem.depth,
-            RIGHT: problem.columns * problem.depth,
-        }
-        return sum(
-            lines[slot] * (8 if Stride.ALIASING in problem.steps(slot) else 1.5 if 64 * lines[slot] > FITS_L1 else 0)
-            for slot in stack.innermost
-        )
+        cycles = 0.0
+        for slot in stack.innermost:
+            lines = prod(problem.extents(slot))
+            is_crowded = set(problem.steps(slot)) <= {Stride.STILL, Stride.ALIASING}  # all in a few cache sets
+            cycles += lines * (8 if is_crowded else 1 if 64 * lines > FITS_L1 else 0)
+        return cycles
 
     @property
     def cycles(self) -> float:

@@ -142,6 +142,10 @@ class ProblemKey:
             rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts, bool(sizes & COARSE)
         )
 
+    def extents(self, slot: int) -> tuple[int, int]:
+        """Of a factor's or the result's matrices, in the order of `steps`."""
+        return self.depth if slot == LEFT else self.columns, self.depth if slot == RIGHT else self.rows
+
     def steps(self, slot: int) -> tuple[Stride, Stride]:
         """Along the columns and along the rows."""
         return _STRIDES[self.layouts >> 4 * slot & 3], _STRIDES[self.layouts >> 4 * slot + 2 & 3]
