@@ -22,6 +22,7 @@ def test_the_same_bits_cold_and_hot(dtype):
         (1, 200, 40),
         (3, 100, 9),
         (1, 256, 1),
+        *((5, 650, 530), (20, 1000, 9), (600, 270, 3), (70, 300, 130)),
     ]
     for rows, depth, columns in sizes:
         a, b = (
@@ -55,6 +56,17 @@ def multiply_varied_shapes():
 def test_varied_shapes_need_few_kernels_and_few_plans():
     first, some, many = ([*map(int, line.split())] for line in run(multiply_varied_shapes).splitlines())
     assert some[0] - first[0] <= 14 and many[0] - some[0] <= 1 and many[1] < 200
+
+
+def multiply_larger_shapes():
+    ones = np.ones(512 * 512, np.float32)
+    for m, k, n in np.random.default_rng(0).integers(200, 513, (2000, 3)):
+        assert kernels.gemm(ones[: m * k].reshape(m, k), ones[: k * n].reshape(k, n))[-1, -1] == k
+    print(len(kernel_params._kernel_sets))
+
+
+def test_larger_shapes_share_their_plans_too():
+    assert int(run(multiply_larger_shapes)) < 100
 
 
 def repeat_one_shape():

@@ -13,7 +13,7 @@ from ...tiles.panels import PanelLayout
 from ..packing.source import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
 from .kernel_set import KernelSet, generic_kernel_set, specialised_kernel_set
-from .problem_key import DEPTH_REMAINDER, MAGNITUDES, ProblemKey
+from .problem_key import DEPTH_REMAINDER, LARGEST_ROUNDED, MAGNITUDES, ProblemKey
 from .scan_kernel import Scan
 from .type_config import TypeConfig, type_config_for
 
@@ -29,13 +29,13 @@ _kernel_sets: dict[int, KernelSet] = {}
 class Types(Record):
     """`scanned` has a bit for each slot whose range matters. A call that `names_variant` always scans, and is hot.
 
-    `coarse_mask` is what a coarse key keeps beside the sizes, or 0 if these types have no coarse keys.
+    `cold_mask` is what a cold key keeps beside the sizes, or 0 if these types have no cold keys.
     """
 
     result_code: int
     scanned: int
     names_variant: int
-    coarse_mask: int
+    cold_mask: int
 
 
 @record
@@ -44,7 +44,7 @@ class KernelParams(Record):
 
     `left_size` and `right_size` are of packed elements. `right_is_rows` marks the dot form's right operand.
     A call that `needs_gil`, for a user's activation, runs on one thread. `edge_multiple` is 0 unless the kernels
-    are generic. `picoseconds` is for one matrix, which under a coarse key has `coarse_volume` products.
+    are generic. `picoseconds` is for one matrix, which under a cold key has `key_volume` products.
     """
 
     swapped: int
@@ -54,7 +54,7 @@ class KernelParams(Record):
     most_split_off: int
     chains: int
     edge_multiple: int
-    coarse_volume: int
+    key_volume: int
     kc: int
     nc: int
     mc: int
@@ -91,8 +91,8 @@ def _types(config: TypeConfig) -> int:
         if signature.has(slot) and signature.element(slot) != (owner or config.result):
             slots.append(slot)
     has_groups = config.exact or signature.element(LEFT).size < 4
-    coarse_mask = 0 if config.layout or config.variant else MAGNITUDES | DEPTH_REMAINDER * has_groups
-    types = immortal(Types(config.result.code, sum(1 << slot for slot in slots), bool(config.variant), coarse_mask))
+    cold_mask = 0 if config.layout or config.variant else MAGNITUDES | DEPTH_REMAINDER * has_groups
+    types = immortal(Types(config.result.code, sum(1 << slot for slot in slots), bool(config.variant), cold_mask))
     _configs[types.address] = config
     return types.address
 
@@ -118,6 +118,9 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
     routines = kernel_set.left_packer, kernel_set.right_packer, kernel_set.mirror
     pack_left, pack_right, mirror = (routine.address() if routine else 0 for routine in routines)
     activation, epilogue = algorithm.config.activation, algorithm.sums.epilogue
+    is_cold_key = (
+        algorithm.is_generic and problem.matrices == 1 and max(left.lines, right.lines, depth) <= LARGEST_ROUNDED
+    )
     params = KernelParams(
         swapped=algorithm.swapped,
         mr=algorithm.tile[0],
@@ -126,7 +129,7 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
         most_split_off=kernel_set.order.most_split_off,
         chains=kernel_set.order.chains,
         edge_multiple=algorithm.edge_multiple * algorithm.is_generic,
-        coarse_volume=left.lines * round_up(right.lines, algorithm.edge_multiple) * depth * problem.is_coarse,
+        key_volume=left.lines * round_up(right.lines, algorithm.edge_multiple) * depth * is_cold_key,
         kc=blocking.kc,
         nc=blocking.nc,
         mc=blocking.mc,

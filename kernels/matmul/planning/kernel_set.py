@@ -147,8 +147,8 @@ def generic_kernel_set(config: TypeConfig, problem: ProblemKey) -> KernelSet:
 def specialised_kernel_set(config: TypeConfig, problem: ProblemKey, cold: ProblemKey) -> KernelSet:
     """For a hot shape, which had the key `cold` until now and must keep its bits."""
     features = hwinfo.target_features()
-    if cold.is_coarse and not config.exact:
-        model, _ = _choose_coarsely(config, cold, features)
+    if cold != problem and not config.exact:
+        model = _choose_coarsely(config, cold, features)[0] if cold.is_coarse else choose(config, cold, features)
         algorithm = choose(config, problem, features, lambda each: sums_alike(each, model))
     else:
         algorithm = model = choose(config, problem, features)

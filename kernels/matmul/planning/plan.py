@@ -13,7 +13,7 @@ from ..forms.contract import ROW_HEADER
 from ..slots import LEFT, RIGHT
 from .heat import is_hot
 from .kernel_params import KernelParams, Types, kernel_for, params_for
-from .problem_key import coarse_sizes, layout_key, size_key
+from .problem_key import cold_sizes, layout_key, size_key
 from .ranges import scan_operands
 from .stack_key import stack_key
 
@@ -81,9 +81,9 @@ def choose(plan: Plan, call: Call) -> int:
         if stack == RAISED:
             return RAISED
         layouts |= stack
-    plan.matrices, cold_sizes = count_from(call.extents, 2, call.ndim), coarse_sizes(sizes, layouts, types.coarse_mask)
+    plan.matrices, cold = count_from(call.extents, 2, call.ndim), cold_sizes(sizes, layouts, types.cold_mask)
     plan.is_hot = types.names_variant != 0 or is_hot(call, layouts, plan.matrices)
-    address = params_for(call.config, sizes if plan.is_hot else cold_sizes, layouts, cold_sizes if plan.is_hot else -1)
+    address = params_for(call.config, sizes if plan.is_hot else cold, layouts, cold if plan.is_hot else -1)
     if address == 0:
         return RAISED
     plan.params = params = view(KernelParams, address)
@@ -107,9 +107,9 @@ def choose(plan: Plan, call: Call) -> int:
         part += 1
     plan.needs_arena = params.pack_left | params.pack_right | params.needs_scratch | (call.depth > params.kc)
     plan.job.duration = params.picoseconds * min(plan.matrices, 1 << 22) >> 10
-    if params.coarse_volume:
+    if params.key_volume:
         volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
-        plan.job.duration = quotient(plan.job.duration * volume, params.coarse_volume)
+        plan.job.duration = quotient(plan.job.duration * volume, params.key_volume)
     is_short = plan.job.duration < WORTH_TWO_THREADS and call.ndim == 3 and not params.mirror
     fits = plan.matrices <= params.run_length and call.depth <= params.kc and plan.columns <= params.nc
     plan.is_one_block = is_short and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))

@@ -3,8 +3,9 @@
 Sizes up to 16 are exact and larger ones are rounded up by at most a quarter, so one decision serves many calls.
 A modest number of columns is known to within 8, since the width of the last tile matters there.
 
-A small single product has a coarse key too, of which a kind of call has only a few dozen. While its shape is cold, that
-is its only key; and since it must keep its bits when it gets hot, the coarse key always decides the order of its sums.
+A single product of modest size has a cold key too: a coarse one if it is small, of which a kind of call has only a few
+dozen, or else one with fewer classes. While its shape is cold, that is its only key; and since it must keep its bits
+when it gets hot, the cold key always decides the order of its sums.
 """
 
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * PRODUCT_SLOTS + bit for 
 MAGNITUDES_SHIFT = 37
 COARSE = 1 << 61  # in the word of sizes
 TINY = 8
-_FINE_COLUMNS = 512
+_FINE_COLUMNS, LARGEST_ROUNDED = 512, 1024
 DEPTH_REMAINDER, MAGNITUDES = 3 << 32, (1 << 24) - 1 << MAGNITUDES_SHIFT
 
 _STRIDES = tuple(Stride)
@@ -36,7 +37,7 @@ def size_class(size: int) -> int:
     return 5 + 4 * shift + (size - 1 >> shift)
 
 
-_UP_TO_56, _UP_TO_64, _UP_TO_256 = map(size_class, (56, 64, 256))
+_UP_TO_56, _UP_TO_64, _UP_TO_256, _LAST_ROUNDED = map(size_class, (56, 64, 256, LARGEST_ROUNDED))
 
 
 @native
@@ -48,11 +49,20 @@ def _coarse_lines(lines: int, others: int) -> int:
 
 
 @native
-def coarse_sizes(sizes: int, layouts: int, kept: int) -> int:
-    """The coarse key's word, or `sizes` itself if it has none. `kept` masks what else than sizes the types need."""
+def _every_other(size: int) -> int:
+    """Of size classes. Above 16 that leaves 24, 32, 48, 64 and so on."""
+    return size + (size & 1) if size > 16 else size
+
+
+@native
+def cold_sizes(sizes: int, layouts: int, kept: int) -> int:
+    """The cold key's word, or `sizes` itself if it has none. `kept` masks what else than sizes the types need."""
     columns, rows, depth = sizes & 255, sizes >> 8 & 255, sizes >> 16 & 255
-    if not kept or max(columns, rows, depth) > _UP_TO_256 or depth == 0 or sizes >> 24 & 255 or layouts & SYMMETRIC:
+    largest = max(columns, rows, depth)
+    if not kept or largest > _LAST_ROUNDED or depth == 0 or sizes >> 24 & 255 or layouts & SYMMETRIC:
         return sizes
+    if largest > _UP_TO_256:
+        return _every_other(columns) | _every_other(rows) << 8 | _every_other(depth) << 16 | sizes & kept
     depth = TINY if depth <= TINY else _UP_TO_56 if depth <= _UP_TO_56 else _UP_TO_256
     return _coarse_lines(columns, rows) | _coarse_lines(rows, columns) << 8 | depth << 16 | sizes & kept | COARSE
 
@@ -87,7 +97,9 @@ def _is_dense(operand: Operand, inner_step: int, inner: int, outer_step: int, ou
 def size_key(call: Call, magnitudes: int) -> int:
     sizes = size_class(call.extents[0]) | size_class(call.extents[1]) << 8 | size_class(call.depth) << 16
     matrices = bit_length(count_from(call.extents, 2, call.ndim) - 1)
-    eighths = call.extents[0] - 1 >> 3 & 7 if 64 < call.extents[0] <= _FINE_COLUMNS else 0
+    eighths = 0  # how far the columns fall short of the largest in their class
+    if 64 < call.extents[0] <= _FINE_COLUMNS:
+        eighths = (-call.extents[0] & (1 << bit_length(call.extents[0] - 1) - 3) - 1) >> 3
     return sizes | matrices << 24 | (call.depth & 3) << 32 | eighths << 34 | magnitudes << MAGNITUDES_SHIFT
 
 
@@ -135,8 +147,7 @@ class ProblemKey:
         columns, rows, depth = (largest_in_class(sizes >> shift & 255) for shift in (0, 8, 16))
         if sizes & COARSE:
             layouts &= DENSE - 1
-        elif 64 < columns <= _FINE_COLUMNS:
-            columns -= 8 * ((columns - 1 >> 3) - (sizes >> 34) & 7)
+        columns -= 8 * (sizes >> 34 & 7)
         magnitudes = tuple(sizes >> MAGNITUDES_SHIFT + shift & 255 for shift in (0, 8, 16))
         return cls(
             rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts, bool(sizes & COARSE)
