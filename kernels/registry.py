@@ -197,6 +197,11 @@ def first_on_ladder(element: Element, features: CpuFeatures) -> Variant:
     return next(row for row in _PRELU_LADDER if row.arithmetic.left == element and row.runs_on(features))
 
 
+def pieces(total: int, size: int) -> list[tuple[int, int]]:
+    """The count and the size of the whole tiles along an axis, and of the edge."""
+    return [(total // size, size), (int(total % size > 0), total % size)]
+
+
 def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     """Cycles for one step along the depth of a whole result, on a core with two multipliers and two load ports."""
     return _tile_cycles(variant.row_tile, variant.vectors, rows, -(-columns // variant.lanes))
@@ -208,9 +213,6 @@ def _tile_cycles(tile_rows: int, tile_vectors: int, rows: int, row_vectors: int)
     def one_tile(height: int, vectors: int) -> float:
         # Bound by the multipliers, by loads that may straddle lines, or by latency. Ties go to fewer loads and tiles.
         return max(height * vectors / 2, height / 2 + vectors, 4.5) + (height + 2 * vectors) / 50 + 0.15
-
-    def pieces(total: int, size: int) -> list[tuple[int, int]]:
-        return [(total // size, size), (int(total % size > 0), total % size)]
 
     return sum(
         tall * wide * one_tile(height, vectors)

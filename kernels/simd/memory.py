@@ -59,17 +59,22 @@ def load(
     return _byte_swapped(value) if element.swapped else value
 
 
-def gather(address: Value, element: Element, lanes: int, stride: Value) -> Value:
-    """As `load` with a stride, but unrolled: several times as fast, and as many times the code as there are lanes."""
+def gather(address: Value, element: Element, lanes: int, stride: Value, count: Value | None = None) -> Value:
+    """As `load` with a stride, but unrolled: several times as fast, and as many times the code as there are lanes.
+
+    Lanes from `count` on read element `count - 1` before they are zeroed, so that one must exist.
+    """
     code = address.code
+    places = [address + stride * (lane if count is None else (count - 1).at_most(lane)) for lane in range(lanes)]
     parts = []
     for start in range(0, lanes, 16 // element.size):  # lanes are inserted only into the narrowest registers
-        scalars = [load(address + stride * lane, element) for lane in range(start, lanes)[: 16 // element.size]]
+        scalars = [load(place, element) for place in places[start : start + 16 // element.size]]
         vector = code.constant(scalars[0].element, 0, len(scalars)).ir
         for lane, scalar in enumerate(scalars):
             vector = code.builder.insert_element(vector, scalar.ir, LANE_INDEX(lane))
         parts.append(Value(code, vector, scalars[0].element))
-    return concatenate(parts)
+    whole = concatenate(parts)
+    return whole if count is None else first_lanes(count, lanes).select(whole, whole.like(0))
 
 
 def store(

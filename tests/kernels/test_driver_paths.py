@@ -1,5 +1,6 @@
 """Products large or odd enough for each part of the driver. No case says which part it gets; together they get all."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from harness.arrays import placed, random_values, take_result
 from harness.plans import paths_of
 from harness.teams import by_a_team, many_cpus
 
-from tilejit import kernels
+from tilejit import hwinfo, kernels
+from tilejit.kernels.jit.callbacks import invalidate_plans
 from tilejit.kernels.matmul.planning.heat import all_cold
 
 pytestmark = pytest.mark.kernel
@@ -48,7 +50,9 @@ PRODUCTS = {
     "row by matrix": Product(1, 1500, 1101),
     "matrix by column": Product(1101, 5003, 1),
     "long dot": Product(1, 300_001, 1, "float64"),
-    "dot in two halves": Product(1, 19_001, 1, "float64"),
+    "dot in two halves": Product(1, 31_001, 1, "float64"),
+    "strided dot": Product(1, 5003, 1, layouts=("strided", "rows", "rows")),
+    "by a few strided columns": Product(7, 875, 3, layouts=("columns", "reversed", "rows")),
     "deep by two columns": Product(39, 2003, 2),
     "by a strided column": Product(19, 3001, 1, layouts=("rows", "strided", "rows")),
     "tall and transposed": Product(1803, 21, 3, layouts=("columns", "rows", "rows")),
@@ -92,6 +96,31 @@ def test_right_and_the_same_bits_cold_and_hot_at_every_thread_count(product):
         results.append(take_result(by_a_team("gemm", a, operand, out=out, threads=threads)))
     reference.check_gemm(results[0], a, b)
     assert len({result.tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        Product(1, 700, 801),
+        Product(7, 40_001, 3, layouts=("columns", "rows", "rows")),
+        Product(701, 600, 2),
+        Product(3, 600, 701, layouts=("rows", "columns", "rows")),
+    ],
+    ids=str,
+)
+def test_prefetching_changes_no_bits(product, monkeypatch):
+    a, b, _, out = product.operands()
+    with all_cold():
+        cold = take_result(kernels.gemm(a, b, out=out))
+    small = replace(hwinfo.cache_params(), last_level_cache_size=1 << 20)
+    monkeypatch.setattr(hwinfo, "cache_params", lambda: small)
+    invalidate_plans()
+    try:
+        assert "prefetch" in kernels.explain("gemm", a, b, out=out).assembly().replace("prfm", "prefetch")
+        assert take_result(kernels.gemm(a, b, out=out)).tobytes() == cold.tobytes()
+    finally:
+        invalidate_plans()
+    reference.check_gemm(cold, a, b)
 
 
 def test_the_products_reach_every_path():

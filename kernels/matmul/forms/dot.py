@@ -12,6 +12,7 @@ from ...tiles.reduce import across_lanes
 from ...tiles.tile import Tile, clamped
 from ..epilogue.access import TilePosition
 from .contract import Microkernel
+from .prefetch import along_lines
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class DotKernel(Microkernel):
     right: Element
     depth_lanes: int
     live_columns: int
+    left_is_strided: bool = False
+    fetches_left: bool = False
+    fetches_right: bool = False
 
     @property
     def columns(self) -> int:
@@ -38,12 +42,28 @@ class DotKernel(Microkernel):
 
         product = Product.of(arithmetic, self.left, self.right)
 
+        fetches = []
+        if self.fetches_left:
+            is_last = site.row + 2 * self.rows > block.call.extents[1]
+            fetches.append((along_lines(rows, depth * self.left.size, block.left_stride, is_last), self.left))
+        if self.fetches_right:
+            is_last = site.column + 2 * self.columns > block.column_end
+            fetches.append((along_lines(columns, depth * self.right.size, block.right_stride, is_last), self.right))
+
         def add_step(sums: Tile, position: Value, count: Value | None = None) -> Tile:
+            for fetch, stored in fetches:
+                fetch(position * stored.size)
+
             def load(line: Value, stored: Element) -> Value:
                 return memory.load(line + position * stored.size, stored, step, count)
 
+            def load_left(row: int) -> Value:
+                if not self.left_is_strided:
+                    return load(rows[row], self.left)
+                return memory.gather(rows[row] + position * block.left_step, self.left, step, block.left_step, count)
+
             rights = [load(column, self.right) for column in columns]
-            return product.step(sums, lambda row: load(rows[row], self.left), rights)
+            return product.step(sums, load_left, rights)
 
         zeros = Tile.filled(self.rows, self.live_columns, code.constant(arithmetic.accumulator, 0, self.depth_lanes))
         whole = depth - depth % step

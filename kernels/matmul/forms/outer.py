@@ -93,6 +93,9 @@ class OuterKernel(Microkernel):
         vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
         fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
         fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
+        fetches = (
+            self.prefetch.in_place(block, site, left, places[0], layout.size) if isinstance(layout, Element) else []
+        )
         product = Product(arithmetic, arithmetic.left, arithmetic.right)  # the packers have flipped the left bytes
         zeros = product.start(
             Tile.filled(self.rows, self.vectors, code.constant(arithmetic.accumulator, 0, self.lanes))
@@ -109,7 +112,8 @@ class OuterKernel(Microkernel):
             return lambda row: load_group(rows[row] + offset, arithmetic.left, arithmetic.group)
 
         def one_step(tile: Tile, index: Value) -> Tile:
-            fetch_right(index)
+            for fetch in (fetch_right, *fetches):
+                fetch(index)
             self.prefetch.along_panels(places[0] + index * right_step, self.vectors * vector_bytes)
             for part, starts in enumerate(parts):
                 here = [place + index * right_step for place in starts]

@@ -19,6 +19,7 @@ from ..slots import LEFT, RIGHT
 CACHE_LINE = 64
 _STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 8192, 1 << 16  # bytes
 _PANEL_LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
+_LINE_LEAD = 1024  # the same, for each of several lines
 _FRACTION = 8  # bits of a pace, which may be less than one
 
 
@@ -27,17 +28,32 @@ class Prefetch:
     """The right operand's next block is shared out among `right_stripes` rows of tiles, each `stripe_rows` tall.
 
     With `panels`, each row of tiles reads packed weights from end to end, and fetches at a fixed distance ahead.
+    The other flags are for operands that are read in place: see `next_tile` and `next_depths`.
     """
 
     left: bool = False
     right_stripes: int = 0
     stripe_rows: int = 0
     panels: bool = False
+    right_tile: bool = False
+    left_depths: bool = False
+    right_depths: bool = False
 
     def along_panels(self, place: Value, size: int) -> None:
         """For the `size` bytes of a panel that are read at `place`. The lead runs on into the next panel or matrix."""
         for line in range(0, size if self.panels else 0, CACHE_LINE):
             memory.prefetch(place + (_PANEL_LEAD + line))
+
+    def in_place(
+        self, block: Any, site: TilePosition, left: Value, right: Value, size: int
+    ) -> list[Callable[[Value], None]]:
+        """What each step fetches, where the right operand's elements have this size."""
+        fetches = [next_tile(block, site, right, size)] if self.right_tile else []
+        if self.left_depths:
+            fetches.append(next_depths(block, left, 1, block.left_step))
+        if self.right_depths:
+            fetches.append(next_depths(block, right, site.vectors * site.lanes * size, block.right_stride))
+        return fetches
 
     def next_rows(
         self, block: Any, site: TilePosition, left: Value, steps: Index, step_bytes: int
@@ -81,6 +97,46 @@ class Prefetch:
 
 
 NO_PREFETCH = Prefetch()
+
+
+def next_tile(block: Any, site: TilePosition, start: Value, size: int) -> Callable[[Value], None]:
+    """For a right operand that one row of tiles reads in place: each step fetches its row's part of the next tile.
+
+    After a block's last tile comes the next block's first.
+    """
+    width, stride = site.vectors * site.lanes, block.right_stride
+    next_block = block.depth_ahead.at_most(block.depth) * stride - (site.column - block.column_begin) * size
+    following = start + (site.column + 2 * width > block.column_end).select(next_block, width * size)
+
+    def fetch(step: Value) -> None:
+        for offset in range(0, width * size, CACHE_LINE):
+            memory.prefetch(following + step * stride + offset)
+
+    return fetch
+
+
+def next_depths(block: Any, start: Value, size: int, stride: Value) -> Callable[[Value], None]:
+    """For a narrow operand with a long depth: each step fetches its `size` bytes of the next block."""
+    following = start + block.depth_ahead.at_most(block.depth) * stride
+
+    def fetch(step: Value) -> None:
+        for offset in range(0, size, CACHE_LINE):
+            memory.prefetch(following + step * stride + offset, level=2)
+
+    return fetch
+
+
+def along_lines(lines: list[Value], length: Value, stride: Value, is_last: Value) -> Callable[[Value], None]:
+    """For the dot form, which reads `length` bytes of each line: fetches a little ahead, and on into the next tile."""
+    lead, leap = length.at_most(_LINE_LEAD), is_last.select(length.like(0), stride * len(lines) - length)
+
+    def fetch(offset: Value) -> None:
+        ahead = offset + lead
+        ahead += (ahead >= length).select(leap, 0)
+        for line in lines:
+            memory.prefetch(line + ahead)
+
+    return fetch
 
 
 def next_matrices(block: Any, matrix: Value, row: Value, rows: int) -> None:

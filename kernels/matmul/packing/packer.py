@@ -20,7 +20,7 @@ from ..forms.contract import ROW_SUM
 from ..forms.prefetch import CACHE_LINE
 from .source import Arguments, Order, Source
 
-_DEPTHS_AHEAD = 8
+_DEPTHS_AHEAD, _NARROW_DEPTHS_AHEAD = 8, 256
 SHORT_WORDS = 4  # up to here, the end of the depth is transposed from narrow loads, with a fraction of the shuffles
 
 
@@ -55,6 +55,10 @@ class Packer(Routine):
 
     def _lanes(self, code: Code) -> int:
         return min(16, code.lanes(self._word))
+
+    def _narrowed(self, lanes: int) -> int:
+        """The lanes of a load across all lines, if they are few."""
+        return min(lanes, max(self.most_lines, 16 // self._word.size))
 
     def emit(self, code: Code, *words: Value) -> None:
         block = Arguments(*words)._replace(source=code.address(words[0]), target=code.address(words[5]))
@@ -108,6 +112,11 @@ class Packer(Routine):
 
     def _straight_to_panels(self, code: Code, block: Arguments, panels: PanelLayout) -> None:
         lanes, size = self._lanes(code), self.source.element.size
+        if self.most_lines < lanes:
+            with code.loop(0, block.depth, self.group) as k:
+                words = self._across(block, code.index(0), k, self._narrowed(lanes), True, self.group > 1)
+                memory.store(self._place(block, code.index(0), k), shuffles.resized(words, lanes))
+            return
         whole = block.lines - block.lines % panels.width
         with code.loop(0, block.depth, self.group) as k:
             plain = (k + self.group <= block.depth).select(whole, 0)
@@ -159,7 +168,7 @@ class Packer(Routine):
         """Likewise, but an edge square is cut off if `exact`. Few lines are read with narrow loads."""
         lanes = self._lanes(code)
         step, lines = lanes * self.group, min(lanes, self.most_lines)
-        width = min(lanes, max(lines, 16 // self._word.size))
+        width = self._narrowed(lanes)
 
         def square(line: Value, k: Value, *, lacks_lines: bool = True, lacks_depths: bool = False) -> None:
             depths = (k + at * self.group for at in range(lanes))
@@ -174,6 +183,8 @@ class Packer(Routine):
             with code.loop(0, (whole_lines > 0).select(whole, 0), step) as k, code.loop(0, whole_lines, lanes) as line:
                 square(line, k, lacks_lines=False)
         with code.loop(0, (whole_lines < block.lines).select(whole, 0), step) as k:
+            for at in range(0, step, max(1, 2 * step // width)) if self.prefetches else ():
+                self.source.prefetch(block, whole_lines, k + (at + _NARROW_DEPTHS_AHEAD))
             square(whole_lines, k)
         padded = block.depth if self.exact else block.depth + (-block.depth & 3)
         with code.loop(whole, padded, step) as k, code.loop(0, block.lines, lanes) as line:

@@ -68,8 +68,8 @@ class Strided(Source):
     def _load(self, address: Value, lanes: int, count: Value | None, stride: Value) -> Value:
         if self.order != Order.NEITHER:
             return memory.load(address, self.element, lanes, count)
-        if count is None and lanes <= 32:
-            return memory.gather(address, self.element, lanes, stride)
+        if lanes <= (32 if count is None else 16):
+            return memory.gather(address, self.element, lanes, stride, count)
         return memory.load(address, self.element, lanes, count, stride)
 
     def along(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:

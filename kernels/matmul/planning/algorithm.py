@@ -279,8 +279,8 @@ class Algorithm(ABC):
         lanes, group = min(16, self.variant.lanes), self.arithmetic.group
         call = _CALL_CYCLES if self.problem.matrices == 1 else _CALL_CYCLES / 3  # a run shares the driver's part
         if order == Order.NEITHER:
-            is_ragged = wanted == Order.LINES and side.lines % lanes  # a part of a vector is gathered through memory
-            return call + (1.2 * side.lines + (15 if is_ragged else 0)) * depth
+            padded = max(6, min(power_of_two(side.lines), -(-side.lines // lanes) * lanes))
+            return call + 1.2 * depth * (padded if wanted == Order.LINES else side.lines)
         words = -(-depth // group)
         across, along = -(-side.lines // lanes), -(-words // lanes)
         if order == wanted:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 from ... import registry
@@ -11,14 +12,17 @@ from ...registry import Variant
 from ..forms.contract import CHAINS, SharedFields
 from ..forms.dot import DotKernel
 from ..packing.source import Order
-from .algorithm import IN_PLACE, REORDERED, Algorithm, Prefetching, Side
+from .algorithm import IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side
 from .exactness import BYTES, Sums
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
 
 # Vectors along the depth that one chain sums, in a matrix-vector product and in any other.
-_VECTOR_STEPS, _MATRIX_STEPS = 256, 96
-_WORTH_SPLITTING = 256 << 10  # bytes of the operands
+_VECTOR_STEPS, _MATRIX_STEPS = 384, 96
+_FULL_TILES = ((4, 4), (4, 5), (6, 4), (4, 6), (3, 7))  # for floats in 32 registers
+_WORTH_SPLITTING = 400 << 10  # bytes of the operands
+
+_GATHERED = Packing(False, "it is read once, so the kernel gathers it beside the other operand")
 
 
 class DotProducts(Algorithm):
@@ -36,6 +40,9 @@ class DotProducts(Algorithm):
         left_packing, right_packing = (
             IN_PLACE if side.order(Order.DEPTHS, problem.depth) == Order.DEPTHS else REORDERED for side in (left, right)
         )
+        is_read_once = left.lines == 1 and right.lines <= 4 and problem.depth >= 1024 and arithmetic.group == 1
+        if left_packing.packs and is_read_once:
+            left_packing = _GATHERED
         # The kernel corrects the sign of bytes only as the caller stored them.
         are_bytes = {left.element, right.element} <= {I8, U8} and left_packing == right_packing == IN_PLACE
         if are_bytes or arithmetic not in BYTES:
@@ -46,12 +53,14 @@ class DotProducts(Algorithm):
         group = self.arithmetic.group if self.config.exact else 1  # floats need the lanes of their coarse key
         return self.lanes_for(-(-self.problem.depth // group))
 
-    @property
+    @cached_property
     def tile(self) -> tuple[int, int]:
         if self.generic_tile:
             return self.generic_tile
-        rows, columns = self.left.lines, self.right.lines
-        sums = registry.vector_registers(self.variant.features) * 5 // 8
+        rows, columns, registers = self.left.lines, self.right.lines, registry.vector_registers(self.variant.features)
+        sums = registers * 5 // 8
+        if rows > 2 and columns > 2 and registers >= 32 and self.arithmetic in (registry.FLOAT32, registry.FLOAT64):
+            return min(_FULL_TILES, key=self._tile_cycles)
         widest = 8 if rows <= sums // 8 else 5 if sums >= 20 and columns % 5 == 0 else 4
         nr = columns if columns <= min(widest + 2, 8) else widest
         return max(1, min(sums // nr, 8 if nr <= 2 else 5 if rows == 5 else 4)), nr
@@ -64,28 +73,46 @@ class DotProducts(Algorithm):
 
     def generic(self, chains: int) -> Self:
         tile = (8, 1) if self.right.lines == 1 else (registry.vector_registers(self.variant.features) // 8, 4)
-        return replace(self, generic_tile=tile, has_run_time_chains=True)
+        packing = REORDERED if self.left_packing == _GATHERED else self.left_packing
+        return replace(self, left_packing=packing, generic_tile=tile, has_run_time_chains=True)
 
     @property
     def edge_multiple(self) -> int:
         return self.tile[1]
 
+    def _tile_cycles(self, tile: tuple[int, int]) -> float:
+        """For the whole result. A step is bound by the multipliers, or by loads that may straddle cache lines."""
+        steps = -(-self.problem.depth // (self.lanes * self.arithmetic.group))
+        steps *= 1.4 if min(self.left.lines, self.right.lines) > 16 else 1  # both operands then come from L2
+        return sum(
+            tall * wide * (steps * max(self.slowness * mr * nr / 2, (mr + nr) * 0.9) + 12 + mr * (1.5 * nr + 1))
+            for tall, mr in registry.pieces(self.left.lines, tile[0])
+            for wide, nr in registry.pieces(self.right.lines, tile[1])
+        )
+
     @property
     def product_cycles(self) -> float:
-        mr, nr = min(self.tile[0], self.left.lines), self.tile[1]
-        steps = -(-self.problem.depth // (self.lanes * self.arithmetic.group))
-        one_step = max(self.slowness * mr * nr / 2, (mr + nr) * 0.9)
-        one_step *= 1.4 if min(self.left.lines, self.right.lines) > 16 else 1  # both operands then come from L2
-        return self.tile_count * (steps * one_step + 12 + mr * (1.5 * nr + 1))
+        return 1.1 * self._tile_cycles(self.tile) + self.problem.depth * (self.left_packing == _GATHERED)
+
+    def prefetches(self, last_level: int) -> tuple[bool, bool]:
+        """An operand of many long lines that comes from main memory, and is read once or nearly so."""
+        depth, (mr, nr) = self.problem.depth, self.tile
+
+        def is_far(side: Side) -> bool:
+            return side.bytes(depth) > last_level // 3 and side.lines >= 8 and depth * side.element.size >= 512
+
+        return (
+            not self.packs_left and is_far(self.left) and self.right.lines <= 2 * nr,
+            not self.packs_right and is_far(self.right) and self.left.lines <= 2 * mr,
+        )
 
     @property
     def depth_limit(self) -> int:
-        rows, columns = self.left.lines, self.right.lines
+        rows, columns, depth = self.left.lines, self.right.lines, self.problem.depth
         steps = _VECTOR_STEPS * max(1, CHAINS // (rows * columns)) if min(rows, columns) == 1 else _MATRIX_STEPS
-        limit, depth = (
-            min(self.sums.options[self.arithmetic], steps * self.lanes * self.arithmetic.group),
-            self.problem.depth,
-        )
+        if min(rows, columns) > 4 and max(rows, columns) > 64:
+            steps //= 2  # so that the short side stays in L1 while the long one passes
+        limit = min(self.sums.options[self.arithmetic], steps * self.lanes * self.arithmetic.group)
         if self.tile_count > 1 or self.left.bytes(depth) + self.right.bytes(depth) < _WORTH_SPLITTING:
             return limit
         # Threads can share a single tile only by split-K, so a few blocks should divide evenly among them.
@@ -103,4 +130,7 @@ class DotProducts(Algorithm):
             masked=columns != power_of_two(columns) or (self.is_generic and columns > 1),
             depth_lanes=self.lanes,
             live_columns=columns,
+            left_is_strided=self.left_packing == _GATHERED,
+            fetches_left=prefetching.left,
+            fetches_right=prefetching.right,
         )

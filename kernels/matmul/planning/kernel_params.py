@@ -12,6 +12,7 @@ from ...runtime.operation import Signature
 from ...tiles.panels import PanelLayout
 from ..packing.source import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
+from .algorithm import FITS_L2
 from .kernel_set import KernelSet, generic_kernel_set, specialised_kernel_set
 from .problem_key import DEPTH_REMAINDER, LARGEST_ROUNDED, MAGNITUDES, ProblemKey
 from .scan_kernel import Scan
@@ -113,6 +114,8 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
     algorithm, blocking = kernel_set.algorithm, kernel_set.blocking
     left, right, depth = algorithm.left, algorithm.right, algorithm.problem.depth
     traffic = left.bytes(depth) + algorithm.right_bytes
+    if traffic * algorithm.problem.matrices <= FITS_L2:
+        traffic //= 2  # reading from L2 is about twice as fast
     traffic += left.lines * right.lines * algorithm.config.result.size
     nanoseconds = max(algorithm.cycles / _CYCLES_PER_NANOSECOND, traffic / _BYTES_PER_NANOSECOND)
     routines = kernel_set.left_packer, kernel_set.right_packer, kernel_set.mirror

@@ -36,6 +36,7 @@ _KC_BYTES = 2048  # of one left row
 _STREAMED_DEPTH = 32  # rows of an unpacked right operand that are read side by side
 
 _REUSED = Packing(True, "it is read many times, and faster from contiguous panels")
+_PADDED = Packing(True, "its rows fall short of a vector, and would straddle cache lines for each row of tiles")
 
 
 def _has_same_bits(stored: Element, wanted: Element) -> bool:
@@ -69,6 +70,12 @@ class OuterProducts(Algorithm):
                 return
         fastest = f"of {len(variants)} tiles, covers this result in the fewest cycles"
         tiles = [(registry.best_tile(variants, left.lines, right.lines), fastest)]
+        is_bound_by_stores = problem.depth <= 8 and left.lines * right.lines * config.result.size > FITS_L2
+        if is_bound_by_stores and min(left.lines, right.lines) > 128 and not layout:
+            tall = [row for row in variants if row.row_tile >= 8 and row.vectors >= 3]
+            tiles = [
+                (row, "writing the result takes the time, and more rows at once go faster") for row in tall
+            ] or tiles
         if problem.layouts & SYMMETRIC and not layout:
             tiles += [(row, "a narrow tile wastes less along the diagonal") for row in variants if row.vectors <= 3]
         for variant in variants if layout else ():
@@ -115,6 +122,8 @@ class OuterProducts(Algorithm):
             return REORDERED
         if right.element != arithmetic.right and rows > 2 * self.variant.row_tile:
             return _converted(right.element, arithmetic.right)  # or it would be converted for each row of tiles
+        if rows >= 1024 and self.variant.lanes // 2 < right.lines < self.variant.lanes:
+            return _PADDED
         if self.variant.features.avx512f:  # each step reads whole cache lines, so L2 is close enough
             few_rows, is_close = 4 * _FEW_ROWS, right.bytes(depth) <= FITS_L2 or right.is_narrow
         else:
@@ -184,7 +193,8 @@ class OuterProducts(Algorithm):
             return packed_depth_limit(layout.element)
         if self.streams_right:  # more rows have more partial sums to move for each block
             deeper = 1 if rows <= 6 else 2 if rows <= 2 * _FEW_ROWS else 4
-            is_crowded = self.right.depth_step == Stride.ALIASING and 6 < rows <= _FEW_ROWS
+            is_crowded = self.right.depth_step == Stride.ALIASING and (rows <= 2 or 6 < rows <= _FEW_ROWS)
+            is_crowded |= rows <= 2 and self.right.bytes(self.problem.depth) > 8 * FITS_L2
             return min(exact_limit, _STREAMED_DEPTH // 2 if is_crowded else _STREAMED_DEPTH * deeper)
         if rows <= 2 and not (self.packs_right or self.config.exact):  # as accurate as a BLAS's vector routine
             return min(exact_limit, 4 * _STREAMED_DEPTH * self.chains)
@@ -220,7 +230,12 @@ class OuterProducts(Algorithm):
             fetches_right = self.right_bytes > last_level // 2 and (left.lines > mr or not self.streams_panels)
         else:
             fetches_right = not self.packs_right and self.right.bytes(depth) > last_level // 4 and left.lines > mr
-        return fetches_left, fetches_right and 1 < left.lines <= 8 * _FEW_ROWS
+        fetches_right &= 1 < left.lines <= 8 * _FEW_ROWS
+        is_deep = depth > self.depth_limit and left.bytes(depth) + self.right.bytes(depth) > last_level // 2
+        if is_deep and self.right.is_narrow and not (self.panels or self.problem.layouts & SYMMETRIC):
+            is_column_major = left.is_narrow and left.order(Order.DEPTHS, depth) == Order.LINES
+            return fetches_left or (is_column_major and not self.packs_left), fetches_right or left.lines <= mr
+        return fetches_left, fetches_right
 
     @property
     def panels(self) -> PanelLayout | None:
@@ -228,10 +243,26 @@ class OuterProducts(Algorithm):
             return self.config.layout
         return PanelLayout(self.arithmetic.right, self.arithmetic.group, self.tile[1], has_sums=bool(self.left_shift))
 
-    def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
-        (mr, nr), panels = self.tile, self.panels
+    def _prefetch(self, prefetching: Prefetching, columns: int) -> Prefetch:
+        (mr, nr), depth, is_by_rows = self.tile, self.problem.depth, self.left.depth_step == Stride.UNIT
         stripes = -(-self.left.lines // mr) if prefetching.right else 0
-        prefetch = Prefetch(prefetching.left, stripes, mr if stripes else 0, self.streams_panels and not stripes)
+        if self.panels:
+            return Prefetch(
+                prefetching.left and is_by_rows, stripes, mr if stripes else 0, self.streams_panels and not stripes
+            )
+        is_paced = stripes > 1
+        is_far = self.streams_right and self.right.bytes(depth) > 2 * FITS_L2  # this gains even from the last level
+        return Prefetch(
+            left=prefetching.left and is_by_rows,
+            right_stripes=stripes * is_paced,
+            stripe_rows=mr * is_paced,
+            right_tile=is_far and self.left.lines <= mr and columns == nr and not self.is_generic,
+            left_depths=prefetching.left and not is_by_rows,
+            right_depths=stripes == 1,
+        )
+
+    def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
+        nr, panels = self.tile[1], self.panels
         kind: type[OuterKernel] = QuantizedKernel if self.config.is_quantized else OuterKernel
         return kind(
             **shared,
@@ -244,5 +275,5 @@ class OuterProducts(Algorithm):
             left_is_strided=not self.packs_left and self.left.order(Order.DEPTHS, self.problem.depth) != Order.DEPTHS,
             left_shift=self.left_shift,
             right_shift=self.right_shift,
-            prefetch=prefetch,
+            prefetch=self._prefetch(prefetching, columns),
         )
