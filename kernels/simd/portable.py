@@ -80,6 +80,13 @@ class Portable:
         magnitude = value.differs(value).select(0x7E00, (bits < 113 << 23).select(subnormal, normal))
         return convert(magnitude | value.view(U32) >> 16 & 0x8000, U16).view(F16)
 
+    def widen_bfloat16(self, value: Value) -> Value:
+        """As `convert` to float32, for loops that have two registers to spare."""
+        return convert(value, F32)
+
+    def is_subnormal(self, value: Value) -> Value:
+        return value.differs(0) & (abs(value) < float(np.finfo(value.element.dtype).smallest_normal))
+
     def normal_to_bfloat16(self, value: Value) -> Value:
         """As `convert` from float32, but subnormals may become zero."""
         return convert(value, BF16)

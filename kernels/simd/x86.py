@@ -6,7 +6,7 @@ from llvmlite import binding, ir
 
 from ..dtypes import BF16, F32, I8, I16, I32, U8
 from .portable import Portable
-from .value import Emitter, Value, ir_type
+from .value import MASK, Emitter, Value, ir_type
 
 
 class _BFloat(ir.Type):
@@ -69,6 +69,18 @@ class X86(Portable):
             pairs = [code.builder.bitcast(side.ir, ir.VectorType(_BFloat(), side.lanes)) for side in (left, right)]
             return call(f"avx512bf16.dpbf16ps.{bits}", accumulator.ir, *pairs)
         return super().dot(accumulator, left, right)
+
+    def widen_bfloat16(self, value: Value) -> Value:
+        """One permutation with zeros, in place of a widening and a shift. It is slow on the first CPUs with AVX-512."""
+        if not (self.features.avx512bf16 and value.lanes == 16):
+            return super().widen_bfloat16(value)
+        return value.shuffle([half // 2 if half % 2 else 16 for half in range(32)]).view(F32)
+
+    def is_subnormal(self, value: Value) -> Value:
+        if not (self.features.avx512dq and value.element == F32 and value.lanes == 16):
+            return super().is_subnormal(value)
+        name, subnormals = "llvm.x86.avx512.fpclass.ps.512", ir.IntType(32)(0x20)
+        return Value(value.code, value.code.intrinsic(name, ir_type(MASK, 16), value.ir, subnormals), MASK)
 
     def normal_to_bfloat16(self, value: Value) -> Value:
         if not (self.rounds_to_bfloat16 and value.lanes == 16):

@@ -87,7 +87,7 @@ class Across(Strip):
         element, block = self.streams.out.element, self.block
         with self._blocks(self.out, self.patch.out_stride, element.size, self.patch.out_ahead) as (rows, slots, count):
             columns = [memory.load(slot, self.element, self.lanes) for slot in slots]
-            joined = [self._rounded(vector) for vector in transpose(columns)]
+            joined = self._rounded(transpose(columns))
             # Backwards, so that at an edge the last row is stored after the missing ones that share its address.
             for index, row in reversed(list(enumerate(rows))):
                 start = index - index % block
@@ -138,11 +138,12 @@ class Across(Strip):
                 return convert(memory.load(start + step * column, stream.element), self.element).splat(self.lanes)
 
             plain = [result(self._x(vector, column), *spread[vector]) for vector in range(self.vectors)]
-            for vector, value in enumerate(self._affine(plain, read)):
-                if out.access == Access.TRANSPOSED:
-                    memory.store(self._slot(vector, column), value)
-                else:
-                    place = self._place(out, self.out, patch.out_step, patch.out_stride, vector, column)
-                    self._store(place, value, patch.out_stride, self.count)
+            results, vectors = self._affine(plain, read), range(self.vectors)
+            if out.access == Access.TRANSPOSED:
+                for vector in vectors:
+                    memory.store(self._slot(vector, column), results[vector])
+            else:
+                places = [self._place(out, self.out, patch.out_step, patch.out_stride, at, column) for at in vectors]
+                self._store(places, results, patch.out_stride, self.count)
         if out.access == Access.TRANSPOSED:
             self._transpose_out()

@@ -4,7 +4,7 @@ A row's last vector ends with the row and overlaps the one before, so short rows
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from ...dtypes import I32
@@ -14,7 +14,7 @@ from ...simd.convert import convert
 from ...simd.shuffles import concatenate, reduce_each
 from ...simd.value import Value
 from .rows import Pass
-from .strip import Access, Stream, Streams, Strip, chunks
+from .strip import LINE, Access, Stream, Streams, Strip, chunks
 
 
 class Along(Strip):
@@ -108,30 +108,41 @@ class Along(Strip):
     def write(self, result: Callable[..., Value], *statistics: Value) -> None:
         code, patch, out, spread = self.code, self.patch, self.streams.out, self._spread(statistics)
 
-        def results(column: Value, count: Value | None = None) -> State:
-            self._prefetch_rows(column, is_writing=True)
-            plain = [result(self._x(row, column, count), *spread[row]) for row in range(self.height)]
-            return self._affine(plain, lambda stream, start, step: self._vector(stream, start, step, column, count))
+        def results(columns: State, count: Value | None = None) -> State:
+            """Of each row, for each of the columns."""
+            self._prefetch_rows(columns[0], is_writing=True)
+            values = []
+            for column in columns:
+                plain = [result(self._x(row, column, count), *spread[row]) for row in range(self.height)]
+                values += self._affine(plain, partial(self._vector, column=column, count=count))
+            return values
 
-        def store(column: Value, values: State, count: Value | None = None) -> None:
-            for start, value in zip(self.out_rows, values, strict=True):
-                self._store(self._place(out, start, patch.out_step, column), value, patch.out_step, count)
+        def store(columns: State, values: State, count: Value | None = None) -> None:
+            places = [self._place(out, start, patch.out_step, column) for column in columns for start in self.out_rows]
+            self._store(places, values, patch.out_step, count)
 
-        def whole_vectors(begin: Index, end: Value) -> None:
-            with code.loop(begin, end, self.lanes) as column:
-                store(column, results(column))
+        def whole_vectors(begin: Index, end: Value, many: int = 1) -> None:
+            with code.loop(begin, end, many * self.lanes) as column:
+                columns = [column + at * self.lanes for at in range(many)]
+                store(columns, results(columns))
 
         def short_vector(column: Value, count: Value) -> None:
             with code.when(count > 0):
-                store(column, results(column, count), count)
+                store([column], results([column], count), count)
 
         if self.vectors == 1:
-            last = results(self.last)  # first, since in place the loop overwrites a part of its x
+            last = results([self.last])  # first, since in place the loop overwrites a part of its x
             whole_vectors(0, self.whole)
-            store(self.last, last)
-        else:  # a short first vector aligns the stores, which then each touch one cache line
-            head = (-self.out_start & self.lanes * out.element.size - 1) // out.element.size
-            tail = patch.columns - (patch.columns - head) % self.lanes
-            short_vector(code.index(0), head)
-            whole_vectors(head, tail)
-            short_vector(tail, patch.columns - tail)
+            store([self.last], last)
+            return
+        # A short first vector aligns the stores, which then each touch one cache line.
+        head = (-self.out_start & self.lanes * out.element.size - 1) // out.element.size
+        tail = patch.columns - (patch.columns - head) % self.lanes
+        short_vector(code.index(0), head)
+        per_line = min(LINE // (self.lanes * out.element.size), self.vectors)
+        if per_line > 1:
+            middle = tail - (tail - head) % (per_line * self.lanes)
+            whole_vectors(head, middle, per_line)
+            head = middle
+        whole_vectors(head, tail)
+        short_vector(tail, patch.columns - tail)

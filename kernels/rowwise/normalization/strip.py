@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from ...dtypes import BF16, F64, U32, Element
+from ...dtypes import BF16, F64, Element
 from ...jit.records import Record, record
 from ...simd import memory
 from ...simd.code import Code, Index, State
@@ -111,23 +113,27 @@ class Strip(Rows):
             loaded = memory.gather(address, stream.element, self.lanes, step)
         else:
             loaded = memory.load(address, stream.element, self.lanes, count, self._stride(stream, step))
-        return convert(loaded, self.element)
+        return self.code.isa.widen_bfloat16(loaded) if loaded.element == BF16 else convert(loaded, self.element)
 
-    def _rounded(self, result: Value) -> Value:
-        """In the type of `out`. A branch to the exact form is quicker than that form itself."""
-        element, code = self.streams.out.element, self.code
-        if element != BF16 or not code.isa.rounds_to_bfloat16:
-            return convert(result, element)
-        is_subnormal = (result.view(U32) << 1) - 1 < (1 << 24) - 1
-        exact, quick = (lambda: [convert(result, element)]), (lambda: [code.isa.normal_to_bfloat16(result)])
-        return code.branch(is_subnormal.any(), exact, quick, likely=False)[0]
+    def _rounded(self, results: State) -> State:
+        """In the type of `out`. One branch to bfloat16's exact form is quicker than that form itself."""
+        element, isa = self.streams.out.element, self.code.isa
 
-    def _store(self, address: Value, result: Value, step: Value, count: Value | None = None) -> None:
-        out, rounded = self.streams.out, self._rounded(result)
-        if out.access == Access.STREAMED and count is None:
-            memory.stream(address, rounded)
-        else:
-            memory.store(address, rounded, count, self._stride(out, step), swapped=out.element.swapped)
+        def exact() -> State:
+            return [convert(result, element) for result in results]
+
+        if element != BF16 or not isa.rounds_to_bfloat16:
+            return exact()
+        has_subnormals = reduce(or_, map(isa.is_subnormal, results)).any()
+        return self.code.branch(has_subnormals, exact, lambda: list(map(isa.normal_to_bfloat16, results)), likely=False)
+
+    def _store(self, places: State, results: State, step: Value, count: Value | None = None) -> None:
+        out = self.streams.out
+        for place, rounded in zip(places, self._rounded(results), strict=True):
+            if out.access == Access.STREAMED and count is None:
+                memory.stream(place, rounded)
+            else:
+                memory.store(place, rounded, count, self._stride(out, step), swapped=out.element.swapped)
 
     @staticmethod
     def _stride(stream: Stream, step: Value) -> Value | None:
