@@ -42,6 +42,8 @@ def parallel_for(body: Any, count: int, /, *args: Any, threads: int | None = Non
     [0, 1, 4, 9, 16]
     """
     count, threads = as_whole_number(count, "count"), 0 if threads is None else checked_threads(threads, "threads")
+    if any(isinstance(each, list | set) for each in args):  # Numba would give the body a copy, and drop its writes
+        raise TypeError("parallel_for: args cannot hold a Python list or set; pass an array or a numba.typed.List")
     if is_jitted(body):
         _compiled_loop(body)(count, threads, args)
     elif numba.config.DISABLE_JIT:

@@ -11,7 +11,16 @@ import numpy as np
 
 from ..jit.callbacks import PLAN_TABLES, on_demand
 from ..jit.native import native, shared
-from ..jit.primitives import address_of, atomic_load, atomic_replace, atomic_store, copy_bytes, finish_reads, on_stack
+from ..jit.primitives import (
+    address_of,
+    atomic_load,
+    atomic_replace,
+    atomic_store,
+    copy_bytes,
+    fence,
+    finish_reads,
+    on_stack,
+)
 from ..jit.records import FIELDS, Record, immortal, record, size_of
 from ..runtime.call import DONE, OUT, Call, Operand
 from ..runtime.overlap import Span, measure
@@ -153,6 +162,7 @@ def remember(plan: Plan, block: Block) -> int:
     version = known.version & ~1
     if place < 0 or not atomic_replace(known.address, version, version + 1):
         return DONE
+    fence()  # on Arm, the writes below could otherwise be seen before the odd version
     known.config, known.axis, known.has_one_source = call.config, call.axis, _has_one_source(call)
     copy_bytes(address_of(known.plan), plan.address + _PLAN_START, _PLAN_BYTES)
     copy_bytes(address_of(known.block), block.address, _BLOCK_BYTES)

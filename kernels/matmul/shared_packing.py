@@ -70,10 +70,7 @@ def run_with_shared_copies(plan: Plan) -> int:
     if (plan.shared_left != 0) + (plan.shared_right != 0) == wanted:
         job.task, job.plan, job.arena, job.grain, job.stretch = _packing_task(), plan.address, 0, 1, 1
         job.units = plan.depth_blocks * (_pieces(plan, False) + _pieces(plan, True))
-        job.threads, job.duration = (
-            plan.job.threads,
-            plan.job.duration,
-        )  # so that it gets the team that the product will
+        job.threads, job.duration = plan.job.threads, plan.job.duration  # so that both jobs get the same team
         status = run_job(plan.job) if run_job(job) == DONE else job.status
     return_arena(plan.shared_left)
     return_arena(plan.shared_right)

@@ -16,11 +16,8 @@ THREADS, AXIS, DTYPE, VARIANT, ACTIVATION = range(SLOTS, SLOTS + 5)
 # What a parameter takes, and the Python numbers for which it is left out.
 ARRAY, NUMBER, PACKED, NONE, NEUTRAL_ZERO, NEUTRAL_ONE, NEUTRAL_REAL_ZERO = (1 << bit for bit in range(7))
 
-DTYPE_SHIFT, VARIANT_SHIFT, ACTIVATION_SHIFT = (
-    8,
-    16,
-    28,
-)  # of the fields of `Call.options`, after the operation's number
+# The fields of `Call.options`, after the operation's number.
+DTYPE_SHIFT, VARIANT_SHIFT, ACTIVATION_SHIFT = 8, 16, 28
 NO_AXIS = 1 << 62
 MAX_AXES = 68  # NumPy's 64, the two that vectors lack, and padding
 

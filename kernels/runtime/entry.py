@@ -1,8 +1,8 @@
 """The way in from Python: a compiled function that reads the arguments' headers, in a fraction of a ufunc's time.
 
-It takes only what it is sure of: ndarrays, Python numbers, and the options, subclasses and NumPy scalars that
-it has met before. Anything else
-goes to the operation's `Dispatcher`, which converts or refuses the arguments and then comes back here.
+It takes only what it is sure of: ndarrays, Python numbers, and the options, subclasses and NumPy scalars that it has
+met before. Anything else goes to the operation's `Dispatcher`, which converts or refuses the arguments and then comes
+back here.
 """
 
 import sys

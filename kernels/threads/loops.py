@@ -10,7 +10,8 @@ from .limits import threads_for
 from .pool import run_job
 
 _FAILED = 2
-_SHORT_STRETCH = 100_000  # nanoseconds
+_SHORT_STRETCH, _LONG_STRETCH = 100_000, 2_000_000  # nanoseconds between two looks at signals and exceptions
+_MOST_INDICES = 1 << 14  # in a stretch, since cheap indices may be followed by costly ones
 
 
 @record
@@ -49,8 +50,11 @@ def _run_indices(worker: Worker, begin: int, end: int) -> None:
             atomic_swap(worker.job.address, _FAILED)
             if not atomic_replace(loop.address, 0, error):
                 _drop(error)
-        if now() - start < _SHORT_STRETCH:  # cheap bodies run in long stretches, which LLVM can vectorise
-            count = 8 * (stop - begin)
+        taken = now() - start
+        if taken < _SHORT_STRETCH:  # cheap bodies run in long stretches, which LLVM can vectorise
+            count = min(8 * (stop - begin), _MOST_INDICES)
+        elif taken > _LONG_STRETCH:
+            count = 1
         begin = stop
     if loop.takes_gil:
         c_api.retake_gil(saved)

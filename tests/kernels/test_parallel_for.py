@@ -1,5 +1,6 @@
 """Users' own loops on the pool."""
 
+import ctypes
 import signal
 import sys
 import threading
@@ -132,6 +133,8 @@ def test_refusals():
         parallel_for(visit, 3, counts, 1, threads=0)
     with pytest.raises((TypingError, TypeError), match="step"):
         parallel_for(visit, 3, counts)
+    with pytest.raises(TypeError, match="list"):
+        parallel_for(visit, 3, [0, 0, 0], 1)
     assert not counts.any()
 
 
@@ -145,6 +148,28 @@ def interrupt_an_endless_loop():
 
 def test_ctrl_c():
     run(interrupt_an_endless_loop)
+
+
+def interrupt_a_loop_that_turns_costly():
+    cheap, state = 3_000_000, np.zeros(2)
+    send = ctypes.CFUNCTYPE(ctypes.c_int)(("PyErr_SetInterrupt", ctypes.pythonapi))
+
+    @njit
+    def body(index, state):
+        if index == cheap:
+            send()
+        if index >= cheap:
+            state[0] += 1
+            for step in range(300):
+                state[1] = np.sin(state[1] + step)
+
+    with pytest.raises(KeyboardInterrupt):
+        parallel_for(body, cheap + 500_000, state, threads=1)
+    assert state[0] < 250_000
+
+
+def test_ctrl_c_after_many_cheap_indices():
+    run(interrupt_a_loop_that_turns_costly)
 
 
 def test_a_cached_caller_runs_in_a_new_process(tmp_path):
