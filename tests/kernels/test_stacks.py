@@ -109,3 +109,12 @@ def test_short_rows_keep_their_bits_when_they_get_hot(dtype, rows, depth, column
         out = placed(np.zeros_like(cold), at_end=at_end)
         dry_run("gemm", a, b, out=out)
         assert take_result(kernels.gemm(a, b, out=out)).tobytes() == cold.tobytes()
+
+
+def test_operands_are_scanned_whole_when_their_rows_change_places_with_the_stack():
+    a, b = np.ones((4, 64), np.int32), np.broadcast_to(np.full((64, 32), 3, np.int32), (40, 64, 32))
+    a[1:] = 1 << 20
+    assert (kernels.gemm(a, b) == a @ b).all()
+    a, b = np.ones((40, 4, 64), np.uint8), np.ones((64, 32), np.uint8)
+    with pytest.raises(ValueError, match="a_zero_point"):
+        kernels.qgemm(a, b, a_zero_point=np.array([0, 0, 0, 256]))

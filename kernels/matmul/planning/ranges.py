@@ -71,7 +71,10 @@ def _magnitude(call: Call, slot: int) -> int:
     scan.length, scan.stride = length if stride else 1, stride
     scan.lines, scan.line_stride = lines if line_stride else 1, line_stride
     scan.routine = scan_for(operand.code, stride != 0 and stride != operand.size)
-    job.units = scan.lines * (count_from(call.extents, 2, call.ndim) if operand.ndim > 2 - (slot > RIGHT) else 1)
+    job.units = scan.lines
+    for axis in range(2, call.ndim):  # even a vector may run along the stack, once axes have been exchanged
+        if operand.steps[axis]:
+            job.units = scan.lines * count_from(call.extents, 2, axis + 1)
     job.duration = job.units * scan.length * operand.size >> 6
     job.task, job.plan, job.arena, job.stretch = _scan_task(), scan.address, 0, 1
     job.threads, job.grain = threads_for(call.threads, job.duration), 1 + quotient(1 << 13, scan.length)
