@@ -11,11 +11,14 @@ from ..forms.batched_small import BatchedSmallKernel, Dense, ShortRowsKernel
 from ..forms.contract import SharedFields
 from ..packing.source import Order
 from ..slots import LEFT
+from .across_stack_form import AcrossStack
 from .algorithm import Algorithm, Prefetching, Side
 from .exactness import Sums
 from .outer_form import OuterProducts
 from .problem_key import DENSE, SHARED_LEFT, SHARED_RIGHT, TINY, ProblemKey
 from .type_config import TypeConfig
+
+_GENERIC_SLOWNESS = 1.5  # of the outer form's generic tile on a tiny matrix, over a tile that fits
 
 
 class _Shuffling(Algorithm):
@@ -38,9 +41,10 @@ class _Shuffling(Algorithm):
         raise NotImplementedError
 
     def generic(self, chains: int) -> Algorithm:
-        """The outer form sums in the same order."""
+        """Two other forms sum in the same order, and need not know the sizes."""
         arguments = self.config, self.problem, self.sums, [self.variant], self.left, self.right
-        return next(OuterProducts.candidates(*arguments)).generic(chains)
+        outer, across = next(OuterProducts.candidates(*arguments)), next(AcrossStack.candidates(*arguments), None)
+        return across if across and across.cycles < _GENERIC_SLOWNESS * outer.cycles else outer.generic(chains)
 
     @property
     def depth_limit(self) -> int:
