@@ -88,6 +88,13 @@ def test_x_and_out_in_different_layouts(x_layout, out_layout):
         reference.assert_same(result, getattr(kernels, name)(x))
 
 
+@each_type
+def test_weights_and_biases_of_every_type(dtype):
+    for weight, bias in (FLOATS[:2], FLOATS[2:]):
+        for length in 10, 40:
+            check("layer_norm", normal((5, length), dtype), weight=normal(length, weight), bias=normal(length, bias))
+
+
 @pytest.mark.parametrize("shape", [(3, 20, 5, 70), (40, 3, 3), (2, 300, 2), (17, 1, 1)], ids=str)
 def test_softmax_along_every_axis(shape):
     for axis in range(-len(shape), len(shape)):

@@ -113,7 +113,7 @@ class Strip(Rows):
             loaded = memory.gather(address, stream.element, self.lanes, step)
         else:
             loaded = memory.load(address, stream.element, self.lanes, count, self._stride(stream, step))
-        return self.code.isa.widen_bfloat16(loaded) if loaded.element == BF16 else convert(loaded, self.element)
+        return convert(self.code.isa.widen_bfloat16(loaded) if loaded.element == BF16 else loaded, self.element)
 
     def _rounded(self, results: State) -> State:
         """In the type of `out`. One branch to bfloat16's exact form is quicker than that form itself."""
