@@ -111,14 +111,21 @@ class Packer(Routine):
                     memory.store(self._place(block, line, k), self._along(block, line, k, lanes, is_edge))
 
     def _straight_to_panels(self, code: Code, block: Arguments, panels: PanelLayout) -> None:
+        lanes = self._lanes(code)
+        # Among the other loops, a gathered last vector would have its addresses worked out anew for each depth.
+        is_last_apart = self.most_lines < lanes or self.source.order == Order.NEITHER
+        full = block.lines - block.lines % lanes
+        if self.most_lines >= lanes:
+            self._lines_to_panels(code, block, panels, full if is_last_apart else block.lines)
+        if is_last_apart:
+            with code.loop(0, (full < block.lines).select(block.depth, 0), self.group) as k:
+                words = self._across(block, full, k, self._narrowed(lanes), True, self.group > 1)
+                memory.store(self._place(block, full, k), shuffles.resized(words, lanes))
+
+    def _lines_to_panels(self, code: Code, block: Arguments, panels: PanelLayout, lines: Value) -> None:
         lanes, size = self._lanes(code), self.source.element.size
-        if self.most_lines < lanes:
-            with code.loop(0, block.depth, self.group) as k:
-                words = self._across(block, code.index(0), k, self._narrowed(lanes), True, self.group > 1)
-                memory.store(self._place(block, code.index(0), k), shuffles.resized(words, lanes))
-            return
         whole = block.lines - block.lines % panels.width
-        with code.loop(0, block.depth, self.group) as k:
+        with code.loop(0, (lines > 0).select(block.depth, 0), self.group) as k:
             plain = (k + self.group <= block.depth).select(whole, 0)
             with code.loop(0, plain, panels.width) as line:
                 start = self._place(block, line, k)
@@ -129,7 +136,7 @@ class Packer(Routine):
                 for at in range(0, panels.width, lanes):
                     memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False, False))
             full = (k + self.group <= block.depth).select(block.lines - block.lines % lanes, 0)
-            for begin, end, is_edge in ((plain, full, False), (full, block.lines, True)):
+            for begin, end, is_edge in ((plain, full, False), (full, lines, True)):
                 with code.loop(begin, end, lanes) as line:
                     memory.store(self._place(block, line, k), self._across(block, line, k, lanes, is_edge, is_edge))
 

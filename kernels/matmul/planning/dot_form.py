@@ -82,7 +82,7 @@ class DotProducts(Algorithm):
 
     def _tile_cycles(self, tile: tuple[int, int]) -> float:
         """For the whole result. A step is bound by the multipliers, or by loads that may straddle cache lines."""
-        steps = -(-self.problem.depth // (self.lanes * self.arithmetic.group))
+        steps: float = -(-self.problem.depth // (self.lanes * self.arithmetic.group))
         steps *= 1.4 if min(self.left.lines, self.right.lines) > 16 else 1  # both operands then come from L2
         return sum(
             tall * wide * (steps * max(self.slowness * mr * nr / 2, (mr + nr) * 0.9) + 12 + mr * (1.5 * nr + 1))
