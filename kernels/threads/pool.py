@@ -36,13 +36,16 @@ _LONGEST_BACKOFF = 500_000_000
 
 @record
 class Pool(CacheAligned):
-    """After a job lost `loss` nanoseconds to a stalled thread, short jobs get `backoff_size` threads for a while."""
+    """After a job lost `loss` nanoseconds to a stalled thread, short jobs get `backoff_size` threads for
+    `backoff_factor` times as long.
+    """
 
     taken: int
     started: int
     last_job_end: int
     loss: int
     backoff_size: int
+    backoff_factor: int
     backoff_end: int
 
 
@@ -126,14 +129,17 @@ def team_size(wanted: int, duration: int, time: int) -> int:
 
 @native
 def note_loss(loss: int, size: int, time: int) -> None:
-    """A helper that lost its core, or took the caller's, made a job slower than one thread would have been."""
+    """A helper that lost its core, or took the caller's, made a job slower than one thread would have been.
+
+    A lone stall, as from an interrupt, costs less than a long back-off would. So that grows only while stalls return
+    before the threads have made up for them.
+    """
     state = pool()
     if loss > NOTICEABLE_WAIT:
-        state.loss, state.backoff_size, state.backoff_end = (
-            loss,
-            max(size >> 1, 1),
-            time + min(16 * loss, _LONGEST_BACKOFF),
-        )
+        has_returned = time - state.backoff_end < 8 * loss
+        state.backoff_factor = min(max(4 * state.backoff_factor, 1), 16) if has_returned else 1
+        state.loss, state.backoff_size = loss, max(size >> 1, 1)
+        state.backoff_end = time + min(state.backoff_factor * loss, _LONGEST_BACKOFF)
 
 
 @native

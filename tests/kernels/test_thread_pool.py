@@ -64,6 +64,17 @@ def test_a_stall_halves_the_team_for_short_jobs_only(monkeypatch):
     assert pool.team_size(16, 500_000, 2000) == 1
 
 
+def test_backing_off_lasts_longer_only_while_stalls_return(monkeypatch):
+    state = pool.Pool()
+    monkeypatch.setattr(pool, "pool", lambda: state)
+    lengths = []
+    for calm in (10**9, 1000, 1000, 1000, 10**7):
+        time = state.backoff_end + calm
+        pool.note_loss(50_000, 2, time)
+        lengths.append(state.backoff_end - time)
+    assert lengths == [50_000, 200_000, 800_000, 800_000, 50_000]
+
+
 def multiply_on_two_cache_groups():
     hwinfo.cpu_groups = lambda: [[Cpu(number, frozenset({number}), ()) for number in range(at, 8, 2)] for at in (0, 1)]
     a = np.random.default_rng(0).standard_normal((400, 400), np.float32)
