@@ -80,7 +80,12 @@ def _prefetches_stack(algorithm: Algorithm, kc: int) -> bool:
     if algorithm.config.layout or problem.depth > kc:
         return False
     inputs = left.bytes(problem.depth) + algorithm.right.bytes(problem.depth)
-    is_small = inputs < 1 << 17 and inputs * algorithm.tile[0] < 16384 * left.lines
+    # A row of tiles fetches its share in one burst. Short lines need even a long one: the hardware's prefetcher does
+    # not follow their masked loads.
+    has_short_lines = algorithm.right_order == Order.DEPTHS and problem.depth < 2 * algorithm.lanes
+    is_small = inputs < 1 << 17 and (
+        has_short_lines or inputs * min(algorithm.tile[0], left.lines) < 16384 * left.lines
+    )
     return is_small and StackKey.decode(problem.layouts).is_from_memory
 
 
