@@ -68,23 +68,29 @@ def _optimised(modules: Modules, entry: str, features: CpuFeatures, vectorise: b
 
 
 def link(
-    key: str, build: Callable[[str], Modules], features: CpuFeatures = BASELINE, *, has_user_code: bool = False
+    key: str,
+    build: Callable[[str], Modules],
+    features: CpuFeatures = BASELINE,
+    *,
+    has_user_code: bool = False,
+    is_stamped: bool = True,
 ) -> int:
     """The address of the function that `key` describes in full. `build(name)` defines it, if it has to be compiled.
 
-    Users' code may change behind our back, so what holds any is not stored.
+    Users' code may change behind our back, so what holds any is not stored. Nor is what the source stamp leaves out.
     """
+    is_stored = is_stamped and not has_user_code
     with compiling():
         key = f"{key} {binding.get_process_triple()} {features.llvm_features}"
         if key not in _loaded:
             entry = "tilejit_" + hashlib.sha256(key.encode()).hexdigest()[:24]
-            code = None if has_user_code else disk_cache.read(key)
+            code = disk_cache.read(key) if is_stored else None
             if code is None:
                 module = _optimised(build(entry), entry, features, vectorise=has_user_code)
                 code = on_large_stack(lambda: _machine(features.llvm_features).emit_object(module))
-                if not has_user_code:
+                if is_stored:
                     disk_cache.write(key, code)
-            if not has_user_code:
+            if is_stored:
                 _storable[key] = code
             _engine().add_object_file(binding.ObjectFileRef.from_data(code))
             _engine().finalize_object()

@@ -15,6 +15,7 @@ from . import linker, numba_internals
 from .lowering import CALLABLES, Word, as_declared, lower
 from .records import WORD
 from .signals import checkpoint
+from .source_stamp import is_stamped
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -78,7 +79,7 @@ def _with_callees(root: Callable[..., Any], entry: str) -> linker.Modules:
 @cache
 def export(root: Callable[..., Any]) -> int:
     """Compile a native function with all that it calls, or load it from disk. Returns its address."""
-    return linker.link(_symbol(root), lambda entry: _with_callees(root, entry))
+    return linker.link(_symbol(root), lambda entry: _with_callees(root, entry), is_stamped=is_stamped(root))
 
 
 @cache

@@ -54,6 +54,11 @@ def _contents(name: str) -> list[tuple[str, bytes]]:
     return []
 
 
+def is_stamped(definition: Any) -> bool:
+    """Whether an edit to this function or class changes the stamp."""
+    return str(definition.__module__).startswith(f"{_ROOT}.")
+
+
 @cache
 @signals_deferred()  # a timeout's exception would pass for an unreadable file
 def source_stamp() -> str | None:

@@ -10,6 +10,7 @@ from ..dtypes import I64
 from ..jit import linker
 from ..jit.native import declare
 from ..jit.records import FIELDS, WORD, size_of
+from ..jit.source_stamp import is_stamped
 from . import memory
 from .code import Code
 from .value import Value
@@ -50,7 +51,13 @@ class Routine:
 
 @cache
 def _address(routine: Routine) -> int:
-    return linker.link(repr(routine), routine._build, routine.target, has_user_code=routine.has_user_code)
+    return linker.link(
+        repr(routine),
+        routine._build,
+        routine.target,
+        has_user_code=routine.has_user_code,
+        is_stamped=is_stamped(type(routine)),
+    )
 
 
 class Fields:

@@ -5,8 +5,7 @@ import itertools
 
 import pytest
 
-from tilejit.kernels.jit import native as compiler
-from tilejit.kernels.jit.native import native
+from tilejit.kernels.jit.native import export, native
 from tilejit.kernels.jit.primitives import on_stack
 from tilejit.kernels.jit.records import Record, record
 
@@ -44,21 +43,14 @@ def control(x: int, y: int) -> int:
     return total * 100 + pair.first * 2 + pair.second
 
 
-@pytest.fixture
-def export(monkeypatch):
-    """The disk cache's stamp does not cover these functions."""
-    monkeypatch.setattr("tilejit.kernels.jit.disk_cache.read", lambda key: None)
-    return compiler.export
-
-
 @pytest.mark.parametrize("function", [arithmetic, control])
-def test_the_same_results_as_python(function, export):
+def test_the_same_results_as_python(function):
     compiled = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(export(function))
     for x, y in itertools.product(range(-9, 10), repeat=2):
         assert compiled(x, y) == function(x, y), (x, y)
 
 
-def test_what_is_not_control_code_is_refused_with_its_line(export):
+def test_what_is_not_control_code_is_refused_with_its_line():
     @native
     def halved(x: int) -> int:
         return x / 2

@@ -130,3 +130,29 @@ def test_an_unwritable_folder_is_reported_unless_that_was_the_wish(tmp_path, mon
     (tmp_path / "a file").touch()
     (message,) = said_of(tmp_path / "a file", monkeypatch, caplog)
     assert "cannot be written" in message and "TILEJIT_CACHE_DIR" in message
+
+
+OUTSIDE_THE_PACKAGE = """
+import ctypes, dataclasses
+from tilejit.kernels.jit.linker import BASELINE
+from tilejit.kernels.jit.native import export, native
+from tilejit.kernels.simd.routine import Routine
+
+@dataclasses.dataclass(frozen=True)
+class Kernel(Routine):
+    target = BASELINE
+    def emit(self, code, word):
+        return word + {0}
+
+@native
+def control(word: int) -> int:
+    return word + {0}
+
+print(*(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(at)(0) for at in (Kernel().address(), export(control))))
+"""
+
+
+def test_an_edit_to_an_operation_outside_the_package_takes_effect():
+    for number in "12":
+        printed = subprocess.check_output([sys.executable, "-c", OUTSIDE_THE_PACKAGE.format(number)], text=True)
+        assert printed.split() == [number, number]
