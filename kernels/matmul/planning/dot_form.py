@@ -12,7 +12,7 @@ from ...registry import Variant
 from ..forms.contract import CHAINS, SharedFields
 from ..forms.dot import DotKernel
 from ..packing.source import Order
-from .algorithm import IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side
+from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side
 from .exactness import BYTES, Sums
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
@@ -83,7 +83,12 @@ class DotProducts(Algorithm):
     def _tile_cycles(self, tile: tuple[int, int]) -> float:
         """For the whole result. A step is bound by the multipliers, or by loads that may straddle cache lines."""
         steps: float = -(-self.problem.depth // (self.lanes * self.arithmetic.group))
-        steps *= 1.4 if min(self.left.lines, self.right.lines) > 16 else 1  # both operands then come from L2
+        left, right, depth = self.left, self.right, self.problem.depth
+        passes_by_l1 = left.bytes(depth) > FITS_L2 and right.bytes(depth) <= FITS_L1
+        if min(left.lines, right.lines) > 16 and not passes_by_l1:
+            steps *= 1.4  # both operands come from L2
+        elif left.lines > 8 and right.bytes(depth) > FITS_L2 and left.bytes(depth) <= FITS_L1:
+            steps *= 1.25  # the first row of tiles waits for each block, and the others read it again from L2
         return sum(
             tall * wide * (steps * max(self.slowness * mr * nr / 2, (mr + nr) * 0.9) + 12 + mr * (1.5 * nr + 1))
             for tall, mr in registry.pieces(self.left.lines, tile[0])
@@ -95,14 +100,14 @@ class DotProducts(Algorithm):
         return 1.1 * self._tile_cycles(self.tile) + self.problem.depth * (self.left_packing == _GATHERED)
 
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
-        """An operand of many long lines that comes from main memory, and is read once or nearly so."""
+        """An operand of many long lines that comes from main memory, and meets few tiles of the other."""
         depth, (mr, nr) = self.problem.depth, self.tile
 
         def is_far(side: Side) -> bool:
             return side.bytes(depth) > last_level // 3 and side.lines >= 8 and depth * side.element.size >= 512
 
         return (
-            not self.packs_left and is_far(self.left) and self.right.lines <= 2 * nr,
+            not self.packs_left and is_far(self.left) and self.right.lines <= 4 * nr,
             not self.packs_right and is_far(self.right) and self.left.lines <= 2 * mr,
         )
 
