@@ -3,7 +3,7 @@ rows or columns."""
 
 from ..jit.callbacks import on_demand
 from ..jit.native import native
-from ..runtime.broadcasting import merge_axes, swap_axes
+from ..runtime.broadcasting import merge_axes, sort_axes, swap_axes
 from ..runtime.call import DONE, OUT, Call, has
 from .slots import LEFT, LEFT_ZERO, RIGHT, RIGHT_ZERO
 
@@ -23,17 +23,6 @@ def _follows(call: Call, inner: int, outer: int) -> bool:
         if steps[outer] != steps[inner] * call.extents[inner]:
             return False
     return True
-
-
-@native
-def _sort(call: Call) -> None:
-    """Into the result's order in memory, which makes neighbours of any axes that can be joined."""
-    steps = call.operands[OUT].steps
-    for last in range(_FIRST + 1, call.ndim):
-        axis = last
-        while axis > _FIRST and abs(steps[axis]) < abs(steps[axis - 1]):
-            swap_axes(call, axis, axis - 1)
-            axis -= 1
 
 
 @native
@@ -67,7 +56,7 @@ def _merit(call: Call, axis: int) -> int:
 @on_demand
 def arrange_stack(call: Call) -> int:
     """Returns a status."""
-    _sort(call)
+    sort_axes(call, OUT, _FIRST)  # which makes neighbours of any axes that can be joined
     merge_axes(call, _FIRST)
     _fold(call, _ROWS, LEFT, RIGHT)
     has_fixed_columns = call.packed != 0 or has(call, LEFT_ZERO) or has(call, RIGHT_ZERO)

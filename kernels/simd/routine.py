@@ -1,5 +1,6 @@
 """Kernels as values: a frozen dataclass describes one in full, and its `repr` is its key in the disk cache."""
 
+from dataclasses import is_dataclass
 from functools import cache
 from typing import Any
 
@@ -56,7 +57,7 @@ def _address(routine: Routine) -> int:
         routine._build,
         routine.target,
         has_user_code=routine.has_user_code,
-        is_stamped=is_stamped(type(routine)),
+        is_stamped=all(is_stamped(type(part)) for part in (routine, *vars(routine).values()) if is_dataclass(part)),
     )
 
 

@@ -152,6 +152,31 @@ print(*(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(at)(0) for at in (Kerne
 """
 
 
+FORMULA_OUTSIDE_THE_PACKAGE = """
+import dataclasses
+from tilejit.kernels.rowwise.normalization.kernel import Formula
+from tilejit.kernels.rowwise.normalization.operation import normalization
+
+@dataclasses.dataclass(frozen=True)
+class Shift(Formula):
+    operations, cost, long_row = 1, 8, 48
+    def emit(self, rows):
+        rows.write(lambda x: x + {0})
+
+@normalization(Shift())
+def shift(x, *, out=None, threads=None):
+    "x plus a number."
+
+print(shift([0.0])[0])
+"""
+
+
+def test_an_edit_to_a_formula_outside_the_package_takes_effect():
+    for number in (1.0, 2.0):
+        script = FORMULA_OUTSIDE_THE_PACKAGE.format(number)
+        assert float(subprocess.check_output([sys.executable, "-c", script])) == number
+
+
 def test_an_edit_to_an_operation_outside_the_package_takes_effect():
     for number in "12":
         printed = subprocess.check_output([sys.executable, "-c", OUTSIDE_THE_PACKAGE.format(number)], text=True)

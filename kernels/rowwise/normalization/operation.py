@@ -1,5 +1,6 @@
 """Makes a public function of a formula."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -55,7 +56,7 @@ def normalization(formula: Formula) -> Callable[[Function], Function]:
     """As `public`. The declaration takes `x`, and any of `axis`, `weight`, `bias` and `eps`."""
 
     def decorate(declaration: Function) -> Any:
-        names = [name for name in _SLOTS if name in declaration.__annotations__]
+        names = [name for name in _SLOTS if name in inspect.signature(declaration).parameters]
         FORMULAS[declaration.__name__] = formula
         operation = Operation(
             operands={name: _SLOTS[name] for name in names},
