@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module, resources
 from importlib.resources.abc import Traversable
+from types import CodeType
 from typing import Any
 
 import llvmlite
@@ -32,13 +33,20 @@ def _files(folder: Traversable, prefix: str) -> Contents:
             yield from _files(entry, f"{prefix}{entry.name}/")
 
 
+def _without_slices(constant: Any) -> Any:
+    """From Python 3.14 on, code holds constant slices, which marshal's older formats cannot write."""
+    if isinstance(constant, CodeType):
+        return constant.replace(co_consts=tuple(map(_without_slices, constant.co_consts)))
+    return repr(constant) if isinstance(constant, slice) else constant
+
+
 def _frozen(package: str, path: Any) -> Contents:
     """The code objects of an app that keeps its modules in an archive of its own, as PyInstaller's do."""
     for finder, name, is_package in pkgutil.iter_modules(path, f"{package}."):
         spec: Any = finder.find_spec(name, None)
         if (code := spec.loader.get_code(name)) is None:
             raise LookupError(name)
-        yield name, marshal.dumps(code, 2)  # later formats depend on reference counts
+        yield name, marshal.dumps(_without_slices(code), 2)  # later formats depend on reference counts
         if is_package:
             yield from _frozen(name, spec.submodule_search_locations)
 
