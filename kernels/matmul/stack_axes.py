@@ -3,7 +3,7 @@ rows or columns."""
 
 from ..jit.callbacks import on_demand
 from ..jit.native import native
-from ..runtime.broadcasting import merge_axes, sort_axes, swap_axes
+from ..runtime.broadcasting import follows, merge_axes, sort_axes, swap_axes
 from ..runtime.call import DONE, OUT, Call, has
 from .slots import LEFT, LEFT_ZERO, RIGHT, RIGHT_ZERO
 
@@ -16,25 +16,15 @@ _SHORT_RUN = 8192  # multiply-adds that take no longer than the driver needs to 
 
 
 @native
-def _follows(call: Call, inner: int, outer: int) -> bool:
-    """Whether every operand walks the two axes as one."""
-    for index in range(call.count):
-        steps = call.operands[call.slots[index]].steps
-        if steps[outer] != steps[inner] * call.extents[inner]:
-            return False
-    return True
-
-
-@native
 def _fold(call: Call, lines: int, own: int, shared: int) -> None:
     """Join to the `lines` of the factor `own` the axes along which the other stays the same."""
     steps, is_large = call.operands[own].steps, call.extents[1 - lines] * call.depth >= _LARGE_MATRIX
     may_exchange = is_large and (lines == _ROWS or call.depth > _DEEP)
     for axis in range(_FIRST, call.ndim):
         if call.operands[shared].steps[axis] == 0 and call.extents[axis] > 1:
-            if call.extents[lines] == 1 or _follows(call, axis, lines):
+            if call.extents[lines] == 1 or follows(call, axis, lines):
                 swap_axes(call, lines, axis)
-            if call.extents[axis] == 1 or _follows(call, lines, axis):
+            if call.extents[axis] == 1 or follows(call, lines, axis):
                 call.extents[lines] *= call.extents[axis]
                 call.extents[axis] = 1
             elif may_exchange and call.extents[axis] > call.extents[lines]:

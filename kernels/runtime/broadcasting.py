@@ -128,17 +128,21 @@ def pad_axes(call: Call, ndim: int) -> None:
 
 
 @native
+def follows(call: Call, inner: int, outer: int) -> bool:
+    """Whether every operand walks the two axes as one."""
+    for index in range(call.count):
+        steps = call.operands[call.slots[index]].steps
+        if steps[outer] != steps[inner] * call.extents[inner]:
+            return False
+    return True
+
+
+@native
 def merge_axes(call: Call, first: int) -> None:
     """From axis `first` on, join the axes that every operand walks as one."""
     kept, axis = first, first + 1
     while axis < call.ndim:
-        index = 0
-        while index < call.count:
-            steps = call.operands[call.slots[index]].steps
-            if steps[axis] != steps[kept] * call.extents[kept]:
-                break
-            index += 1
-        if index == call.count or call.extents[axis] == 1:
+        if follows(call, kept, axis) or call.extents[axis] == 1:
             call.extents[kept] *= call.extents[axis]
         else:
             kept += call.extents[kept] != 1
