@@ -44,7 +44,7 @@ def case_row(result: Result) -> dict[str, str]:
         "peer's": percent(limit / peer.seconds) if peer else "",
         "limit": bound,
     }
-    if result.family == "quantized":
+    if FAMILIES[result.family].shows_error:
         row |= {"error": f"{ours.error:.2%}" if ours else "", "its error": f"{peer.error:.2%}" if peer else ""}
     return row
 

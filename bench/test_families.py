@@ -39,6 +39,7 @@ def test_case(family, case, workers, saved_run, this_run, benchmark, pytestconfi
     if saved_run is not None and not saved:
         pytest.fail(f"the saved run lacks this case at seed {seed} on {threads} thread(s)", pytrace=False)
 
+    workers = {name: worker for name, worker in workers.items() if LIBRARIES[name].has_setups(case.folder)}
     limits = Limits(case, threads)
     contestants = {name: (worker, case) for name, worker in workers.items()}
     entries = run_contest(contestants, workers.keys() - {OURS}, rounds, limits.sample)

@@ -1,10 +1,15 @@
-"""One problem to time, as plain data that can be sent to a worker."""
+"""The cases of products, layers and operations on rows."""
 
 from dataclasses import dataclass
 from math import prod
+from typing import TYPE_CHECKING, ClassVar
 
 import ml_dtypes
 import numpy as np
+
+if TYPE_CHECKING:
+    from .operands import Operands
+    from .reference import Reference
 
 F16, BF16, F32, F64 = map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
 I8, U8, I16, I32, I64 = map(np.dtype, (np.int8, np.uint8, np.int16, np.int32, np.int64))
@@ -31,6 +36,8 @@ class Case:
     `layout` has a letter an operand: C for contiguous, T for a transposed view, W for a window on a wider matrix and
     S for every second column of one. "gram" is `b.T @ b`.
     """
+
+    folder: ClassVar[str] = ""
 
     operation: str
     a: Shape
@@ -92,10 +99,21 @@ class Case:
         return (0 if self.layout == "gram" else a) + b + result
 
     @property
+    def arithmetic(self) -> np.dtype:
+        """The narrowest that holds the case's values."""
+        dtype = self.types[0]
+        if self.bits or dtype in (I8, U8):
+            return I8
+        if not self.is_integer:
+            return dtype if dtype in (F64, BF16) else F32
+        magnitude = self.magnitude or np.iinfo(dtype).max
+        return I8 if magnitude < 2**7 else I16 if magnitude < 2**15 else F32 if dtype == I32 else F64
+
+    @property
     def name(self) -> str:
         a, b = ("x".join(map(str, shape)) for shape in (self.a, self.b))
         words = [
-            "*".join(dict.fromkeys(_short(dtype) for dtype in self.types[:2])),
+            "*".join(dict.fromkeys(short_name(dtype) for dtype in self.types[:2])),
             self.operation in NORMALIZATIONS and self.operation,
             f"{a}@{b}" if self.is_product else a,
             (self.operation == "prelu" or self.axis != -1) and f"axis {self.axis}",
@@ -108,8 +126,18 @@ class Case:
         ]
         return " ".join(word for word in words if word)
 
+    def operands(self) -> "Operands":
+        from .operands import make_operands  # which imports this module
 
-def _short(dtype: np.dtype) -> str:
+        return make_operands(self)
+
+    def reference(self, operands: "Operands") -> "Reference":
+        from .reference import Reference
+
+        return Reference(operands)
+
+
+def short_name(dtype: np.dtype) -> str:
     return dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")
 
 

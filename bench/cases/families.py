@@ -1,13 +1,10 @@
-"""The seeded case generators, one for each family.
+"""The table of families, and the seeded case generators of those that use `Case`.
 
 Each family mixes shapes from real models with random ones. Random sizes are log-uniform within fixed bands, so that
 every seed covers the same ground with different numbers.
 """
 
-import random
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from math import exp, log
+from collections.abc import Iterator
 
 from .case import (
     BF16,
@@ -27,6 +24,7 @@ from .case import (
     product,
     types_of,
 )
+from .family import Draw, Family
 
 # (m, k, n) of convolutions lowered with channels last, for one image.
 RESNET = [(12544, 147, 64), (3136, 576, 64), (3136, 64, 256), (784, 1152, 128), (196, 1024, 256), (49, 4608, 512)]
@@ -38,23 +36,6 @@ GPT2 = [(768, 2304, None), (768, 768, None), (768, 3072, "gelu_tanh"), (3072, 76
 
 SIGNED_BYTES, MIXED_BYTES, UNSIGNED_BYTES = (I8, I8, I32), (U8, I8, I32), (U8, U8, I32)
 REQUANTIZED = (U8, I8, U8)
-
-
-class Draw(random.Random):
-    def size(self, low: int, high: int) -> int:
-        return round(exp(self.uniform(log(low), log(high))))
-
-    def sizes(self, low: int, high: int) -> tuple[int, int, int]:
-        return self.size(low, high), self.size(low, high), self.size(low, high)
-
-    def layout(self) -> str:
-        return self.choice(["CC", "CC", "CC", "CT", "TC"])
-
-    def float_type(self) -> object:
-        return self.choice([F32, F64])
-
-    def mixed(self, values: Sequence) -> list:
-        return self.sample(values, len(values))
 
 
 def small(draw: Draw) -> Iterator[Case]:
@@ -221,18 +202,6 @@ def quantized(draw: Draw) -> Iterator[Case]:
                 yield Case("quantized", (rows, k), (k, n), types_of(F32), bits=bits, block=block, model=model)
 
 
-@dataclass(frozen=True)
-class Family:
-    name: str
-    title: str
-    target: float  # geometric mean of the fastest peer's time over ours
-    generate: Callable[[Draw], Iterator[Case]]
-    in_overall_mean: bool = True
-
-    def cases(self, seed: int) -> list[Case]:
-        return list(dict.fromkeys(self.generate(Draw(f"{self.name} {seed}"))))
-
-
 FAMILIES = {
     family.name: family
     for family in (
@@ -245,7 +214,7 @@ FAMILIES = {
         Family("layers", "float32 layers", 1.15, layers),
         Family("narrow-layers", "float16, bfloat16 and int8 layers", 1.5, narrow_layers),
         Family("prelu", "PReLU", 4, prelus),
-        Family("quantized", "Quantized layers", 1.3, quantized, in_overall_mean=False),
+        Family("quantized", "Quantized layers", 1.3, quantized, in_overall_mean=False, shows_error=True),
         Family("normalization", "Softmax, layer norm and RMS norm", 2.5, normalizations, in_overall_mean=False),
     )
 }

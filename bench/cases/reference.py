@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .case import BF16, EPS, F16, F32, F64, I64
+from .family import WrongResult
 from .operands import INPUT_ZERO_POINT, Operands
 
 # Of |result - reference| / (1 + |reference|). float32's tells the two GELUs apart, and any 16-bit shortcut.
@@ -21,10 +22,6 @@ ACTIVATIONS = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
 }
-
-
-class WrongResult(Exception):
-    pass
 
 
 class Reference:
@@ -46,12 +43,17 @@ class Reference:
             allowed = TOLERANCE[case.types[2]] * (1 / case.a[case.axis] + expected)
         else:
             allowed = (QUANTIZED_TOLERANCE[case.bits] if case.bits else TOLERANCE[case.types[2]]) * (1 + abs(expected))
-        if wrong := np.count_nonzero(~(difference <= allowed)):
-            raise WrongResult(f"wrong at {wrong} of {expected.size} sampled positions")
-        return math.sqrt(np.square(difference).sum() / (np.square(expected.astype(F64)).sum() or 1))
+        return checked_error(difference, expected, allowed)
 
 
-def _sample(size: int, count: int) -> np.ndarray:
+def checked_error(difference: np.ndarray, expected: np.ndarray, allowed: np.ndarray | float) -> float:
+    """The relative root mean square of some absolute differences; raises WrongResult where one is over `allowed`."""
+    if wrong := np.count_nonzero(~(difference <= allowed)):
+        raise WrongResult(f"wrong at {wrong} of {expected.size} sampled positions")
+    return math.sqrt(np.square(difference).sum() / (np.square(abs(expected).astype(F64)).sum() or 1))
+
+
+def sample(size: int, count: int) -> np.ndarray:
     """Both ends, where edge handling goes wrong, and random places between."""
     if size <= count:
         return np.arange(size)
@@ -60,7 +62,7 @@ def _sample(size: int, count: int) -> np.ndarray:
 
 def _prelu(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
     x = operands.a
-    positions = _sample(x.size, 4096)
+    positions = sample(x.size, 4096)
     values = x.reshape(-1)[positions].astype(F64)
     slopes = operands.b[np.unravel_index(positions, x.shape)[operands.case.axis]].astype(F64)
     return positions, np.where(values < 0, values * slopes, values)
@@ -69,7 +71,7 @@ def _prelu(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
 def _normalization(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
     case = operands.case
     length, inner = case.a[case.axis], math.prod(case.a[case.axis :][1:])
-    outer, within = np.divmod(_sample(operands.a.size // length, 64), inner)
+    outer, within = np.divmod(sample(operands.a.size // length, 64), inner)
     positions = (outer[:, None] * length + np.arange(length)) * inner + within[:, None]
     values = operands.a.reshape(-1)[positions].astype(F64)
     if case.operation == "softmax":
@@ -81,7 +83,7 @@ def _normalization(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
         values *= operands.b.astype(F64) / np.sqrt(np.square(values).mean(axis=1, keepdims=True) + EPS)
     if case.bias:
         values += operands.bias.astype(F64)
-    columns = _sample(length, 256)
+    columns = sample(length, 256)
     return positions[:, columns], values[:, columns]
 
 
@@ -89,8 +91,8 @@ def _product(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
     case = operands.case
     wide = I64 if case.is_integer else F64
     side = 8 if case.k > 10_000 else 16
-    rows, columns = _sample(case.m, side), _sample(case.n, 512 if case.bits else 4 * side if case.k < 10_000 else side)
-    matrices = _sample(math.prod(case.stack), 8)
+    rows, columns = sample(case.m, side), sample(case.n, 512 if case.bits else 4 * side if case.k < 10_000 else side)
+    matrices = sample(math.prod(case.stack), 8)
     a, b = (np.broadcast_to(x, case.stack + x.shape[-2:]) for x in operands.matrices)
     indices = [np.unravel_index(matrix, case.stack) for matrix in matrices]
     a = np.stack([a[index][rows] for index in indices]).astype(wide)

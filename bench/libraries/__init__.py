@@ -1,7 +1,8 @@
 """The one table of libraries.
 
-Each has a module with a generator for every operation that it can run (see `Case`). A generator takes the operands and
-the thread count and yields the set-ups worth trying; the fastest that gives the right answer stands for the library.
+Each has a module with a generator for every operation that it can run, here or in the folder that the case names. A
+generator takes the operands and the thread count and yields the set-ups worth trying; the fastest that gives the right
+answer stands for the library.
 """
 
 from dataclasses import dataclass, field
@@ -24,6 +25,12 @@ class Library:
     @property
     def installed(self) -> bool:
         return all(find_spec(module) for module in self.imports)
+
+    def module(self, folder: str) -> str:
+        return ".".join(filter(None, (__name__, folder, f"with_{self.name}")))
+
+    def has_setups(self, folder: str) -> bool:
+        return find_spec(self.module(folder)) is not None
 
 
 LIBRARIES = {

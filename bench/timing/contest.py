@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-from ..cases.case import Case
+from ..cases.family import AnyCase
 from ..results import Entry
 from .worker import Worker, WorkerDied
 
@@ -14,7 +14,7 @@ OUT_OF_REACH = (4, 2, 1.5)
 
 
 def run_contest(
-    contestants: Mapping[str, tuple[Worker, Case]],
+    contestants: Mapping[str, tuple[Worker, AnyCase]],
     peers: Collection[str] = (),
     rounds: int = ROUNDS,
     each_round: Callable[[], None] = lambda: None,

@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import binding, ir
 
-from ..cases.case import BF16, F32, F64, I8, I16, I32, U8, Case
+from ..cases.case import BF16, F32, F64, I8, I16, I32, U8
+from ..cases.family import AnyCase
 from ..cases.operands import CACHE_LINE, aligned
 from .threads import CAN_PIN
 
@@ -44,17 +45,6 @@ DOT_PRODUCTS = [
     Instruction(I16, "avxvnni", "llvm.x86.avx512.vpdpwssd.256", 256, I32, I32),
     Instruction(BF16, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512", 512, F32, I32),
 ]
-
-
-def arithmetic_of(case: Case) -> np.dtype:
-    """The narrowest arithmetic that holds the case's values."""
-    dtype = case.types[0]
-    if case.bits or dtype in (I8, U8):
-        return I8
-    if not case.is_integer:
-        return dtype if dtype in (F64, BF16) else F32
-    magnitude = case.magnitude or np.iinfo(dtype).max
-    return I8 if magnitude < 2**7 else I16 if magnitude < 2**15 else F32 if dtype == I32 else F64
 
 
 @cache
@@ -207,8 +197,8 @@ def _time_together(calls: list[Callable[[], None]], samples: int) -> float:
 class Limits:
     """The best rates seen for one case; `sample` is called between the libraries' rounds."""
 
-    def __init__(self, case: Case, threads: int) -> None:
-        self.threads, self.arithmetic = threads, arithmetic_of(case)
+    def __init__(self, case: AnyCase, threads: int) -> None:
+        self.threads, self.arithmetic = threads, case.arithmetic
         self.operations_per_second = self.bytes_per_second = 0.0
         # A copy with the case's footprint: half of it read, half written, shared out between the threads.
         self.size = max(case.footprint // 2 // threads // CACHE_LINE, 1) * CACHE_LINE

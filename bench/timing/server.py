@@ -7,9 +7,8 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from time import perf_counter
 
-from ..cases.case import Case
-from ..cases.operands import make_operands
-from ..cases.reference import Reference, WrongResult
+from ..cases.family import AnyCase, WrongResult
+from ..libraries import LIBRARIES
 from ..results import Entry
 from .stopwatch import best_time
 from .threads import let_pools_rest, spread_out
@@ -22,23 +21,23 @@ class Server:
     def __init__(self, library: str, threads: int) -> None:
         self.library, self.threads, self.setup = library, threads, None
 
-    def prepare(self, case: Case) -> Entry:
+    def prepare(self, case: AnyCase) -> Entry:
         """Tries the library's set-ups and keeps the fastest that is right. The entry's one time is that trial's."""
         entry, self.setup = Entry(), None
         try:
-            module = import_module(f"..libraries.with_{self.library}", __package__)
+            module = import_module(LIBRARIES[self.library].module(case.folder))
             if hasattr(module, case.operation):
                 self._try_setups(getattr(module, case.operation), case, entry)
         except Exception as error:  # one library's failure is a result; the others still run
             entry.rejected["failed"] = f"{type(error).__name__}: {error}"
         return entry
 
-    def _try_setups(self, generate: Callable, case: Case, entry: Entry) -> None:
-        operands, reference = make_operands(case), None
+    def _try_setups(self, generate: Callable, case: AnyCase, entry: Entry) -> None:
+        operands, reference = case.operands(), None
         for setup in generate(operands, self.threads):
             if self.setup and self.threads > 1:
                 let_pools_rest()
-            reference = reference or Reference(operands)
+            reference = reference or case.reference(operands)
             start = perf_counter()
             result = (setup.result or setup.call)()
             seconds = perf_counter() - start
