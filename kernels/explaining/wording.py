@@ -38,4 +38,7 @@ def call_title(op: str, arguments: Arguments) -> str:
         parts.append(
             activation if isinstance(activation, str) else getattr(activation, "__name__", type(activation).__name__)
         )
+    for name in operation.settings:
+        if name in operation.required or operation.setting(name, arguments) != operation.setting(name, {}):
+            parts.append(f"{name}={arguments[name]}")
     return f"{op}({', '.join(parts)})"

@@ -94,6 +94,9 @@ class CallSite:
     def take(self, parameter: Parameter, kind: Any, value: ir.Value) -> None:
         """Describe one argument, whose type has passed `signatures.signature_for`."""
         context, builder, (name, role, _) = self.context, self.builder, parameter
+        if name in self.operation.settings:
+            self._take_setting(name, kind, value)
+            return
         if is_absent(kind) or role in (DTYPE, VARIANT):
             return
         if isinstance(kind, types.Optional):
@@ -116,6 +119,26 @@ class CallSite:
             array = context.make_array(array_of(kind))(context, builder, bits)
             data, shape, strides = builder.ptrtoint(array.data, WORD), *map(self.on_stack, (array.shape, array.strides))
             self.native(add_array, role, code_of(kind, name), data, array_of(kind).ndim, shape, strides)
+
+    def _take_setting(self, name: str, kind: Any, value: ir.Value) -> None:
+        builder, setting = self.builder, self.operation.settings[name]
+
+        def flattened(kind: Any, value: ir.Value, words: int) -> list[ir.Value]:
+            if isinstance(kind, types.BaseTuple):
+                halves = (flattened(half, builder.extract_value(value, at), words // 2) for at, half in enumerate(kind))
+                return [word for half in halves for word in half]
+            number = self.context.cast(builder, value, kind, types.int64)
+            least = max(setting.least, 0) if kind == types.uint64 else setting.least  # the cast may have wrapped
+            for relation, bound in (("<", least), (">", setting.most)):
+                self.raise_if(builder.icmp_signed(relation, number, WORD(bound)), ValueError, setting.bounds(name))
+            return [number] * words
+
+        if is_absent(kind):
+            words = [WORD(word) for word in setting.flattened(self.operation.setting(name, {}), name)]
+        else:
+            words = flattened(kind, value, setting.words)
+        for index, word in enumerate(words, setting.first):
+            builder.store(word, self.field("settings", index))
 
     def _take_number(self, parameter: Parameter, kind: Any, value: ir.Value) -> None:
         builder, held, (name, role, takes) = self.builder, types.unliteral(kind), parameter

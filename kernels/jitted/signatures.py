@@ -27,6 +27,7 @@ from ..runtime.call import (
     VARIANT,
 )
 from ..runtime.operation import Operation, Parameter, Signature
+from ..runtime.settings import Setting
 from ..subgroup.operands import HalfArrayType, PackedType
 from .option_types import ActivationType, VariantType
 
@@ -122,6 +123,12 @@ def _operand_code(parameter: Parameter, kind: Any) -> int:
     return code_of(widened(kind) if is_single_number(parameter) else kind, name)
 
 
+def _fits_setting(setting: Setting, kind: Any, nesting: int) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return nesting > 0 and len(kind) == 2 and all(_fits_setting(setting, half, nesting - 1) for half in kind)
+    return isinstance(kind, types.Boolean if setting.is_flag else types.Integer)
+
+
 def _undecided(name: str) -> TypeError:
     return TypeError(f"{name} may or may not be None here, which must be known when the function is compiled")
 
@@ -136,7 +143,10 @@ def _signature(operation: Operation, kinds: Sequence[Any]) -> Signature:
             raise _undecided(name)
         if is_absent(kind) and name not in operation.required:
             continue
-        if role == DTYPE:
+        if setting := operation.settings.get(name):
+            if not _fits_setting(setting, kind, setting.nesting):
+                raise TypeError(f"{name} must be {setting.form}, not {kind}")
+        elif role == DTYPE:
             options["dtype"] = _dtype(kind)
         elif role == VARIANT:
             options["variant"] = _variant(operation, kind)

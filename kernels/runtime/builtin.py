@@ -31,6 +31,9 @@ def converted(operation: Operation, parameter: Parameter, value: Any) -> Any:
     name, role, takes = parameter
     if (value is None and takes & NONE) or (takes & PACKED and isinstance(value, entry.CarriesPacked)):
         return value
+    if name in operation.settings:
+        entry.accept_whole_numbers(value)
+        return operation.settings[name].expanded(value, name)
     if role == DTYPE:
         element = dtypes.from_dtype(value).native_order
         value = value if isinstance(value, type | str) else element.dtype
@@ -67,6 +70,11 @@ def _description(operation: Operation, is_dry_run: bool) -> Description:
         parameter = description.parameters[index]
         parameter.name, parameter.role, parameter.takes = id(immortal(sys.intern(name))), role, takes
         description.required |= (name in operation.required) << index
+        if setting := operation.settings.get(name):
+            parameter.words, parameter.least, parameter.most = setting.words, setting.least, setting.most
+            if name not in operation.required:
+                words = setting.flattened(operation.setting(name, {}), name)
+                description.default_settings[setting.first : setting.first + setting.words] = words
     return description
 
 

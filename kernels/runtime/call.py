@@ -12,9 +12,12 @@ from ..jit.records import FIELDS, Record, Ref, record
 # Each operation numbers its own operands' slots, from 1. The options that are not operands are numbered after them.
 SLOTS, OUT = 16, 0
 THREADS, AXIS, DTYPE, VARIANT, ACTIVATION = range(SLOTS, SLOTS + 5)
+# The role of a `Setting` is FIRST_SETTING plus its place in `Call.settings`.
+FIRST_SETTING, SETTING_WORDS = 32, 12
 
 # What a parameter takes, and the Python numbers for which it is left out.
 ARRAY, NUMBER, PACKED, NONE, NEUTRAL_ZERO, NEUTRAL_ONE, NEUTRAL_REAL_ZERO = (1 << bit for bit in range(7))
+FLAG = 1 << 15  # a `Setting` that is True or False
 
 # The fields of `Call.options`, after the operation's number.
 DTYPE_SHIFT, VARIANT_SHIFT, ACTIVATION_SHIFT = 8, 16, 28
@@ -27,11 +30,14 @@ NO_BROADCAST, BAD_AXIS, AXIS_NEEDS_VECTOR, WRONG_OUT_SHAPE, OUT_REPEATS, NO_MEMO
 
 @record
 class Parameter(Record):
-    """`name` is the address of the interned string, and `role` a slot or an option."""
+    """`name` is the address of the interned string, and `role` a slot or an option. The rest are a `Setting`'s."""
 
     name: int
     role: int
     takes: int
+    words: int
+    least: int
+    most: int
 
 
 @record
@@ -52,6 +58,7 @@ class Description(Record):
     positional: int
     required: int
     count: int
+    default_settings: Annotated[list[int], SETTING_WORDS]
     parameters: Annotated[list[Parameter], ACTIVATION + 1]
 
 
@@ -124,6 +131,7 @@ class Call(Record):
     slots: Annotated[list[int], SLOTS]
     extents: Annotated[list[int], MAX_AXES]
     result_shape: Annotated[list[int], MAX_AXES]
+    settings: Annotated[list[int], SETTING_WORDS]
     operands: Annotated[list[Operand], SLOTS]
 
 

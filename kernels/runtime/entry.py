@@ -16,7 +16,7 @@ from ..jit import c_api
 from ..jit.c_api import Array, Object
 from ..jit.callbacks import callback
 from ..jit.native import native, shared
-from ..jit.primitives import address_of, call_pointer, on_stack, view, widen_float, words_at
+from ..jit.primitives import address_of, call_pointer, copy_bytes, on_stack, view, widen_float, words_at
 from ..jit.records import FIELDS, Record, immortal, record
 from .call import (
     ACTIVATION,
@@ -26,18 +26,22 @@ from .call import (
     DONE,
     DTYPE,
     DTYPE_SHIFT,
+    FIRST_SETTING,
+    FLAG,
     NO_AXIS,
     NONE,
     NUMBER,
     OUT,
     PACKED,
     RAISED,
+    SETTING_WORDS,
     THREADS,
     VARIANT,
     VARIANT_SHIFT,
     Call,
     Description,
     Packed,
+    Parameter,
     add_array,
     add_number,
     add_packed,
@@ -49,6 +53,7 @@ from .errors import raise_for
 _TYPE_NUMBERS = 1024
 _ARGUMENT_COUNT = (1 << 63) - 1  # the top bit is a flag
 _ANY = ARRAY | NUMBER | NONE
+_SETTING_BYTES = 8 * SETTING_WORDS
 _UINT64 = dtypes.U64.code
 _TUPLE_ITEMS = tuple.__basicsize__
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
@@ -86,6 +91,8 @@ class Objects(Record):
     carries_operands: int
     compiled_name: int
     known_types: int
+    pair: int
+    flags: Annotated[list[int], 4]
     known_options: Annotated[list[int], 3]
     dtypes: Annotated[list[int], 2 * SWAPPED]
     codes: Annotated[list[int], _TYPE_NUMBERS]
@@ -100,6 +107,7 @@ def _admit(found: Objects, element: dtypes.Element) -> None:
 def _find_objects() -> Objects:
     named = None, np.ndarray, int, float, CarriesPacked, CarriesOperands, sys.intern("_compiled"), _known_types
     found = Objects(*(id(immortal(value)) for value in named))
+    found.pair, found.flags[:] = id(tuple), [id(flag) for flag in (False, True, np.False_, np.True_)]
     found.known_options[:] = [id(immortal(known)) for known in _known_options.values()]
     for element in dtypes.ELEMENTS:
         if element != dtypes.BF16:
@@ -141,6 +149,15 @@ def accept_type(value: np.ndarray | np.generic) -> None:
         _known_types[type(value)] = element.code | flags | _SIGNED * element.is_signed
 
 
+def accept_whole_numbers(value: Any) -> None:
+    """The same for the NumPy integers in a setting."""
+    if isinstance(value, np.integer):
+        accept_type(value)
+    elif type(value) is tuple:
+        for part in value:
+            accept_whole_numbers(part)
+
+
 @native
 def _take_array(call: Call, slot: int, array: Array) -> bool:
     traits = array.descriptor.traits
@@ -159,6 +176,9 @@ def _take_whole_number(call: Call, role: int, takes: int, number: int) -> bool:
     if role == THREADS:
         call.threads = number
         return number > 0
+    if role >= FIRST_SETTING:
+        call.settings[role - FIRST_SETTING] = number
+        return True
     if role == AXIS:
         call.axis = number
         return number != NO_AXIS
@@ -200,7 +220,7 @@ def _take_value(call: Call, role: int, takes: int, value: int) -> bool:
         return takes & ARRAY != 0 and _take_array(call, role, view(Array, value))
     if value == known.none:
         return takes & NONE != 0
-    if role >= DTYPE:
+    if DTYPE <= role < FIRST_SETTING:
         number = c_api.dictionary_item(known.known_options[role - DTYPE], value)
         if number:
             call.options |= c_api.as_integer(number)
@@ -240,8 +260,28 @@ def _take(call: Call, role: int, takes: int, value: int) -> bool:
 
 
 @native
+def _take_setting(call: Call, parameter: Parameter, role: int, words: int, value: int) -> bool:
+    """Fill `words` of a setting, from a number or from the halves of a pair."""
+    known, settings, first = objects(), call.settings, role - FIRST_SETTING
+    if parameter.takes & FLAG:
+        settings[first] = (value == known.flags[1]) | (value == known.flags[3])
+        return settings[first] | (value == known.flags[0]) | (value == known.flags[2]) != 0
+    if view(Object, value).type == known.pair:
+        items, half = words_at(value + _TUPLE_ITEMS), words >> 1
+        taken = half != 0 and view(Object, value).first == 2 and _take_setting(call, parameter, role, half, items[0])
+        return taken and _take_setting(call, parameter, role + half, half, items[1])
+    if not _take_value(call, role, 0, value):
+        return False
+    while words > 1:
+        words -= 1
+        settings[first + words] = settings[first]
+    return parameter.least <= settings[first] <= parameter.most
+
+
+@native
 def _take_all(call: Call, operation: Description, arguments: list[int], count: int, keywords: int) -> bool:
     begin(call, operation, 0)
+    copy_bytes(address_of(call.settings), address_of(operation.default_settings), _SETTING_BYTES)
     total = count + (view(Object, keywords).first if keywords else 0)
     position = seen = 0
     while position < total:
@@ -252,7 +292,11 @@ def _take_all(call: Call, operation: Description, arguments: list[int], count: i
                 index -= 1
         if count > operation.positional or index < 0 or seen >> index & 1:
             return False
-        if not _take(call, operation.parameters[index].role, operation.parameters[index].takes, arguments[position]):
+        parameter = operation.parameters[index]
+        if parameter.role >= FIRST_SETTING:
+            if not _take_setting(call, parameter, parameter.role, parameter.words, arguments[position]):
+                return False
+        elif not _take(call, parameter.role, parameter.takes, arguments[position]):
             return False
         seen |= 1 << index
         position += 1

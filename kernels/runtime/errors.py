@@ -34,6 +34,7 @@ def exception(code: int, call: Call) -> Exception:
         return read_words(operand.shape, operand.ndim) if signature.has(slot) else ()  # type: ignore[arg-type]
 
     shapes = {name: shape(each.number) for name, each in operation.operands.items()}
+    shapes |= {name: each.read(call.settings) for name, each in operation.settings.items()}
     result = tuple(call.result_shape[: call.result_ndim]) if "{result}" in detail else ()
     fields = {
         "name": signature.name(slot),

@@ -21,6 +21,8 @@ from .call import (
     AXIS,
     DTYPE,
     DTYPE_SHIFT,
+    FIRST_SETTING,
+    FLAG,
     NEUTRAL_ONE,
     NEUTRAL_REAL_ZERO,
     NEUTRAL_ZERO,
@@ -33,6 +35,7 @@ from .call import (
     Call,
 )
 from .reference import Reference
+from .settings import Setting
 
 Arguments = dict[str, Any]
 _OPTIONS = {"threads": THREADS, "axis": AXIS, "dtype": DTYPE, "variant": VARIANT, "activation": ACTIVATION}
@@ -65,7 +68,7 @@ class Failure(NamedTuple):
     """What a status means to the user.
 
     Both texts may use `{name}`, the operand at fault. `detail` may use its `{shape}`, `{axis}`, the `{result}`'s shape,
-    and each operand's shape by name. `reproduce(call)` may raise a better exception.
+    and by name each operand's shape and each setting. `reproduce(call)` may raise a better exception.
     """
 
     kind: type[Exception]
@@ -99,6 +102,7 @@ class Operation:
     everyday     `(make)` gives the arguments of the calls that `warmup` compiles; `make(*shape)` is a float array.
     family       Its `Variant.operation` in the registry, if that is not its name.
     serves       `(variant, element)` says whether a variant suits that type, or any type if it is None.
+    settings     Its other options by name, each a `Setting`: whole numbers, pairs of them, and flags.
     failures     Its own statuses, numbered from FIRST_OWN_STATUS.
     """
 
@@ -114,6 +118,7 @@ class Operation:
     everyday: Callable[[Callable[..., np.ndarray]], Iterable[Arguments]] = lambda make: ()
     family: str | None = None
     serves: Callable[[Variant, Element | None], bool] = lambda variant, element: True
+    settings: Mapping[str, Setting] = field(default_factory=dict)
     failures: Mapping[int, Failure] = field(default_factory=dict)
     activations: Activations | None = None
     name: str = ""
@@ -128,6 +133,8 @@ class Operation:
         name, default = declared.name, declared.default
         if name in _OPTIONS:
             return Parameter(name, _OPTIONS[name], NONE * (default is None))
+        if name in self.settings:
+            return Parameter(name, FIRST_SETTING + self.settings[name].first, FLAG * self.settings[name].is_flag)
         slot = Slot(OUT) if name == "out" else self.operands[name]
         takes = slot.takes | NONE * (default is None or (default is not declared.empty and bool(slot.takes & ARRAY)))
         takes |= {0: NEUTRAL_ZERO, 1: NEUTRAL_ONE, None: 0}[slot.neutral]  # type: ignore[index]
@@ -152,6 +159,10 @@ class Operation:
         if not is_plain or len(given) != len(positional) + len(keywords):
             self.declared.bind(*positional, **keywords)  # slow, so only for its message
         return given
+
+    def setting(self, name: str, arguments: Arguments) -> Any:
+        """A setting as it was given, or else its default, with every pair written out."""
+        return self.settings[name].expanded(arguments.get(name, self.declared.parameters[name].default), name)
 
     def slot_name(self, number: int) -> str:
         """What the user calls the operand in a slot."""
