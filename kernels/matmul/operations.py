@@ -17,7 +17,7 @@ from .planning.problem_key import ProblemKey
 from .planning.type_config import type_config_for
 from .reference import product_reference
 from .shapes import find_result, product_rank
-from .slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
+from .slots import ALPHA, BETA, BIAS, GATE, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
 
 _ANY_PRODUCT = ProblemKey(
     rows=1024, columns=1024, depth=1024, matrices=1, depth_remainder=0, magnitudes=(0, 0, 0), layouts=0
@@ -68,6 +68,7 @@ _SHARED_OPERANDS = {
         _SHARED_OPERANDS
         | {
             "residual": _term(RESIDUAL),
+            "gate": _term(GATE),
             "alpha": Slot(ALPHA, NUMBER, neutral=1),
             "beta": Slot(BETA, NUMBER, neutral=0.0),
         },
@@ -82,6 +83,7 @@ def gemm(
     bias: Any = None,
     residual: Any = None,
     activation: Any = None,
+    gate: Any = None,
     alpha: float = 1,
     beta: float = 0,
     out: Any = None,
@@ -89,10 +91,10 @@ def gemm(
     threads: int | None = None,
     variant: Any = None,
 ) -> Any:
-    """`activation(alpha * a @ b + beta * out + bias + residual)`, with the shapes of `np.matmul`.
+    """`activation(alpha * a @ b + beta * out + bias + residual) * gate`, with the shapes of `np.matmul`.
 
-    `b` may come from `pack` or `quantize`. `bias` and `residual` broadcast against the result. `activation` is "relu",
-    "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", a `PReLU`, a `Clamp`, or an `@njit` function of one number.
+    `b` may come from `pack` or `quantize`. `bias`, `residual` and `gate` broadcast against the result. `activation` is
+    "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", a `PReLU`, a `Clamp`, or an `@njit` function of one number.
 
     The result's type is `dtype`, else that of `out`, else `np.matmul`'s, except that two 8-bit integer operands give
     int32 and other integers of up to 16 bits give int64. Those two defaults raise `OverflowError` and never wrap.

@@ -39,6 +39,8 @@ class _Product:
         if "scale" in terms:
             x = x * term(np.asarray(terms["scale"], np.float32))
         x = activated(self.activation, x, len(self.shape), term, is_exact=is_exact)
+        if "gate" in terms:
+            x = x * term(terms["gate"])
         if self.is_quantized and self.dtype.itemsize == 1:
             limits = np.iinfo(self.dtype)
             x = np.clip(np.rint(x) + term(terms.get("out_zero_point", 0)), limits.min, limits.max)

@@ -2,3 +2,4 @@
 
 PRODUCT_SLOTS = 12  # with `out`, which is first
 LEFT, RIGHT, ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO = range(1, PRODUCT_SLOTS)
+GATE = OUT_ZERO  # no operation has both, and a problem's key has no room for more slots

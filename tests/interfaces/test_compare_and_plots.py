@@ -19,6 +19,7 @@ CALLS = {
     "two vectors": ("gemm", (A[0], A[1]), {}),
     "empty": ("gemm", (A[:0], B), {}),
     "epilogue": ("gemm", (A, B), {"alpha": 0.5, "beta": 2, "out": A @ B, "bias": ROW, "residual": A[:, :1]}),
+    "gate": ("gemm", (A, B), {"activation": "silu", "gate": A @ B}),
     "slopes by row": ("gemm", (A, B), {"activation": kernels.PReLU(A[:, 0], axis=0)}),
     "clamp": ("gemm", (A, B), {"activation": kernels.Clamp(0, 0.1)}),
     "integers": ("gemm", (A8, B8), {}),

@@ -202,3 +202,11 @@ def test_prelu_config_follows_xnnpacks_ladder(dtype, isa, expected):
 
 def test_this_cpus_prelu_config_runs():
     assert kernels.prelu(np.float32([-2, 2]), 0.5, variant=kernels.prelu_config("float32").ukernel).tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize("store", [np.asarray, kernels.quantize])
+def test_a_gate_multiplies_the_activated_result_and_may_be_out(store):
+    x, w, up = (np.random.default_rng(0).standard_normal(shape, np.float32) for shape in ((7, 64), (64, 37), (7, 37)))
+    w = store(w)
+    expected = kernels.gemm(x, w, activation="silu") * up
+    assert np.array_equal(kernels.gemm(x, w, activation="silu", gate=up, out=up), expected)

@@ -54,6 +54,8 @@ REFUSED = [
     (gemm, (F, F), {"bias": "one"}, TypeError, "bias"),
     (gemm, (F, F), {"bias": 1j}, TypeError, "bias"),
     (gemm, (F, F), {"residual": np.ones((3, 0))}, ValueError, "residual"),
+    (gemm, (F, F), {"gate": np.ones(7)}, ValueError, "gate"),
+    (gemm, (F.astype(int), F.astype(int)), {"gate": 2, "out": np.zeros(F.shape, int)}, TypeError, "gate"),
     (gemm, (F, F), {"alpha": F}, TypeError, "alpha must be a single number"),
     (gemm, (F, F), {"alpha": None}, TypeError, "alpha"),
     (gemm, (F, F), {"beta": "1"}, TypeError, "beta"),

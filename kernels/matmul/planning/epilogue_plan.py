@@ -19,7 +19,7 @@ from ..epilogue.steps import (
     UserActivation,
     Wrap,
 )
-from ..slots import ALPHA, BETA, BIAS, RESIDUAL
+from ..slots import ALPHA, BETA, BIAS, GATE, RESIDUAL
 from .type_config import TypeConfig
 
 _LINEAR_STEPS = {ALPHA: Multiply(ALPHA), BETA: AddScaledOut(), BIAS: Add(BIAS), RESIDUAL: Add(RESIDUAL)}
@@ -36,6 +36,8 @@ def float_epilogue(config: TypeConfig, total: Element) -> Epilogue:
         steps.insert(0, steps.pop(steps.index(Add(BIAS))))
     if activation := config.activation:
         steps.append(UserActivation(activation) if isinstance(activation, UserFunction) else Activation(activation))
+    if config.has_gate:
+        steps.append(Multiply(GATE))
     return Epilogue(total, config.real, tuple(steps), Store() if config.result.is_float else RequantizingStore())
 
 

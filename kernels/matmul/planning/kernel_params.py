@@ -89,7 +89,7 @@ def _types(config: TypeConfig) -> int:
     if config.has_exact_bias and (config.real or config.never_wraps) and signature.element(BIAS).size > 2:
         slots.append(BIAS)
     for slot, owner in ((LEFT_ZERO, signature.element(LEFT)), (RIGHT_ZERO, signature.element(RIGHT)), (OUT_ZERO, None)):
-        if signature.has(slot) and signature.element(slot) != (owner or config.result):
+        if signature.has(slot) and not config.has_gate and signature.element(slot) != (owner or config.result):
             slots.append(slot)
     has_groups = config.exact or signature.element(LEFT).size < 4
     cold_mask = 0 if config.layout or config.variant else MAGNITUDES | DEPTH_REMAINDER * has_groups

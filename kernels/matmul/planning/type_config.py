@@ -12,7 +12,7 @@ from ...runtime.operation import Signature
 from ...tiles.arithmetic import default_result
 from ...tiles.panels import PanelLayout
 from ..epilogue.steps import INTEGER_ACTIVATIONS
-from ..slots import ALPHA, BETA, BIAS, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
+from ..slots import ALPHA, BETA, BIAS, GATE, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
 
 EPILOGUE_SLOTS = (ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER)
 
@@ -47,6 +47,10 @@ class TypeConfig:
     @property
     def has_zero_points(self) -> bool:
         return self.signature.has(LEFT_ZERO) or self.signature.has(RIGHT_ZERO)
+
+    @property
+    def has_gate(self) -> bool:
+        return self.signature.has(GATE) and self.signature.operation != "qgemm"
 
     @property
     def epilogue_slots(self) -> tuple[int, ...]:
@@ -99,6 +103,8 @@ def _for_gemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
     if result.is_float:
         is_double = any(side == F64 or (not side.is_float and side.size >= 4) for side in (a, b, result))
         return TypeConfig(signature, layout, result, F64 if is_double else F32, a.size == b.size == 1, False)
+    if signature.has(GATE):
+        raise TypeError(f"gate needs a float result, not {result}; pass a float dtype, such as dtype=np.float32")
     _refuse_floats(signature, (LEFT, RIGHT, *EPILOGUE_SLOTS), result)
     if result == BOOL and (a != BOOL or b != BOOL or signature.activation or any(map(signature.has, EPILOGUE_SLOTS))):
         raise TypeError("a bool result needs two bool operands and nothing added to them; pass an integer dtype")

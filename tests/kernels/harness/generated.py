@@ -141,6 +141,8 @@ def _float_epilogue(case, shape, dtype):
         options["activation"] = case.pick(
             [*reference.NAMED_ACTIVATIONS, kernels.Clamp(-1, 2.5), kernels.PReLU(slope), softsign]
         )
+    if case.chance(0.2):
+        options["gate"] = case.array(case.pick([shape, case.broadcastable(shape)]), case.pick([dtype, *FLOATS]))
     return options
 
 

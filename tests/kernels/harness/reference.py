@@ -87,7 +87,9 @@ def _assert_all(right, result, expected):
         raise AssertionError(f"{(~right).sum()} of {right.size} are wrong; at {at}, {result[at]} for {expected[at]}")
 
 
-def check_gemm(result, a, b, *, old_out=None, alpha=1, beta=0, bias=None, residual=None, activation=None, slack=0):
+def check_gemm(
+    result, a, b, *, old_out=None, alpha=1, beta=0, bias=None, residual=None, activation=None, gate=None, slack=0
+):
     """Integers must be exact, modulo their type. Floats may be off by a few roundings of the sum of magnitudes."""
     wide = np.dtype(float if is_float(result.dtype) else np.int64)
     is_double = any(x.itemsize == 8 or (x.itemsize == 4 and not is_float(x.dtype)) for x in (a, b, result))
@@ -109,6 +111,9 @@ def check_gemm(result, a, b, *, old_out=None, alpha=1, beta=0, bias=None, residu
         slack = slack + epsilon * (4 + a.shape[-1] ** 0.5 / 2) * (magnitude + (activation is not None))
     if isinstance(activation, kernels.PReLU):
         slack = slack * np.maximum(abs(np.asarray(activation.slope).astype(float)), 1)
+    if gate is not None:
+        with np.errstate(all="ignore"):
+            expected, slack = expected * gate.astype(float), slack * abs(gate.astype(float))
     return assert_within(result, expected, slack)
 
 
