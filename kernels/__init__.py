@@ -21,6 +21,8 @@ from .rowwise.prelu.operation import prelu
 from .rowwise.prelu.select import PReLUConfig, prelu_config
 from .rowwise.rms_norm import rms_norm
 from .rowwise.softmax import softmax
+from .runtime.arguments import conj
+from .runtime.conjugate import Conjugate
 from .selection import variants
 from .subgroup.operands import as_bfloat16, as_float16
 from .threads.limits import get_num_threads, set_num_threads
@@ -51,6 +53,7 @@ _LAZY = {
 __all__ = [
     "Clamp",
     "Comparison",
+    "Conjugate",
     "Explanation",
     "PReLU",
     "PReLUConfig",
@@ -62,6 +65,7 @@ __all__ = [
     "clear_cache",
     "clear_tuning",
     "compare",
+    "conj",
     "explain",
     "gemm",
     "get_num_threads",

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from ..hwinfo import CpuFeatures
 from ..hwinfo.display import Table, Tabular
-from .dtypes import BF16, F16, F32, F64, I8, I16, I32, I64, U8, Element
+from .dtypes import BF16, C64, C128, F16, F32, F64, I8, I16, I32, I64, U8, Element
 
 MAX_TILE_ROWS, MAX_TILE_VECTORS = 16, 8
 
@@ -27,6 +27,11 @@ class Arithmetic:
     group: int = 1
     splits_right: bool = False
 
+    @property
+    def is_complex(self) -> bool:
+        """Such a one is made of real multiply-adds, and `accumulator` is the type of the right side."""
+        return self.left.is_complex or self.right.is_complex
+
 
 FLOAT32 = Arithmetic("f32", F32, F32, F32)
 FLOAT64 = Arithmetic("f64", F64, F64, F64)
@@ -38,6 +43,10 @@ SPLIT_INT16_PAIRS = Arithmetic("i16split", I16, I16, I32, 2, splits_right=True)
 INT32 = Arithmetic("i32", I32, I32, I32)
 INT64 = Arithmetic("i64", I64, I64, I64)
 FLOAT16 = Arithmetic("f16", F16, F16, F16)
+COMPLEX = {each: Arithmetic(f"c{each.bits}", each, each, each) for each in (C64, C128)}
+_REAL_BY_COMPLEX = {each: Arithmetic(f"f{each.part.bits}c{each.bits}", each.part, each, each) for each in COMPLEX}
+_COMPLEX_BY_REAL = {each: Arithmetic(f"c{each.bits}f{each.part.bits}", each, each.part, each.part) for each in COMPLEX}
+MIXED_COMPLEX = {each: (_REAL_BY_COMPLEX[each], _COMPLEX_BY_REAL[each]) for each in COMPLEX}
 
 
 def vector_bytes(features: CpuFeatures) -> int:
@@ -179,6 +188,19 @@ VARIANTS = Variants(
         *_prelu("neonfp16arith", [FLOAT16], 1, 32),
         *_prelu("neon", _ALL_FLOATS, 1, 16),
         *_PRELU_LADDER,
+        # A complex row has two rows of sums, so these are the real tiles with half as many rows.
+        *_gemm("avx512", COMPLEX.values(), ((3, 4), (4, 3), (6, 2), (2, 6))),
+        *_gemm("avx512", _COMPLEX_BY_REAL.values(), ((3, 4), (6, 2))),
+        *_gemm("avx512", _REAL_BY_COMPLEX.values(), ((6, 4), (8, 2))),
+        *_gemm("avx2", COMPLEX.values(), ((3, 2), (2, 3))),
+        *_gemm("avx2", _COMPLEX_BY_REAL.values(), ((3, 2),)),
+        *_gemm("avx2", _REAL_BY_COMPLEX.values(), ((6, 2),)),
+        *_gemm("avx", COMPLEX.values(), ((3, 2),)),
+        *_gemm("sse2", COMPLEX.values(), ((3, 2),)),
+        *_gemm("neon", COMPLEX.values(), ((3, 4), (4, 3), (2, 6))),
+        *_gemm("neon", _COMPLEX_BY_REAL.values(), ((3, 4),)),
+        *_gemm("neon", _REAL_BY_COMPLEX.values(), ((6, 4),)),
+        *_gemm("portable", COMPLEX.values(), ((2, 2),)),
     )
 )
 
@@ -204,7 +226,8 @@ def pieces(total: int, size: int) -> list[tuple[int, int]]:
 
 def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     """Cycles for one step along the depth of a whole result, on a core with two multipliers and two load ports."""
-    return _tile_cycles(variant.row_tile, variant.vectors, rows, -(-columns // variant.lanes))
+    parts = variant.arithmetic.left.parts
+    return _tile_cycles(variant.row_tile * parts, variant.vectors, rows * parts, -(-columns // variant.lanes))
 
 
 @lru_cache(4096)

@@ -59,6 +59,8 @@ class Clamp(entry.CarriesOperands):
 
     def __init__(self, low: float, high: float) -> None:
         low, high = as_number(low, "low"), as_number(high, "high")
+        if isinstance(low, complex) or isinstance(high, complex):
+            raise TypeError(f"Clamp takes real numbers, but low is {low} and high is {high}")
         if not low <= high:
             raise ValueError(f"Clamp needs low <= high, but low is {low} and high is {high}")
         self._compiled = (_CLAMP, None, low, high)

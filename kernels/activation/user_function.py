@@ -33,7 +33,7 @@ class UserFunction:
         except (NumbaError, TypeError, LookupError) as error:
             reason = next((line for line in str(error).splitlines()[1:] if line.strip()), str(error))
             raise TypeError(f"{name} must compile for one {element} argument, but does not: {reason}") from None
-        if not all(str(kind) in dtypes.BY_NAME for kind in (lowered.result, *lowered.arguments)):
+        if not all(str(kind) in dtypes.REAL_BY_NAME for kind in (lowered.result, *lowered.arguments)):
             raise TypeError(f"{name} must take one real number and return one, but it returns {lowered.result}")
         return lowered
 

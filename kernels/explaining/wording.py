@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arguments import as_array
+from ..runtime.arguments import as_input
 from ..runtime.call import ARRAY
+from ..runtime.conjugate import Conjugate
 from ..runtime.entry import CarriesPacked
 from ..runtime.operation import OPERATIONS, Arguments
 
@@ -20,12 +21,13 @@ def memory(count: int) -> str:
 
 
 def _operand(value: Any) -> str:
-    if isinstance(value, int | float):
+    if isinstance(value, int | float | complex):
         return repr(value)
     is_packed = isinstance(value, CarriesPacked)
-    array = value if is_packed else as_array(value, "an operand")
+    array = value if is_packed else as_input(value, "an operand")
     kind = f"{value.bits}-bit" if is_packed and value.bits else np.dtype(array.dtype).name
-    return f"{'packed ' * is_packed}{kind}[{'x'.join(map(str, array.shape))}]"
+    state = "packed " if is_packed else "conjugated " if isinstance(array, Conjugate) else ""
+    return f"{state}{kind}[{'x'.join(map(str, array.shape))}]"
 
 
 def call_title(op: str, arguments: Arguments) -> str:

@@ -157,6 +157,8 @@ def _layouts() -> Iterator[tuple[str, bool]]:
     """Whether each layout is as we read it, judged by known objects. Stop at the first that is not."""
     number, pair = 1.5, (None, Ellipsis)
     yield "CPython's float", (_header(Object, number).type, _header(Object, number).first) == (id(float), 0x3FF8 << 48)
+    both = 1.5j
+    yield "CPython's complex", read_words(id(both) + object.__basicsize__, 2) == (0, 0x3FF8 << 48)
     items = read_words(id(pair) + tuple.__basicsize__, 2)
     yield "CPython's tuple", (_header(Object, pair).first, items) == (2, (id(None), id(Ellipsis)))
     function: Any = sys.getrefcount

@@ -25,15 +25,25 @@ from ..runtime.call import (
     Call,
     Description,
     add_array,
+    add_complex,
     add_number,
     add_packed,
 )
 from ..runtime.operation import Operation, Parameter
-from ..subgroup.operands import HalfArrayType, PackedType
+from ..subgroup.operands import PackedType
 from .entry_table import EntryTable
 from .exceptions import SetAside
 from .option_types import ActivationType
-from .signatures import NUMBERS, array_of, code_of, is_absent, is_single_number, parameter_of_field, widened
+from .signatures import (
+    MARKED_ARRAYS,
+    NUMBERS,
+    array_of,
+    code_of,
+    is_absent,
+    is_single_number,
+    parameter_of_field,
+    widened,
+)
 
 _records: WeakKeyDictionary[ir.Function, ir.Value] = WeakKeyDictionary()
 
@@ -115,7 +125,7 @@ class CallSite:
         elif isinstance(kind, NUMBERS):
             self._take_number(parameter, kind, value)
         else:
-            bits = builder.extract_value(value, 0) if isinstance(kind, HalfArrayType) else value
+            bits = builder.extract_value(value, 0) if isinstance(kind, MARKED_ARRAYS) else value
             array = context.make_array(array_of(kind))(context, builder, bits)
             data, shape, strides = builder.ptrtoint(array.data, WORD), *map(self.on_stack, (array.shape, array.strides))
             self.native(add_array, role, code_of(kind, name), data, array_of(kind).ndim, shape, strides)
@@ -150,6 +160,8 @@ class CallSite:
             self.native(add_number, role, takes, codes, value)
         elif code in (PYTHON_INT, PYTHON_FLOAT):
             self.native(add_number, role, takes, code, builder.bitcast(value, WORD))
+        elif isinstance(held, types.Complex):
+            self.native(add_complex, role, takes, code, self.on_stack(value))
         else:
             stored = self.context.get_value_as_data(builder, held, value)
             self.native(add_array, role, code, self.on_stack(stored), 0, 0, 0)

@@ -56,7 +56,7 @@ def _run_into_array(site: CallSite, kind: Any) -> ir.Value:
 
 
 def _run_into_number(site: CallSite, kind: Any, element: Element) -> ir.Value:
-    builder, cell = site.builder, site.on_stack(WORD(0))
+    builder, cell = site.builder, site.on_stack(ir.ArrayType(WORD, 2)(None))
     site.native(add_array, OUT, element.code, cell, 0, 0, 0)
     _run(site)
     if element.is_float and element.size == 2:

@@ -29,9 +29,11 @@ from ..runtime.call import (
 from ..runtime.operation import Operation, Parameter, Signature
 from ..runtime.settings import Setting
 from ..subgroup.operands import HalfArrayType, PackedType
+from .conjugates import ConjugateType
 from .option_types import ActivationType, VariantType
 
-NUMBERS = (types.Integer, types.Float, types.Boolean)
+NUMBERS = (types.Integer, types.Float, types.Boolean, types.Complex)
+MARKED_ARRAYS = (HalfArrayType, ConjugateType)  # each holds an array, and knows how to read its elements
 _EXAMPLES: dict[type, Any] = {PReLU: PReLU(0), Clamp: Clamp(0, 0)}
 
 
@@ -41,11 +43,11 @@ def is_absent(kind: Any) -> bool:
 
 def array_of(kind: Any) -> Any:
     """The array type behind an operand, or None."""
-    return kind.array if isinstance(kind, HalfArrayType) else kind if isinstance(kind, types.Array) else None
+    return kind.array if isinstance(kind, MARKED_ARRAYS) else kind if isinstance(kind, types.Array) else None
 
 
 def element_of(kind: Any, name: str) -> Element:
-    if isinstance(kind, HalfArrayType | PackedType):
+    if isinstance(kind, (*MARKED_ARRAYS, PackedType)):
         return kind.element
     held = str(kind.dtype if isinstance(kind, types.Array) else types.unliteral(kind))
     if held not in dtypes.BY_NAME:
@@ -61,7 +63,9 @@ def code_of(kind: Any, name: str) -> int:
 
 
 def widened(kind: Any) -> Any:
-    """The type of a number that Python's entry would turn into an int or a float."""
+    """The type of a number that Python's entry would turn into an int, a float or a complex."""
+    if isinstance(kind, types.Complex):
+        return types.complex128
     return types.float64 if isinstance(kind, types.Float) else types.int64
 
 
@@ -70,7 +74,7 @@ def _dtype(kind: Any) -> Element:
         return dtypes.from_dtype(kind.literal_value).native_order
     if isinstance(kind, types.DTypeSpec):
         return element_of(kind.dtype, "dtype")
-    if isinstance(kind, types.Function) and kind.typing_key in (bool, int, float):
+    if isinstance(kind, types.Function) and kind.typing_key in (bool, int, float, complex):
         return dtypes.from_dtype(kind.typing_key)
     raise TypeError(f'dtype must be a NumPy type, an array\'s dtype or a constant such as "bfloat16", not {kind}')
 
@@ -105,6 +109,8 @@ def parameter_of_field(operation: Operation, name: str) -> Parameter:
 
 
 def _may_be_left_out(parameter: Parameter, kind: Any) -> bool:
+    if isinstance(kind, types.Complex):  # it may be, but a real result must refuse it while compiling
+        return False
     return bool(parameter.takes & (NEUTRAL_REAL_ZERO if isinstance(kind, types.Float) else NEUTRAL_ZERO | NEUTRAL_ONE))
 
 
@@ -118,6 +124,8 @@ def _operand_code(parameter: Parameter, kind: Any) -> int:
         raise TypeError(f"{name} must be a single number, not {kind}")
     elif not (array_of(kind) or (takes & PACKED and isinstance(kind, PackedType))):
         raise TypeError(f"{name} must be an array, not {kind}")
+    if role == OUT and isinstance(kind, ConjugateType):
+        raise TypeError(f"out must be an array, not {kind}")
     if role == OUT and not array_of(kind).mutable:
         raise ValueError("out is read-only; pass a writable array")
     return code_of(widened(kind) if is_single_number(parameter) else kind, name)

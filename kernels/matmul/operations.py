@@ -74,6 +74,7 @@ _SHARED_OPERANDS = {
         },
         reference=partial(product_reference, is_quantized=False),
         serves=_serves_gemm,
+        takes_complex=True,
     )
 )
 def gemm(
@@ -84,8 +85,8 @@ def gemm(
     residual: Any = None,
     activation: Any = None,
     gate: Any = None,
-    alpha: float = 1,
-    beta: float = 0,
+    alpha: complex = 1,
+    beta: complex = 0,
     out: Any = None,
     dtype: Any = None,
     threads: int | None = None,
@@ -98,6 +99,7 @@ def gemm(
 
     The result's type is `dtype`, else that of `out`, else `np.matmul`'s, except that two 8-bit integer operands give
     int32 and other integers of up to 16 bits give int64. Those two defaults raise `OverflowError` and never wrap.
+    Any operand may be complex, or the `conj` of a complex array, if the result is; there is then no activation.
 
     >>> gemm([[1.0, 2.0]], [[3.0, -5.0], [4.0, 1.0]], bias=[1, 1], activation="relu").tolist()
     [[12.0, 0.0]]

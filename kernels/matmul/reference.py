@@ -71,4 +71,5 @@ def product_reference(arguments: Arguments, result: np.ndarray, *, is_quantized:
     a, b = product.a, product.b
     is_bare = not (is_quantized or product.terms or product.activation) and a.dtype == b.dtype == result.dtype
     run = partial(np.matmul, a, b) if is_bare else product.whole
-    return Reference(run, product.exactly_at, a.shape[-1], 2 * a.shape[-1] * result.size)
+    real_products = (1 + np.iscomplexobj(a)) * (1 + np.iscomplexobj(b)) * a.shape[-1] * result.size
+    return Reference(run, product.exactly_at, a.shape[-1], 2 * real_products)

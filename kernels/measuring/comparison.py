@@ -14,7 +14,9 @@ from ..explaining.explanation import Explanation
 from ..explaining.wording import duration
 from ..runtime.arguments import as_array
 from ..runtime.builtin import DISPATCHERS, converted
+from ..runtime.conjugate import Conjugate
 from ..runtime.operation import OPERATIONS
+from ..runtime.reference import widest
 from .stopwatch import least_time, wait_until_idle
 from .workloads import Workload, own_call
 
@@ -86,6 +88,7 @@ def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
     arrays = {
         each.name: converted(operation, each, own[each.name]) for each in operation.parameters if each.name in own
     }
+    arrays |= {name: np.asarray(value) for name, value in arrays.items() if isinstance(value, Conjugate)}
     reference = operation.reference(arrays, result)
     count = min(_SAMPLES, result.size, 1 + _SAMPLED_TERMS // max(reference.terms, 1))
     places = np.random.default_rng(0).choice(result.size, count, replace=False)
@@ -96,7 +99,7 @@ def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
     ours = least_time(partial(DISPATCHERS[workload.op].builtin, *positional, **keywords), seconds)
     with threadpool_limits(given.get("threads")), np.errstate(all="ignore"):
         exact = reference.exactly_at(index)
-        errors = [_error(np.asarray(each)[index].astype(np.longdouble), exact) for each in (result, reference.run())]
+        errors = [_error(widest(np.asarray(each)[index]), exact) for each in (result, reference.run())]
         theirs = least_time(reference.run, seconds)
     traffic = result.nbytes + sum(getattr(arrays[name], "nbytes", 0) for name in operation.required)
     return Comparison(explanation, ours, theirs, errors[0], errors[1], reference.operations, traffic)

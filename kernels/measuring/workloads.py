@@ -41,6 +41,8 @@ def own_call(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Wor
 
 def random_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     element, generator = dtypes.from_dtype(dtype), np.random.default_rng(shape)
+    if element.is_complex:
+        return random_array((*shape, 2), element.part.name).view(element.dtype).reshape(shape)
     if element.is_float:
         return (generator.random(shape, np.float32) - 0.5).astype(element.dtype)
     return generator.integers(max(element.limits[0], -127), min(element.limits[1], 127) + 1, shape, element.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from .. import dtypes
 from . import entry, tensors
 from .call import NO_AXIS
+from .conjugate import Conjugate
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
@@ -22,7 +23,9 @@ def _speaks_only_dlpack(value: Any) -> bool:
     )
 
 
-def _memory_of(value: Any, name: str) -> np.ndarray:
+def _memory_of(value: Any, name: str) -> np.ndarray | Conjugate:
+    if isinstance(value, Conjugate):
+        return Conjugate(value.array)
     if _is_instance(value, "numpy.ma", "MaskedArray"):
         raise TypeError(f"{name} is a masked array, and its mask would be ignored; pass {name}.filled(0)")
     if hasattr(value, "toarray") or hasattr(value, "todense"):
@@ -42,14 +45,34 @@ def _memory_of(value: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} is not a regular array: {error}") from None
 
 
-def as_array(value: Any, name: str) -> np.ndarray:
-    """A plain ndarray of a supported type, over the same memory if there is any."""
+def as_input(value: Any, name: str) -> np.ndarray | Conjugate:
+    """A plain ndarray of a supported type, or the conjugate of one, over the same memory if there is any."""
     array = value if type(value) is np.ndarray else _memory_of(value, name)
     if not entry.takes_type(array.dtype):
         raise dtypes.unsupported(array.dtype, name)
     if array is not value and isinstance(value, np.ndarray | np.generic):
         entry.accept_type(value)
     return array
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """The same for code that needs the values in memory, so a conjugate is copied."""
+    return np.asarray(as_input(value, name))
+
+
+def conj(a: Any) -> Any:
+    """The complex conjugate of `a`, as an operand that copies nothing. It has `.T` and `.mT`.
+
+    A real array is its own conjugate, and the conjugate of a conjugate is the array.
+
+    >>> a = np.array([[1 + 2j], [3 + 4j]])
+    >>> np.asarray(conj(a).T).tolist(), conj(conj(a)) is a
+    ([[(1-2j), (3-4j)]], True)
+    """
+    array = as_input(a, "a")
+    if isinstance(array, Conjugate):
+        return array.array
+    return Conjugate(array) if array.dtype.kind == "c" else array
 
 
 def as_operand(value: Any, name: str) -> Any:
@@ -59,18 +82,20 @@ def as_operand(value: Any, name: str) -> Any:
             return float(value)
         except OverflowError:
             raise OverflowError(f"{name} is an int of {value.bit_length()} bits, which no type can hold") from None
-    return value if type(value) in (int, float) else as_array(value, name)
+    return value if type(value) in (int, float, complex) else as_input(value, name)
 
 
 def as_number(value: Any, name: str) -> Any:
-    """A Python int that fits int64 or uint64, or a float."""
+    """A Python int that fits int64 or uint64, a float or a complex."""
     if type(value) is float or (type(value) is int and -(1 << 63) <= value < 1 << 64):
         return value
     number = as_operand(value, name)
-    if not isinstance(number, np.ndarray):
+    if not isinstance(number, np.ndarray | Conjugate):
         return number
     if number.ndim:
         raise TypeError(f"{name} must be a single number, but it has shape {number.shape}")
+    if number.dtype.kind == "c":
+        return complex(np.asarray(number))
     return int(number) if number.dtype.kind in "biu" else float(number)
 
 

@@ -17,7 +17,7 @@ from ..jit.primitives import view
 from ..jit.records import immortal
 from ..threads.limits import checked_threads
 from . import entry, tensors
-from .arguments import as_array, as_number, as_operand, as_out, as_whole_number
+from .arguments import as_input, as_number, as_operand, as_out, as_whole_number
 from .call import ACTIVATION, ARRAY, AXIS, DONE, DTYPE, NONE, NUMBER, OUT, PACKED, THREADS, VARIANT, Description
 from .operation import OPERATIONS, Operation, Parameter, operation_named
 
@@ -50,7 +50,7 @@ def converted(operation: Operation, parameter: Parameter, value: Any) -> Any:
     elif role == AXIS:
         return as_whole_number(value, name)
     else:
-        return {ARRAY: as_array, NUMBER: as_number, ARRAY | NUMBER: as_operand}[takes & (ARRAY | NUMBER)](value, name)
+        return {ARRAY: as_input, NUMBER: as_number, ARRAY | NUMBER: as_operand}[takes & (ARRAY | NUMBER)](value, name)
     return value
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from ..dtypes import ABSENT, CODE_BITS, PYTHON_FLOAT, PYTHON_INT, SIZE_MASK
+from ..dtypes import ABSENT, C64, CODE_BITS, PYTHON_FLOAT, PYTHON_INT, SIZE_MASK
 from ..jit.callbacks import DONE as DONE
 from ..jit.callbacks import RAISED as RAISED
 from ..jit.native import native
@@ -82,6 +82,7 @@ class Operand(Record):
 
 
 _NUMBER_OFFSET = FIELDS[Operand]["number"].offset
+_COMPLEX64, _SIGN, _SIGNS_OF_COMPLEX64 = C64.code, -1 << 63, -1 << 63 | 1 << 31
 
 
 @record
@@ -168,6 +169,14 @@ def add_number(call: Call, slot: int, takes: int, code: int, bits: int) -> None:
     operand = call.operands[slot]
     operand.number = bits
     add_array(call, slot, code, operand.address + _NUMBER_OFFSET, 0, words_at(0), words_at(0))
+
+
+@native
+def add_complex(call: Call, slot: int, takes: int, code: int, address: int) -> None:
+    """Add a complex number that lies at `address` during the call, unless it is zero and zero is neutral."""
+    parts, signs = words_at(address), _SIGNS_OF_COMPLEX64 if code == _COMPLEX64 else _SIGN
+    if (parts[0] | parts[code != _COMPLEX64]) & ~signs or not takes & NEUTRAL_REAL_ZERO:
+        add_array(call, slot, code, address, 0, words_at(0), words_at(0))
 
 
 @native

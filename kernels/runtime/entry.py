@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from .. import dtypes
-from ..dtypes import PYTHON_FLOAT, PYTHON_INT, SIZE_MASK, SWAPPED
+from ..dtypes import CONJUGATED, PYTHON_FLOAT, PYTHON_INT, SIZE_MASK, SWAPPED
 from ..jit import c_api
 from ..jit.c_api import Array, Object
 from ..jit.callbacks import callback
@@ -43,11 +43,13 @@ from .call import (
     Packed,
     Parameter,
     add_array,
+    add_complex,
     add_number,
     add_packed,
     begin,
     has,
 )
+from .conjugate import Conjugate
 from .errors import raise_for
 
 _TYPE_NUMBERS = 1024
@@ -60,9 +62,9 @@ _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
 # The values of each option that Python has checked, with their bits of `Call.options`.
 _known_options: dict[int, dict[Any, int]] = {DTYPE: {}, VARIANT: {}, ACTIVATION: {}}
-# The same for types: a subclass of ndarray, or a NumPy scalar with its element code and these flags.
-_known_types: dict[type, int] = {}
-_SUBCLASS, _SIGNED, _WHOLE, _SINGLE, _DOUBLE = (256 << bit for bit in range(5))
+# The same for types: a subclass of ndarray, `Conjugate`, or a scalar with its element code and these flags.
+_SUBCLASS, _CONJUGATE, _SIGNED, _WHOLE, _SINGLE, _DOUBLE, _COMPLEX = (256 << bit for bit in range(7))
+_known_types: dict[type, int] = {Conjugate: _CONJUGATE, complex: dtypes.C128.code | _COMPLEX}
 _SCALAR_VALUE = FIELDS[Object]["first"].offset
 
 
@@ -146,7 +148,7 @@ def accept_type(value: np.ndarray | np.generic) -> None:
     elif type(value).__module__ == "numpy":
         element = dtypes.from_dtype(value.dtype)
         flags = {dtypes.F32: _SINGLE, dtypes.F64: _DOUBLE}.get(element, _WHOLE * (element.kind in "iu"))
-        _known_types[type(value)] = element.code | flags | _SIGNED * element.is_signed
+        _known_types[type(value)] = element.code | flags | _SIGNED * element.is_signed | _COMPLEX * element.is_complex
 
 
 def accept_whole_numbers(value: Any) -> None:
@@ -159,14 +161,15 @@ def accept_whole_numbers(value: Any) -> None:
 
 
 @native
-def _take_array(call: Call, slot: int, array: Array) -> bool:
+def _take_array(call: Call, slot: int, array: Array, mark: int) -> bool:
+    """`mark` is 0 or CONJUGATED."""
     traits = array.descriptor.traits
     code = objects().codes[traits >> 32] if 0 <= traits >> 32 < _TYPE_NUMBERS else 0
     if code == 0 or (slot == OUT and not array.flags & c_api.WRITEABLE):
         return False
     if traits >> 16 & 255 == _FOREIGN_ORDER:
         code += SWAPPED
-    add_array(call, slot, code, array.data, array.ndim & 255, array.shape, array.strides)
+    add_array(call, slot, code | mark, array.data, array.ndim & 255, array.shape, array.strides)
     call.operands[slot].owner = array.address
     return True
 
@@ -192,7 +195,15 @@ def _take_known_type(call: Call, role: int, takes: int, value: int) -> bool:
     found = c_api.dictionary_item(objects().known_types, view(Object, value).type)
     traits = c_api.as_integer(found) if found else 0
     if traits == _SUBCLASS:
-        return takes & ARRAY != 0 and _take_array(call, role, view(Array, value))
+        return takes & ARRAY != 0 and _take_array(call, role, view(Array, value), 0)
+    if traits == _CONJUGATE:
+        held = view(Object, value).first
+        return (
+            takes & ARRAY != 0 and role != OUT and held != 0 and _take_array(call, role, view(Array, held), CONJUGATED)
+        )
+    if traits & _COMPLEX and takes & NUMBER:
+        add_complex(call, role, takes, traits & 255, value + _SCALAR_VALUE)
+        return True
     if traits == 0 or not (takes & NUMBER or role >= THREADS):
         return False
     if takes & ARRAY:
@@ -217,7 +228,7 @@ def _take_value(call: Call, role: int, takes: int, value: int) -> bool:
     """Describe one argument, unless it needs Python's attention."""
     known, kind = objects(), view(Object, value).type
     if kind == known.ndarray:
-        return takes & ARRAY != 0 and _take_array(call, role, view(Array, value))
+        return takes & ARRAY != 0 and _take_array(call, role, view(Array, value), 0)
     if value == known.none:
         return takes & NONE != 0
     if DTYPE <= role < FIRST_SETTING:
@@ -333,7 +344,7 @@ def enter(builtin: c_api.Builtin, arguments: list[int], count: int, keywords: in
             result = _new_result(call)
             if result == 0:
                 return 0
-            call.fresh_out = _take_array(call, OUT, view(Array, result))
+            call.fresh_out = _take_array(call, OUT, view(Array, result), 0)
         status = call_pointer(operation.run, call.address)
     if status == DONE:
         return c_api.array_or_scalar(result) if call.fresh_out and not operation.like else result

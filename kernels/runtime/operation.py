@@ -103,6 +103,7 @@ class Operation:
     family       Its `Variant.operation` in the registry, if that is not its name.
     serves       `(variant, element)` says whether a variant suits that type, or any type if it is None.
     settings     Its other options by name, each a `Setting`: whole numbers, pairs of them, and flags.
+    takes_complex  Whether it does. If not, a complex operand or `dtype` is refused before `result_type` sees it.
     failures     Its own statuses, numbered from FIRST_OWN_STATUS.
     """
 
@@ -119,6 +120,7 @@ class Operation:
     family: str | None = None
     serves: Callable[[Variant, Element | None], bool] = lambda variant, element: True
     settings: Mapping[str, Setting] = field(default_factory=dict)
+    takes_complex: bool = False
     failures: Mapping[int, Failure] = field(default_factory=dict)
     activations: Activations | None = None
     name: str = ""
@@ -193,6 +195,14 @@ class Signature:
     dtype: Element | None = None
     variant: int = 0
     activation: int = 0
+
+    def __post_init__(self) -> None:
+        if OPERATIONS[self.operation].takes_complex:
+            return
+        operands = [(self.name(slot), self.element(slot)) for slot in (*range(1, SLOTS), OUT) if self.has(slot)]
+        for name, element in [*operands, ("dtype", self.dtype)]:
+            if element and element.is_complex:
+                raise TypeError(f"{name} is {element.name}, but {self.operation} takes only real numbers")
 
     @classmethod
     def decode(cls, low_types: int, high_types: int, options: int) -> Signature:

@@ -11,7 +11,7 @@ Index = tuple[np.ndarray, ...]
 class Reference(NamedTuple):
     """`run()` gives the whole result, and is timed.
 
-    `exactly_at(index)` gives the result at some places, as `np.longdouble`; each place costs `terms` steps.
+    `exactly_at(index)` gives the result at some places, in the `widest` type; each place costs `terms` steps.
     `operations` counts the whole call's arithmetic.
     """
 
@@ -21,9 +21,14 @@ class Reference(NamedTuple):
     operations: int
 
 
+def widest(values: np.ndarray) -> np.ndarray:
+    """As `np.longdouble`, or its complex type. On some systems that is float64."""
+    return values.astype(np.clongdouble if values.dtype.kind == "c" else np.longdouble)
+
+
 def extended(operand: Any, shape: tuple[int, ...], index: Index) -> np.ndarray:
-    """Some places of an operand that is broadcast to `shape`, in the widest type. On some systems that is float64."""
-    return np.broadcast_to(operand, shape)[index].astype(np.longdouble)
+    """Some places of an operand that is broadcast to `shape`, in the widest type."""
+    return widest(np.broadcast_to(operand, shape)[index])
 
 
 def _halves(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +43,12 @@ def precise_dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
     A plain sum will not do: on Windows and Apple silicon that type is float64, and would err as much as a kernel does.
     """
+    if "c" in (left.dtype.kind, right.dtype.kind):
+        left, right = left.astype(complex), right.astype(complex)
+        parts = np.concatenate([left.real, left.imag], axis=-1)
+        real = precise_dot(parts, np.concatenate([right.real, -right.imag], axis=-1))
+        imaginary = precise_dot(parts, np.concatenate([right.imag, right.real], axis=-1))
+        return np.stack([real, imaginary], axis=-1).view(np.clongdouble)[..., 0]
     plain = (left.astype(np.longdouble) * right.astype(np.longdouble)).sum(axis=-1)
     left, right = left.astype(float), right.astype(float)
     products, (left_high, left_low), (right_high, right_low) = left * right, _halves(left), _halves(right)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes
+from .conjugate import Conjugate
 
 
 def is_tensor(value: Any) -> bool:
@@ -17,7 +18,7 @@ def _is_tracing(torch: Any) -> bool:
     return bool(torch.jit.is_tracing() or (hasattr(proxies, "get_proxy_mode") and proxies.get_proxy_mode()))  # type: ignore[union-attr]
 
 
-def memory_of(tensor: Any, name: str) -> np.ndarray:
+def memory_of(tensor: Any, name: str) -> np.ndarray | Conjugate:
     """The tensor's values, over its own memory unless it is lazily negated."""
     torch = sys.modules["torch"]
     if tensor.device.type != "cpu" or tensor.layout != torch.strided:
@@ -28,7 +29,9 @@ def memory_of(tensor: Any, name: str) -> np.ndarray:
             f"{name} is a tensor that PyTorch is tracing, and the trace would hold this call's result as a constant; "
             "make the call outside the traced function"
         )
-    tensor = tensor.detach().resolve_conj().resolve_neg()
+    tensor = tensor.detach().resolve_neg()
+    if tensor.is_conj():
+        return Conjugate(np.asarray(tensor.conj()))
     if tensor.dtype == torch.bfloat16:
         return np.asarray(tensor.view(torch.int16)).view(dtypes.BF16.dtype)
     return np.asarray(tensor)

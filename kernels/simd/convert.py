@@ -1,6 +1,6 @@
 """Conversions between any two number types, as NumPy's `astype` makes them: one rounding, to nearest-even."""
 
-from ..dtypes import BF16, BOOL, F16, F32, F64, I32, I64, U8, U16, U32, Element
+from ..dtypes import BF16, BOOL, F16, F32, F64, I32, I64, U8, U16, U32, Element, complex_of
 from .value import MASK, Value, ir_type
 
 
@@ -24,11 +24,27 @@ def _to_float32_rounding_to_odd(value: Value) -> Value:
     return (toward_zero | convert(back.differs(value), U32)).view(F32)
 
 
+def from_parts(real: Value, imaginary: Value) -> Value:
+    """Complex lanes from two vectors of float32 or float64."""
+    lanes = real.lanes
+    joined = real.shuffle([lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)], imaginary)
+    return joined.view(complex_of(real.element))
+
+
 def convert(value: Value, element: Element) -> Value:
-    """Integers wrap when narrowed. Floats become integers by truncation, and must be in range."""
+    """Integers wrap when narrowed. Floats become integers by truncation, and must be in range.
+
+    Complex numbers become only other complex numbers.
+    """
     source, element = value.element, element.native_order
     if source == element:
         return value
+    if source.is_complex:
+        assert element.is_complex
+        return convert(value.view(source.part), element.part).view(element)
+    if element.is_complex:
+        real = convert(value, element.part).as_vector()
+        return from_parts(real, real.like(0))
     if source == F16:
         return convert(value.code.isa.float16_to_float32(value), element)
     if source == BF16:

@@ -21,19 +21,22 @@ def _pointer(address: Value, pointee: ir.Type) -> ir.Value:
 
 
 def _byte_swapped(value: Value) -> Value:
-    return value.view(integer(value.element.size)).apply("bswap").view(value.element)
+    return value.view(integer(value.element.part.size)).apply("bswap").view(value.element)
 
 
 def _load_bits(address: Value, element: Element, lanes: int, count: Value | None) -> Value:
     code, loaded_type = address.code, ir_type(element, lanes)
     if count is None:
         return Value(code, code.builder.load(_pointer(address, loaded_type), align=1), element)
+    if element.is_complex:
+        return _load_bits(address, element.part, 2 * lanes, count * 2).view(element)
     return load_where(address, first_lanes(count, lanes), code.constant(element, 0, lanes))
 
 
 def load_where(address: Value, mask: Value, otherwise: Value) -> Value:
     """Read only the lanes that the mask has set."""
     code, name = address.code, f"llvm.masked.load.{otherwise.suffix}.p0"
+    mask = mask.spread(0, mask.lanes, otherwise.element.parts)
     loaded = code.intrinsic(name, otherwise.ir.type, address.ir, *_ALIGNMENT, mask.ir, otherwise.ir)
     return Value(code, loaded, otherwise.element)
 
@@ -56,7 +59,18 @@ def load(
         value = _load_bits(staged, plain, lanes, None)
     if plain == BOOL:
         return convert(value.differs(0), U8)
-    return _byte_swapped(value) if element.swapped else value
+    value = _byte_swapped(value) if element.swapped else value
+    return value.conjugate() if element.conjugated else value
+
+
+def _joined(scalars: list[Value]) -> Value:
+    code, element = scalars[0].code, scalars[0].element
+    if element.is_complex:
+        return concatenate(scalars)
+    vector = code.constant(element, 0, len(scalars)).ir
+    for lane, scalar in enumerate(scalars):
+        vector = code.builder.insert_element(vector, scalar.ir, LANE_INDEX(lane))
+    return Value(code, vector, element)
 
 
 def gather(address: Value, element: Element, lanes: int, stride: Value, count: Value | None = None) -> Value:
@@ -64,16 +78,10 @@ def gather(address: Value, element: Element, lanes: int, stride: Value, count: V
 
     Lanes from `count` on read element `count - 1` before they are zeroed, so that one must exist.
     """
-    code = address.code
     places = [address + stride * (lane if count is None else (count - 1).at_most(lane)) for lane in range(lanes)]
-    parts = []
-    for start in range(0, lanes, 16 // element.size):  # lanes are inserted only into the narrowest registers
-        scalars = [load(place, element) for place in places[start : start + 16 // element.size]]
-        vector = code.constant(scalars[0].element, 0, len(scalars)).ir
-        for lane, scalar in enumerate(scalars):
-            vector = code.builder.insert_element(vector, scalar.ir, LANE_INDEX(lane))
-        parts.append(Value(code, vector, scalars[0].element))
-    whole = concatenate(parts)
+    each = 16 // element.size  # lanes are inserted only into the narrowest registers
+    groups = ([load(place, element) for place in places[start : start + each]] for start in range(0, lanes, each))
+    whole = concatenate([_joined(scalars) for scalars in groups])
     return whole if count is None else first_lanes(count, lanes).select(whole, whole.like(0))
 
 
@@ -91,6 +99,8 @@ def store(
             store(address + lane * stride, _load_bits(staged + lane * size, value.element, 0, None))
     elif count is None:
         code.builder.store(value.ir, _pointer(address, value.ir.type), align=1)
+    elif value.element.is_complex:
+        store(address, value.view(value.element.part), count * 2)
     else:
         name, mask = f"llvm.masked.store.{value.suffix}.p0", first_lanes(count, value.lanes)
         code.intrinsic(name, ir.VoidType(), value.ir, address.ir, *_ALIGNMENT, mask.ir)

@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import binding, ir
 
 from ...hwinfo import CpuFeatures
-from ..dtypes import BF16, F16, F32, F64, I64, Element
+from ..dtypes import BF16, F16, F32, F64, I64, Element, integer
 from ..registry import vector_bytes
 
 MASK = Element("mask", "m", 0)
@@ -24,6 +24,8 @@ LANE_INDEX = ir.IntType(32)
 
 def ir_type(element: Element, lanes: int = 0) -> ir.Type:
     """The type of a vector, or of a scalar if `lanes` is 0. Floats of 16 bits are carried as their bits."""
+    if element.is_complex:
+        return ir_type(element.part, 2 * max(lanes, 1))
     special = {F32: ir.FloatType(), F64: ir.DoubleType(), MASK: ir.IntType(1), ADDRESS: ir.IntType(8).as_pointer()}
     scalar = special.get(element.native_order) or ir.IntType(element.bits)
     return ir.VectorType(scalar, lanes) if lanes else scalar
@@ -42,7 +44,8 @@ def constant(element: Element, number: Any) -> ir.Constant:
 class Value:
     """Operators work lane by lane. A Python number or a scalar beside a vector is spread across its lanes.
 
-    Integers wrap, floats are never reassociated, and adding to an address moves it by bytes.
+    Integers wrap, floats are never reassociated, and adding to an address moves it by bytes. A complex lane is two
+    floats side by side, as in memory, so a lone complex number is a vector of one lane and never a scalar.
     """
 
     def __init__(self, code: Emitter, value: ir.Value, element: Element) -> None:
@@ -51,7 +54,7 @@ class Value:
     @property
     def lanes(self) -> int:
         """0 for a scalar."""
-        return self.ir.type.count if isinstance(self.ir.type, ir.VectorType) else 0
+        return self.ir.type.count // self.element.parts if isinstance(self.ir.type, ir.VectorType) else 0
 
     def like(self, other: Value | float) -> Value:
         """`other` with this value's lanes, and with its type too if it is a Python number."""
@@ -66,8 +69,8 @@ class Value:
         other = self.like(other)
         return other.like(self).ir, other.ir
 
-    def _binary(self, other: Value | float, integer: str, real: str = "") -> Value:
-        return self._new(getattr(self.code.builder, real if self.element.is_float else integer)(*self._pair(other)))
+    def _binary(self, other: Value | float, whole: str, real: str = "") -> Value:
+        return self._new(getattr(self.code.builder, real if self.element.kind in "fc" else whole)(*self._pair(other)))
 
     def _compare(self, relation: str, other: Value | float) -> Value:
         builder = self.code.builder
@@ -78,7 +81,7 @@ class Value:
         return self._new(compare(relation, *self._pair(other)), MASK)
 
     def __add__(self, other: Value | float) -> Value:
-        if isinstance(other, int) and other == 0 and not self.element.is_float:
+        if isinstance(other, int) and other == 0 and self.element.kind not in "fc":
             return self
         if self.element == ADDRESS:
             offset = other.ir if isinstance(other, Value) else ir.IntType(64)(other)
@@ -92,7 +95,13 @@ class Value:
         return self.like(other) - self
 
     def __mul__(self, other: Value | float) -> Value:
-        return self._binary(other, "mul", "fmul")
+        if not self.element.is_complex:
+            return self._binary(other, "mul", "fmul")
+        part = self.element.part
+        factor = other if isinstance(other, Value) else self.code.constant(part, other)
+        factors = [factor.spread(index, self.lanes, 2) for index in range(factor.element.parts)]
+        products = [(self.view(part) * each).view(self.element) for each in factors]
+        return products[0].plus_i_times(products[1]) if factor.element.is_complex else products[0]
 
     def __truediv__(self, other: Value | float) -> Value:
         return self._binary(other, "", "fdiv")
@@ -126,7 +135,7 @@ class Value:
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> Value:
-        return self._new(self.code.builder.fneg(self.ir)) if self.element.is_float else 0 - self
+        return self._new(self.code.builder.fneg(self.ir)) if self.element.kind in "fc" else 0 - self
 
     def __invert__(self) -> Value:
         return self ^ (1 if self.element == MASK else -1)
@@ -158,7 +167,8 @@ class Value:
     def select(self, chosen: Value | float, otherwise: Value | float) -> Value:
         """On a mask: `chosen` where it is set. At least one of the two is a Value."""
         model = self.like(chosen if isinstance(chosen, Value) else otherwise)
-        return model._new(self.code.builder.select(self.ir, model.like(chosen).ir, model.like(otherwise).ir))
+        mask = self.spread(0, self.lanes, model.element.parts) if self.lanes else self
+        return model._new(self.code.builder.select(mask.ir, model.like(chosen).ir, model.like(otherwise).ir))
 
     def at_least(self, bound: Value | float) -> Value:
         """The greater of the two. A NaN in `self` stays."""
@@ -196,8 +206,8 @@ class Value:
     @property
     def suffix(self) -> str:
         """This type as LLVM spells it in an intrinsic's name."""
-        scalar = ir_type(self.element).intrinsic_name
-        return f"v{self.lanes}{scalar}" if self.lanes else str(scalar)
+        scalar = ir_type(self.element.part).intrinsic_name
+        return f"v{self.lanes * self.element.parts}{scalar}" if self.lanes else str(scalar)
 
     def view(self, element: Element) -> Value:
         """The same bits as another type. If the sizes differ, so do the lanes."""
@@ -218,11 +228,34 @@ class Value:
         """The given lanes of this vector followed by `other`, which has as many."""
         if other is None and list(indices) == list(range(self.lanes)):
             return self
+        if self.element.is_complex:
+            indices = [2 * index + part for index in indices for part in range(2)]
         mask = ir.Constant(ir.VectorType(LANE_INDEX, len(indices)), [LANE_INDEX(index) for index in indices])
         second = ir.Constant(self.ir.type, None) if other is None else other.ir
         return self._new(self.code.builder.shuffle_vector(self.ir, second, mask))
 
+    def spread(self, part: int, lanes: int, times: int) -> Value:
+        """Of each of `lanes` lanes, its real (0) or imaginary (1) `part`, so many `times`. One lane serves for all."""
+        parts, own = self.as_vector().view(self.element.part), self.lanes or 1
+        return parts.shuffle([lane // times % own * self.element.parts + part for lane in range(lanes * times)])
+
+    def conjugate(self) -> Value:
+        """Of complex lanes."""
+        word = integer(self.element.size // 2)
+        signs = self.code.vector(word, [0, 1 << word.bits - 1] * self.lanes)
+        return (self.view(word) ^ signs).view(self.element)
+
+    def plus_i_times(self, other: Value) -> Value:
+        """Of complex lanes: `self + 1j * other`, with one rounding in each part."""
+        part, count = self.element.part, 2 * self.lanes
+        crossed = other.view(part).shuffle([lane ^ 1 for lane in range(count)])
+        signs = self.code.vector(part, [-1, 1] * self.lanes)
+        return self.code.isa.multiply_add(crossed, signs, self.view(part)).view(self.element)
+
     def lane(self, index: Value | int) -> Value:
+        if self.element.is_complex:
+            assert isinstance(index, int)
+            return self.shuffle([index])
         place = index.ir if isinstance(index, Value) else LANE_INDEX(index)
         return self._new(self.code.builder.extract_element(self.ir, place))
 
@@ -265,6 +298,8 @@ class Emitter:
         return self.vector_bytes // element.size
 
     def constant(self, element: Element, number: float, lanes: int = 0) -> Value:
+        if element.is_complex:
+            return self.vector(element.part, [number, 0] * max(lanes, 1)).view(element)
         scalar = constant(element, number)
         if not lanes:
             return Value(self, scalar, element)

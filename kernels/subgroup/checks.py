@@ -33,9 +33,9 @@ def mask_argument(given: Any) -> Kind:
 def dtype_argument(given: Any) -> Element:
     name = given.literal_value if isinstance(given, types.StringLiteral) else None
     name = str(given.dtype) if isinstance(given, types.DTypeSpec) else name
-    if name not in dtypes.BY_NAME:
+    if name not in dtypes.REAL_BY_NAME:
         raise TypingError(f"expected a type such as np.float32 or 'bfloat16', not {given}")
-    return dtypes.BY_NAME[name]
+    return dtypes.REAL_BY_NAME[name]
 
 
 def is_absent(given: Any) -> bool:
@@ -47,7 +47,7 @@ def is_number(given: Any) -> bool:
 
 
 def number_element(given: Any) -> Element:
-    return dtypes.BY_NAME[str(types.unliteral(given))]
+    return dtypes.REAL_BY_NAME[str(types.unliteral(given))]
 
 
 def require_scalar(given: Any, kind: Kind) -> None:
@@ -81,7 +81,7 @@ def require_array(given: Any, kind: Kind, ndims: range, *, writable: bool = Fals
     if not isinstance(array, types.Array) or array.ndim not in ndims:
         wanted = f"{ndims[0]}-D" if len(ndims) == 1 else f"{ndims[0]}-D to {ndims[-1]}-D"
         raise TypingError(f"expected a {wanted} array for {kind}, not {given}")
-    held = given.element if isinstance(given, HalfArrayType) else dtypes.BY_NAME.get(str(array.dtype))
+    held = given.element if isinstance(given, HalfArrayType) else dtypes.REAL_BY_NAME.get(str(array.dtype))
     if held != kind.element and not (held == U16 and kind.element in (F16, BF16)):
         raise TypingError(f"{kind} does not match {given}; use a kind of the array's type, and cast the tile")
     if writable and not array.mutable:

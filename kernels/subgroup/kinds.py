@@ -45,7 +45,7 @@ class Kind:
     columns: int
 
     def __init__(self, dtype: Any, rows: int, columns: int) -> None:
-        element = dtype if isinstance(dtype, Element) else dtypes.from_dtype(dtype).native_order
+        element = dtype if isinstance(dtype, Element) else dtypes.real_from_dtype(dtype).native_order
         rows, columns = operator.index(rows), operator.index(columns)
         if not (0 < rows <= MAX_SIDE and 0 < columns <= MAX_SIDE and rows * columns <= MAX_ELEMENTS):
             raise ValueError(

@@ -60,9 +60,9 @@ def fast_kinds(
     >>> {kinds.result.dtype.name for kinds in fast_kinds("uint8", "int8")}
     {'int32'}
     """
-    first = dtypes.from_dtype(left, "left").native_order
-    second = first if right is None else dtypes.from_dtype(right, "right").native_order
-    total = default_sums(first, second) if result is None else dtypes.from_dtype(result, "result").native_order
+    first = dtypes.real_from_dtype(left, "left").native_order
+    second = first if right is None else dtypes.real_from_dtype(right, "right").native_order
+    total = default_sums(first, second) if result is None else dtypes.real_from_dtype(result, "result").native_order
     if not can_multiply(first, second, total):
         raise TypeError(f"{first} times {second} cannot be summed in {total}")
     features = hwinfo.tile_features()

@@ -27,6 +27,9 @@ def arithmetics(left: Element, right: Element, total: Element) -> list[Arithmeti
 
     Integer sums wrap, so a `total` narrower than 32 bits is the low bits of an int32 sum.
     """
+    if total.is_complex:
+        mixed = registry.MIXED_COMPLEX[total] if left.is_complex != right.is_complex else ()
+        return [*mixed, registry.COMPLEX[total]]
     if total.is_float:
         pairs = [registry.BFLOAT16_PAIRS] if left == right == BF16 and total != F64 else []
         return [*pairs, registry.FLOAT64 if total == F64 else registry.FLOAT32]

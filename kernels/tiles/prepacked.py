@@ -18,7 +18,7 @@ from .quantized_panels import LAYOUT_FOR_BITS
 
 def stored_types(element: Element) -> list[Element]:
     """Narrowest first. Integers are stored in the first that holds all their values."""
-    if element.is_float:
+    if element.kind in "fc":
         return [element]
     if element == BOOL:
         return [I8]
@@ -29,7 +29,7 @@ def stored_types(element: Element) -> list[Element]:
 def variants_for(stored: Element) -> tuple[Variant, ...]:
     """The kernels that a matrix is laid out for. Its panels are as wide as the tile of one of them."""
     features = hwinfo.target_features()
-    arithmetic = first_available(arithmetics(stored, stored, stored if stored.is_float else I32), features)
+    arithmetic = first_available(arithmetics(stored, stored, stored if stored.kind in "fc" else I32), features)
     return registry.best_rows("gemm", arithmetic, features)
 
 

@@ -15,7 +15,7 @@ from ..dtypes import I8, I64, U8, Element, integer
 from ..registry import Arithmetic
 from ..simd import memory
 from ..simd.code import Index, State
-from ..simd.convert import convert
+from ..simd.convert import convert, from_parts
 from ..simd.value import Value
 from .signs import flip_sign, sign_shift, without_left_shift
 from .tile import Tile
@@ -27,6 +27,10 @@ class Product:
 
     If `flips_left`, the left bytes change their signedness in each step. One more row of sums then multiplies flipped
     zeros, which gives the excess that `finish` subtracts (see `signs.py`).
+
+    Complex numbers use the same real multiply-adds. A complex vector on the right counts as twice as many real lanes,
+    and a complex row on the left as two rows: its real parts and its imaginary parts. So the four real products each
+    have a sum of their own, which `finish` joins, and a real operand halves the work.
     """
 
     arithmetic: Arithmetic
@@ -44,8 +48,11 @@ class Product:
 
     def start(self, sums: Tile) -> Tile:
         """The accumulators for `step`, which begin with these sums."""
-        sums = sums.converted(self.arithmetic.accumulator)
+        accumulator = self.arithmetic.accumulator
+        sums = sums.converted(accumulator).map(lambda vector: vector.view(accumulator.part))
         zero, rows = sums.values[0].like(0), sums.rows
+        if self.left.is_complex:
+            rows = [half for row in rows for half in (row, [zero] * len(row))]
         if self.arithmetic.splits_right:
             rows = [[half for low in row for half in (zero, low)] for row in rows]
         return Tile([*rows, [zero] * len(rows[0])] if self.flips_left else rows)
@@ -59,8 +66,12 @@ class Product:
         code, right = sums.code, [convert(vector, self.right) for vector in right]
         if self.arithmetic.splits_right:
             right = [half for vector in right for half in (vector >> 8, vector & 255)]
+        lanes, right = right[0].lanes, [vector.view(self.right.part) for vector in right]
 
         def factor(row: int) -> Value:
+            if self.arithmetic.is_complex:
+                whole_row, part = divmod(row, self.left.parts)
+                return convert(left(whole_row), self.left).spread(part, lanes, self.right.parts)
             if self.flips_left and row == sums.height - 1:
                 return flip_sign(code.constant(self.left, 0, right[0].lanes))
             value = convert(left(row), self.left)
@@ -80,6 +91,10 @@ class Product:
         if self.arithmetic.splits_right:
             wide = sums.converted(I64).rows
             return Tile([[(high << 8) + low for high, low in zip(row[::2], row[1::2], strict=True)] for row in wide])
+        sums = sums.map(lambda vector: vector.view(self.arithmetic.accumulator))
+        if self.left.is_complex:
+            join = Value.plus_i_times if self.right.is_complex else from_parts
+            return Tile(sums.rows[::2]).map(join, Tile(sums.rows[1::2]))
         return sums
 
 

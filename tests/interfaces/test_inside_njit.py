@@ -164,7 +164,7 @@ def test_an_activation_that_cannot_be_pickled():
     ("function", "message"),
     [
         (lambda: gemm(A, B, dtype=np.int32), "a is float32, which the int32 result would truncate"),
-        (lambda: gemm(A, B.astype(np.complex64)), "b has the unsupported type complex64"),
+        (lambda: gemm(A, B, alpha=1j), "alpha is complex128, and the float32 result would lose"),
         (lambda: gemm(A, (1, 2)), "b must be an array"),
         (lambda: gemm(A, B, activation="rule"), "activation is 'rule'"),
         (lambda: gemm(A, B, out=A), "out is read-only"),

@@ -84,7 +84,7 @@ def test_variants_and_tune(capsys):
     ("arguments", "message"),
     [
         ("tune 4x4", "not ROWSxDEPTHxCOLUMNS"),
-        ("tune 4x4x4 --dtype complex64", "unsupported type complex64"),
+        ("tune 4x4x4 --dtype object", "unsupported type object"),
         ("tune 4x4x4 --threads 0", "threads must be at least 1"),
         ("tune 4x4x4 --seconds nan", "seconds must be"),
         ("warmup 4x4x4 --activation rule", "activation is 'rule'"),

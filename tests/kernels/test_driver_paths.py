@@ -32,11 +32,14 @@ class Product(NamedTuple):
     stack: tuple[int, ...] = ()
     bits: int = 64
     b_is: str = "an array"
+    b_dtype: str | None = None
 
     def operands(self):
         rng = np.random.default_rng(0)
         a = placed(random_values(rng, (*self.stack, self.rows, self.depth), self.dtype, self.bits), self.layouts[0])
-        b = placed(random_values(rng, (*self.stack, self.depth, self.columns), self.dtype, self.bits), self.layouts[1])
+        b_shape = (*self.stack, self.depth, self.columns)
+        b = placed(random_values(rng, b_shape, self.b_dtype or self.dtype, self.bits), self.layouts[1])
+        b = kernels.conj(a).T if self.b_is == "a.H" else b
         b = a.T if self.b_is == "a.T" else b.view(np.int8) if self.b_is == "signed" else b
         out = np.zeros((*self.stack, self.rows, self.columns), reference.result_type(a.dtype, b.dtype))
         return a, b, kernels.pack(b) if self.b_is == "packed" else b, placed(out, self.layouts[2])
@@ -85,6 +88,18 @@ PRODUCTS = {
     "int64 of 22 bits": Product(67, 1301, 70, "int64", bits=22),
     "int64": Product(67, 301, 70, "int64"),
     "int32": Product(67, 301, 70, "int32"),
+    "complex, wide and deep": Product(140, 530, 601, "complex64", ("columns", "columns", "rows")),
+    "complex, thin and deep": Product(7, 9001, 11, "complex128"),
+    "complex dot": Product(1, 100_001, 1, "complex64", b_is="a.H"),
+    "Hermitian": Product(101, 450, 101, "complex128", ("columns", "rows", "rows"), b_is="a.H"),
+    "complex Gram": Product(131, 70, 131, "complex64", b_is="a.T"),
+    "packed complex": Product(31, 900, 101, "complex128", b_is="packed"),
+    "complex stack innermost": Product(5, 7, 6, "complex128", ("stack inside", "rows", "strided"), stack=(1003,)),
+    "tiny complex stack": Product(2, 2, 2, "complex64", stack=(3011,)),
+    "real by complex": Product(67, 600, 70, "float32", b_dtype="complex64"),
+    "real by packed complex": Product(9, 40, 30, "float64", b_is="packed", b_dtype="complex128"),
+    "complex by real": Product(67, 600, 70, "complex128", b_dtype="float64"),
+    "complex by packed real": Product(9, 40, 70, "complex64", b_is="packed", b_dtype="float32"),
 }
 
 

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.kernel
 
 
 def sum_type(arithmetic):
+    if arithmetic.left.is_complex:
+        return arithmetic.left.dtype
     return np.dtype(np.int64) if arithmetic.splits_right else arithmetic.accumulator.dtype
 
 
@@ -48,7 +50,7 @@ def extremes(dtype, lines, depth):
     return np.tile(patterns, (lines // 4 + 1, depth // 2))[:lines]
 
 
-@pytest.mark.parametrize("variant", rows_of("gemm", lambda variant: not variant.arithmetic.left.is_float))
+@pytest.mark.parametrize("variant", rows_of("gemm", lambda variant: variant.arithmetic.left.kind in "iu"))
 def test_integers_are_exact_at_their_extremes(variant):
     own = variant.arithmetic.left.dtype
     pairs = list(itertools.product(BYTES, BYTES)) if own.itemsize == 1 else [(own, own), tuple(BYTES[::-1])]

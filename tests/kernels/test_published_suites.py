@@ -91,9 +91,9 @@ def in_place_of_numpys(monkeypatch):
 @pytest.mark.usefixtures("in_place_of_numpys")
 class TestNumpysMatmul(numpys.TestMatmul):
     matmul = staticmethod(matmul)
-    types = "?bhilqBHILQefd"
+    types = "?bhilqBHILQefdFD"
 
-    # These need object or complex arrays, or NumPy's own wording of an error.
+    # These need object arrays, or NumPy's own wording of an error.
     test_matmul_object = test_matmul_object_type_scalar = test_matmul_empty = None
     test_matmul_exception_multiply = test_matmul_exception_add = test_out_arg = test_empty_out = None
 
@@ -104,6 +104,6 @@ class TestNumpysMatmul(numpys.TestMatmul):
     @pytest.mark.skipif(
         not hasattr(numpys.TestMatmul, "test_dot_equivalent_matrix_matrix_blastypes"), reason="needs a newer NumPy"
     )
-    @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+    @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
     def test_dot_equivalent_matrix_matrix_blastypes(self, dtype):
         super().test_dot_equivalent_matrix_matrix_blastypes(dtype)

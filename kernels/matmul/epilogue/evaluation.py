@@ -56,6 +56,10 @@ class Evaluation:
             return self.convert(self.stored(slot), element)
         return self.position.load(self.accesses[slot], element)
 
+    def factor(self, slot: int, element: Element) -> Tile:
+        """An operand to multiply `element` by. A real one stays real, so that it scales each complex part alone."""
+        return self.load(slot, element if self.accesses[slot].element.is_complex else element.part)
+
     def convert(self, tile: Tile, element: Element) -> Tile:
         if self.is_guarded:
             self.overflows.extend(outside(tile, Bounds.of(element)))

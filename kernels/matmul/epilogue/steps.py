@@ -71,7 +71,7 @@ class _WithOperand(Step):
 
 class Multiply(_WithOperand):
     def apply(self, run: Evaluation, x: Tile) -> Tile:
-        return run.multiply(x, run.load(self.slot, x.element))
+        return run.multiply(x, run.factor(self.slot, x.element))
 
     def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
         return x * operands[0]
@@ -93,7 +93,7 @@ class AddScaledOut(Step):
         return BETA, OUT
 
     def apply(self, run: Evaluation, x: Tile) -> Tile:
-        return run.add(x, run.multiply(run.load(BETA, x.element), run.load(OUT, x.element)))
+        return run.add(x, run.multiply(run.load(OUT, x.element), run.factor(BETA, x.element)))
 
     def bounds(self, x: Bounds, operands: list[Bounds]) -> Bounds:
         return x + operands[0] * operands[1]

@@ -201,7 +201,8 @@ class AcrossStackKernel(Microkernel):
                     sums, lambda at: load(rows[at] + k * left.steps[1], self.left, self.left_adjacent), rights
                 )
 
-            sums = depth_loop(Tile.filled(height, width, code.constant(element, 0, lanes)), block.depth, 1, step)
+            zeros = product.start(Tile.filled(height, width, code.constant(element, 0, lanes)))
+            sums = product.finish(depth_loop(zeros, block.depth, 1, step))
             for down, vectors in enumerate(sums.rows):
                 for along, vector in enumerate(vectors):
                     memory.store(c + (row + down) * result.steps[0] + (column + along) * result.steps[1], vector)

@@ -13,6 +13,7 @@ from ...simd.convert import convert
 from ...simd.routine import Fields
 from ...simd.shuffles import concatenate, transpose_tall
 from ...simd.value import Value
+from ...tiles.product import Product
 from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
 from .contract import Block, Microkernel
@@ -51,11 +52,12 @@ class _ShufflingKernel(Microkernel):
         return concatenate(parts)
 
     def _sum(self, factors: Iterable[tuple[Value, Value]]) -> Value:
-        pairs = list(factors)
-        total = pairs[0][0].like(0)
+        pairs, element = list(factors), self.arithmetic.accumulator
+        product = Product(self.arithmetic, element, element)
+        sums = product.start(Tile([[pairs[0][0].like(0)]]))
         for one, other in pairs:
-            total = total.code.isa.dot(total, one, other)
-        return total
+            sums = product.step(sums, [one].__getitem__, [other])
+        return product.finish(sums).values[0]
 
     def _finish(self, block: Any, matrix: Index, first: Value, sums: list[Value], live: Value | None) -> None:
         """Of the elements from `first` on."""

@@ -51,7 +51,7 @@ class Packer(Routine):
 
     @property
     def _word(self) -> Element:
-        return integer(self.group * self.element.size)
+        return self.element if self.element.is_complex else integer(self.group * self.element.size)
 
     def _lanes(self, code: Code) -> int:
         return min(16, code.lanes(self._word))

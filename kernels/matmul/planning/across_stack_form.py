@@ -19,6 +19,7 @@ from .problem_key import ProblemKey
 from .stack_key import StackKey
 from .type_config import TypeConfig
 
+_ARITHMETICS = (registry.FLOAT32, registry.FLOAT64, *registry.COMPLEX.values())
 _DEEPEST = 512  # one chain of sums is as accurate as the outer form's blocks up to here
 _LARGEST_GROUP = 2 << 20  # bytes of scratch memory
 _STREAMED_GROUPS = 8  # a stack that is innermost is read in runs of this many vectors, where they fit in L2
@@ -43,7 +44,7 @@ class AcrossStack(Algorithm):
         arithmetic = variants[0].arithmetic
         if config.layout or config.signature.variant or config.exact or left.slot != LEFT:
             return
-        if arithmetic in (registry.FLOAT32, registry.FLOAT64) and StackKey.decode(problem.layouts).length:
+        if arithmetic in _ARITHMETICS and StackKey.decode(problem.layouts).length:
             bare = cls(config, problem, sums, variants[0], left, right)
             if 0 < problem.depth <= _DEEPEST and bare._group_bytes <= _LARGEST_GROUP:
                 left_packing, right_packing = (_PACKINGS[bare._adjacent(slot)] for slot in (LEFT, RIGHT))
@@ -96,8 +97,9 @@ class AcrossStack(Algorithm):
     @property
     def product_cycles(self) -> float:
         rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
-        tall, wide = (count // 4 + (count % 4).bit_count() for count in (rows, columns))
-        one_step = max(rows * columns, tall * columns + wide * rows) / 2 + tall * wide
+        real_rows = rows * self.arithmetic.left.parts
+        tall, wide = (count // 4 + (count % 4).bit_count() for count in (real_rows, columns))
+        one_step = max(real_rows * columns, tall * columns + wide * real_rows) / 2 + tall * wide
         cycles = (
             depth * one_step + 8 * tall * wide + rows * columns + sum(map(self._copying_cycles, (OUT, LEFT, RIGHT)))
         )
@@ -117,7 +119,7 @@ class AcrossStack(Algorithm):
         return Stride.UNIT
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> AcrossStackKernel:
-        rows = 4 if registry.vector_registers(self.variant.features) >= 32 else 2
+        rows = (4 if registry.vector_registers(self.variant.features) >= 32 else 2) // self.arithmetic.left.parts
         shared = {**shared, "rows": rows, "known_depth": None, "prefetches_stack": False}
         return AcrossStackKernel(
             **shared,

@@ -31,6 +31,8 @@ class _Shuffling(Algorithm):
         variant = variants[0]
         if config.layout or config.signature.variant or config.has_zero_points or variant.arithmetic.group > 1:
             return
+        if variant.arithmetic.left != variant.arithmetic.right:  # both factors are shuffled into the lanes of the sums
+            return
         is_row_major = problem.columns == 1 or problem.steps(OUT)[0] == Stride.UNIT
         if left.slot == LEFT and problem.layouts & DENSE and problem.depth > 0 and is_row_major:
             candidate = cls(config, problem, sums, variant, left, right)
@@ -75,7 +77,8 @@ class BatchedSmall(_Shuffling):
 
     @property
     def product_cycles(self) -> float:
-        return 1.5 * self.left.lines * self.right.lines * self.problem.depth / self.variant.lanes
+        real_rows = self.left.lines * self.arithmetic.left.parts
+        return 1.5 * real_rows * self.right.lines * self.problem.depth / self.variant.lanes
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> BatchedSmallKernel:
         shared = {**shared, "known_depth": self.problem.depth, "prefetches_stack": False}
@@ -119,7 +122,7 @@ class ShortRows(_Shuffling):
     def product_cycles(self) -> float:
         depth, columns, lanes = self.problem.depth, self.right.lines, self.variant.lanes
         sources = 1 if self.right.order(Order.LINES, depth) == Order.LINES else min(-(-columns * depth // lanes), 5)
-        one_vector = 2 + depth * (0.5 if self._together == 1 else 0.9)
+        one_vector = 2 + depth * self.arithmetic.left.parts * (0.5 if self._together == 1 else 0.9)
         return 3 + 0.6 * depth * sources + -(-self.left.lines // self._together) * one_vector
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> ShortRowsKernel:

@@ -1,7 +1,7 @@
 """Lists a call's epilogue steps and its sink. For integers, it also finds where an overflow has to be watched for."""
 
 from ...activation.user_function import UserFunction
-from ...dtypes import I64, U32, Element, integer
+from ...dtypes import I64, U32, Element, complex_of, integer
 from ...runtime.call import OUT
 from ..epilogue.bounds import Bounds
 from ..epilogue.pipeline import Epilogue
@@ -38,7 +38,8 @@ def float_epilogue(config: TypeConfig, total: Element) -> Epilogue:
         steps.append(UserActivation(activation) if isinstance(activation, UserFunction) else Activation(activation))
     if config.has_gate:
         steps.append(Multiply(GATE))
-    return Epilogue(total, config.real, tuple(steps), Store() if config.result.is_float else RequantizingStore())
+    working = complex_of(config.real) if config.result.is_complex else config.real
+    return Epilogue(total, working, tuple(steps), Store() if config.result.kind in "fc" else RequantizingStore())
 
 
 def integer_epilogue(config: TypeConfig, total: Element, sums: Bounds, scanned: dict[int, Bounds]) -> Epilogue:

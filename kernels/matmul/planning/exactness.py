@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ... import registry
-from ...dtypes import BOOL, F64, I8, I16, I32, I64, U8, Element
+from ...dtypes import BOOL, F64, I8, I16, I32, I64, U8, Element, complex_of
 from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...registry import Arithmetic
@@ -138,6 +138,7 @@ def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
         reason = "a's rows are quantized to meet the weights"
         return Sums(float_epilogue(config, config.real), unused, unused, dict.fromkeys(grouped, _ANY_DEPTH), reason)
     a, b = (config.signature.element(slot).native_order for slot in (LEFT, RIGHT))
-    options = dict.fromkeys(arithmetics(a, b, config.real), _ANY_DEPTH)
+    total = complex_of(config.real) if a.is_complex or b.is_complex else config.real
+    options = dict.fromkeys(arithmetics(a, b, total), _ANY_DEPTH)
     reason = "sums are never narrower than the operands or the result"
-    return Sums(float_epilogue(config, config.real), unused, unused, options, reason)
+    return Sums(float_epilogue(config, total), unused, unused, options, reason)

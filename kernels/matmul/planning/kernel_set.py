@@ -92,10 +92,13 @@ class KernelSet:
 
     @property
     def mirror(self) -> Routine | None:
-        """Copies a symmetric result's lower part to its upper."""
-        bits = integer(self.algorithm.config.result.size)
-        packer = Packer(self.algorithm.variant.features, Strided(bits, Order.LINES), bits, 1, exact=True)
-        return packer if self.algorithm.lower_only else None
+        """Copies a symmetric result's lower part to its upper, or a Hermitian result's conjugate."""
+        algorithm, result = self.algorithm, self.algorithm.config.result
+        if not algorithm.lower_only:
+            return None
+        target = result if result.is_complex else integer(result.size)
+        source = replace(target, conjugated=algorithm.left.element != algorithm.right.element)
+        return Packer(algorithm.variant.features, Strided(source, Order.LINES), target, 1, exact=True)
 
     def kernel(self, rows: int, columns: int) -> Microkernel:
         """For tiles of this size: MR x NR, or less at an edge."""

@@ -8,6 +8,7 @@ from ... import registry
 from ...dtypes import Element
 from ...jit.primitives import power_of_two
 from ...registry import Variant
+from ...runtime.call import OUT
 from ...tiles.panels import PanelLayout
 from ..epilogue.access import Stride
 from ..forms.contract import CHAINS, SharedFields
@@ -140,8 +141,13 @@ class OuterProducts(Algorithm):
         return self.generic_tile or (self.variant.row_tile, self.variant.vectors * self.lanes)
 
     @property
+    def _accumulators(self) -> int:
+        """For the whole result."""
+        return self.result_vectors * self.arithmetic.left.parts
+
+    @property
     def chains(self) -> int:
-        vectors, is_long = self.result_vectors, self.problem.depth >= 64 and not self.config.layout
+        vectors, is_long = self._accumulators, self.problem.depth >= 64 and not self.config.layout
         return power_of_two(-(-CHAINS // vectors)) if is_long and vectors < CHAINS else 1
 
     @property
@@ -149,11 +155,13 @@ class OuterProducts(Algorithm):
         problem, config = self.problem, self.config
         if not problem.layouts & SYMMETRIC or config.layout or config.epilogue_slots:
             return False
+        if config.result.is_complex and config.signature.has(OUT) and config.signature.element(OUT).swapped:
+            return False  # the mirror could not find the sign to flip
         return problem.rows > self.tile[1] and problem.depth >= 32 and self.out_step == Stride.UNIT
 
     @property
     def product_cycles(self) -> float:
-        rows, columns, vectors = self.left.lines, self.right.lines, self.result_vectors
+        rows, columns, vectors = self.left.lines, self.right.lines, self._accumulators
         steps = -(-self.problem.depth // self.arithmetic.group)
         one_step = registry.tile_cycles(self.variant, rows, columns) if self.chains == 1 else 0.7 * vectors + 1
         share = self._lower_step_cycles / one_step if self.lower_only and self.chains == 1 else 1

@@ -10,6 +10,7 @@ when it gets hot, the cold key always decides the order of its sums.
 
 from dataclasses import dataclass
 
+from ...dtypes import CONJUGATED
 from ...jit.native import native
 from ...jit.primitives import bit_length
 from ...runtime.broadcasting import count_from
@@ -121,7 +122,8 @@ def layout_key(call: Call) -> int:
         if _is_dense(a, a.depth_step, k, a.steps[1], m) and _is_dense(b, b.steps[0], n, b.depth_step, k):
             problem |= DENSE * _is_dense(out, out.steps[0], n, out.steps[1], m)
         problem |= SHARED_LEFT * (a.steps[2] == 0) | SHARED_RIGHT * (b.steps[2] == 0)
-    if a.data == b.data and a.code == b.code and m == n and call.ndim == 3 and call.extents[2] == 1:
+    is_one_array = a.data == b.data and a.code | CONJUGATED == b.code | CONJUGATED
+    if is_one_array and m == n and call.ndim == 3 and call.extents[2] == 1:
         problem |= SYMMETRIC * (a.depth_step == b.depth_step and a.steps[1] == b.steps[0])
     return problem
 

@@ -33,6 +33,8 @@ def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeature
         if named:
             variants = (named,) if named.arithmetic == arithmetic else ()
         for left, right in orientations if variants else ():
+            if left.element.parts > arithmetic.left.parts or right.element.parts > arithmetic.right.parts:
+                continue
             for form in FORMS:
                 found += form.candidates(config, problem, sums, variants, left, right)
         if found and config.layout and not config.exact:

@@ -22,7 +22,8 @@ class TypeConfig:
     """All that follows from a call's types alone.
 
     `real` is the float type of the epilogue, or None if it is in integers. The products are summed in that type too,
-    unless they are `exact`. If `never_wraps`, an integer that does not fit the result is an error.
+    unless they are `exact`; complex ones have parts of that type.
+    If `never_wraps`, an integer that does not fit the result is an error.
     """
 
     signature: Signature
@@ -94,14 +95,27 @@ def _refuse_floats(signature: Signature, slots: tuple[int, ...], result: Element
         raise TypeError(f"activation {name} gives floats, which the {result} result would truncate; {remedy}")
 
 
+def _refuse_complex(signature: Signature, result: Element) -> None:
+    for slot in filter(signature.has, (LEFT, RIGHT, *EPILOGUE_SLOTS)):
+        if signature.element(slot).is_complex:
+            raise TypeError(
+                f"{signature.name(slot)} is {signature.element(slot).name}, and the {result} result would lose its "
+                "imaginary part; pass a complex dtype or out"
+            )
+
+
 def _for_gemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
     a, b = signature.element(LEFT).native_order, signature.element(RIGHT).native_order
     asked = _asked_result(signature)
     result = asked or default_result(a, b)
     if layout and layout.is_quantized and not a.is_float:
         raise TypeError(f"a is {a}, but quantized weights take float rows; use pack and qgemm for integers")
-    if result.is_float:
-        is_double = any(side == F64 or (not side.is_float and side.size >= 4) for side in (a, b, result))
+    if not result.is_complex:
+        _refuse_complex(signature, result)
+    elif signature.activation:
+        raise TypeError(f"activations take real numbers, but the result is {result}; leave activation out")
+    if result.kind in "fc":
+        is_double = any(side.part == F64 or (side.kind in "iu" and side.size >= 4) for side in (a, b, result))
         return TypeConfig(signature, layout, result, F64 if is_double else F32, a.size == b.size == 1, False)
     if signature.has(GATE):
         raise TypeError(f"gate needs a float result, not {result}; pass a float dtype, such as dtype=np.float32")

@@ -89,7 +89,7 @@ class PackedMatrix(CarriesPacked, Tabular):
         depth, columns = contents.values.shape
         self._dtype, self._bits, self._block = contents.dtype, contents.bits, contents.block
         element = dtypes.from_dtype(contents.values.dtype).native_order
-        magnitude = 0 if element.is_float else _magnitude(contents.values)
+        magnitude = 0 if element.kind in "fc" else _magnitude(contents.values)
         self._layout = layout = _layout(element, magnitude, columns, contents.bits, contents.block)
         *strides, size = _Extents.of(layout, depth, columns)
         memory = zeroed_bytes(_RECORD_BYTES + size)
@@ -209,11 +209,13 @@ def as_matrix(b: Any) -> np.ndarray:
 
 
 def _narrowed(matrix: np.ndarray, source: Element, element: Element) -> np.ndarray:
-    if source.is_float and not element.is_float:
+    if source.is_complex and not element.is_complex:
+        raise TypeError(f"b is {source}, and dtype {element} would lose its imaginary part")
+    if source.is_float and element.kind not in "fc":
         raise TypeError(f"b is {source}, which dtype {element} would truncate; use quantize for 8-bit weights")
     with np.errstate(over="ignore"):
         converted = matrix.astype(element.dtype)
-    if element.is_float:
+    if element.kind in "fc":
         is_lost = bool(np.isinf(converted).sum() > np.isinf(matrix).sum())
     else:
         is_lost = (

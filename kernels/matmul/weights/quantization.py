@@ -82,7 +82,7 @@ def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
     matrix, bits = as_matrix(b), as_whole_number(bits, "bits")
     element = dtypes.from_dtype(matrix.dtype).native_order
     if not element.is_float:
-        raise TypeError(f"b is {element}, but quantize takes floats; use pack for integers")
+        raise TypeError(f"b is {element}, but quantize takes real floats; use pack for other types")
     block = (_DEFAULT_NIBBLE_BLOCK if bits == 4 else None) if block is None else as_whole_number(block, "block")
     check_quantization(bits, block)
     check_memory(matrix.shape, dtypes.I8, bits, block)

@@ -62,11 +62,13 @@ def _checksum(state: dict[str, Any]) -> int:
 
 
 def _as_bytes(array: np.ndarray) -> bytes:
-    return array.view(f"=u{array.itemsize}").astype(f"<u{array.itemsize}", copy=False).tobytes()
+    size = dtypes.from_dtype(array.dtype).part.size
+    return array.ravel().view(f"=u{size}").astype(f"<u{size}", copy=False).tobytes()
 
 
 def _from_bytes(data: bytes, dtype: np.dtype[Any]) -> np.ndarray:
-    return np.frombuffer(data, f"<u{dtype.itemsize}").astype(f"=u{dtype.itemsize}", copy=False).view(dtype)
+    size = dtypes.from_dtype(dtype).part.size
+    return np.frombuffer(data, f"<u{size}").astype(f"=u{size}", copy=False).view(dtype)
 
 
 def encode(contents: Contents) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.float16), BFLOAT16]
+COMPLEX = [np.dtype(np.complex64), np.dtype(np.complex128)]
 BYTES = [np.dtype(np.int8), np.dtype(np.uint8)]
 INTEGERS = [np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "iu"]
 ALL_TYPES = [*FLOATS, *INTEGERS, np.dtype(bool)]
@@ -22,8 +23,10 @@ def is_float(dtype):
 
 
 def random_values(rng, shape, dtype, bits=64):
-    """Normal floats, or integers of up to `bits` bits."""
+    """Normal floats or complex numbers, or integers of up to `bits` bits."""
     dtype = np.dtype(dtype)
+    if dtype.kind == "c":
+        return np.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape)).astype(dtype)
     if is_float(dtype):
         return np.asarray(rng.standard_normal(shape)).astype(dtype)
     if dtype.kind == "b":
@@ -81,6 +84,7 @@ def take_result(out):
     """The values of a `placed` array, once it is clear that nothing around or between them was written."""
     result = out.astype(out.dtype.newbyteorder("=")) if out.dtype != BFLOAT16 else out.copy()
     if out.size:
-        out.view(f"i{out.itemsize}")[...] = -1
+        for part in (out.real, out.imag) if out.dtype.kind == "c" else (out,):
+            part.view(f"i{part.itemsize}")[...] = -1
         assert (out.base[mmap.PAGESIZE : -mmap.PAGESIZE] == _SENTINEL).all(), "bytes outside out were written"
     return result

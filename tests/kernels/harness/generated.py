@@ -14,7 +14,7 @@ from tilejit.kernels.matmul.planning.heat import all_cold
 from tilejit.kernels.runtime.builtin import dry_run
 
 from . import reference
-from .arrays import BYTES, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
+from .arrays import BYTES, COMPLEX, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
 
 SEEDS_PER_KIND = 200
 _LARGE_SEEDS = 2  # the first of a kind may be large enough for several blocks and threads
@@ -152,7 +152,7 @@ def _gemm(case, a, b, dtype, options):
     destination, old_out = case.destination(shape, dtype or default, default), None
     if "out" in destination and (dtype or default).kind != "b":
         old_out = destination["out"].copy()
-        options |= {"beta": 2} if case.chance(0.4) else {}
+        options |= {"beta": case.pick([2, 2 + 0.5j]) if old_out.dtype.kind == "c" else 2} if case.chance(0.4) else {}
         if case.chance(0.15):
             options["residual"] = destination["out"]
     if case.chance(0.3) and operand is b and a.dtype == b.dtype and dtype is None:
@@ -168,6 +168,25 @@ def float_product(case):
     a_type = case.pick([FLOATS[0], *FLOATS])
     a, b = case.factors(a_type, case.pick([a_type] * 12 + FLOATS + INTEGERS[:2]))
     _gemm(case, a, b, case.pick([None] * 6 + FLOATS), _float_epilogue(case, _result_shape(a, b), a_type))
+
+
+def complex_product(case):
+    own = case.pick(COMPLEX)
+    types = [own, case.pick([own] * 12 + COMPLEX + FLOATS[:3] + INTEGERS[:1] + INTEGERS[4:5])]
+    types = [case.pick(FLOATS[:2] + BYTES)] * 2 if case.chance(0.05) else types[:: case.pick([1, -1])]
+
+    def maybe_conjugated(x):
+        return kernels.conj(x) if case.chance(0.25) else x
+
+    a, b = map(maybe_conjugated, case.factors(*types))
+    shape, options = _result_shape(a, b), case.pick([{}] * 4 + [{"alpha": -0.75}, {"alpha": 0.5 - 2j}])
+    for name, probability in (("bias", 0.3), ("residual", 0.15), ("gate", 0.1)):
+        if case.chance(probability):
+            part = case.broadcastable(shape) if name == "bias" else shape
+            values = case.array(part, case.pick([own, own, *COMPLEX, *FLOATS[:2]]), specials=True)
+            options[name] = maybe_conjugated(values)
+    is_real = "c" not in (a.dtype.kind, b.dtype.kind)
+    _gemm(case, a, b, own if is_real else case.pick([None] * 8 + COMPLEX), options)
 
 
 def integer_product(case):
@@ -250,14 +269,15 @@ _FAMILIES = (float_product, integer_product, prelu, float_product, quantized_pro
     quantized_weights,
     normalization,
     normalization,
+    complex_product,
 )
 
 
-def check(seed):
-    """Run one case. A failure names the seed and the call."""
+def check(seed, family=None):
+    """Run one case, of the seed's own family unless one is given. A failure names the seed and the call."""
     case = Case(seed)
     try:
-        _FAMILIES[seed // SEEDS_PER_KIND % len(_FAMILIES)](case)
+        (family or _FAMILIES[seed // SEEDS_PER_KIND % len(_FAMILIES)])(case)
     except Exception as error:
         error.add_note(str(case))
         raise

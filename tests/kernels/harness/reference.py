@@ -75,6 +75,8 @@ def assert_same(result, expected):
     """Equal in type, shape and every value, the signs of zeros included. Any NaN matches any other."""
     result, expected = np.asarray(result), np.asarray(expected)
     assert (result.dtype, result.shape) == (expected.dtype, expected.shape), (result.dtype, result.shape)
+    if result.dtype.kind == "c":
+        result, expected = (np.stack([x.real, x.imag]) for x in (result, expected))
     bits = f"u{result.itemsize}"
     with np.errstate(invalid="ignore"):
         right = (result.view(bits) == expected.view(bits)) | ((result != result) & (expected != expected))
@@ -87,10 +89,47 @@ def _assert_all(right, result, expected):
         raise AssertionError(f"{(~right).sum()} of {right.size} are wrong; at {at}, {result[at]} for {expected[at]}")
 
 
+def _sizes(x):
+    """The magnitude of each part, as a complex number."""
+    return abs(np.real(x)) + 1j * abs(np.imag(x))
+
+
+def _product_sizes(multiply, x, y):
+    """For each part of a product, the sum of the magnitudes of its terms."""
+    x, y = _sizes(x), _sizes(y)
+    return multiply(x, y.conj()).real + 1j * multiply(x, y).imag
+
+
+def _check_complex_gemm(result, a, b, alpha, beta, addends, gate):
+    """Each part has a bound of its own. What depends on a NaN or an infinity need only have such a part."""
+    is_double = any(x.dtype.char in "dD" or (x.itemsize >= 4 and not is_float(x.dtype)) for x in (a, b, result))
+    operands = [np.asarray(x).astype(complex) for x in (a, b, gate, *addends)]
+    a, b, gate, *addends = (np.where(np.isfinite(x), x, 0) for x in operands)
+    bad_a, bad_b, *others = (~np.isfinite(x) * 1.0 for x in operands)
+    is_spoiled = bad_a @ np.ones(b.shape) + np.ones(a.shape) @ bad_b + sum(others) > 0
+    real = precise_product(a.real, b.real) - precise_product(a.imag, b.imag)
+    imaginary = precise_product(a.real, b.imag) + precise_product(a.imag, b.real)
+    factors = [beta, *[1] * (len(addends) - 1)]
+    expected = (alpha * (real + 1j * imaginary) + sum(map(np.multiply, factors, addends))) * gate
+    sizes = _product_sizes(np.multiply, alpha, _product_sizes(np.matmul, a, b))
+    sizes = sizes + sum(_product_sizes(np.multiply, *pair) for pair in zip(factors, addends, strict=True))
+    slack = _product_sizes(np.multiply, sizes, gate) * 2.0 ** (-52 if is_double else -23) * (4 + a.shape[-1] ** 0.5 / 2)
+    assert_same(~np.isfinite(result), is_spoiled)
+    for part in (np.real, np.imag):
+        assert_within(
+            part(np.where(is_spoiled, np.zeros_like(result), result)), part(expected * ~is_spoiled), part(slack)
+        )
+
+
 def check_gemm(
     result, a, b, *, old_out=None, alpha=1, beta=0, bias=None, residual=None, activation=None, gate=None, slack=0
 ):
     """Integers must be exact, modulo their type. Floats may be off by a few roundings of the sum of magnitudes."""
+    if result.dtype.kind == "c":
+        addends = [old_out if beta else 0, *(x for x in (bias, residual) if x is not None)]
+        return _check_complex_gemm(
+            result, np.asarray(a), np.asarray(b), alpha, beta, addends, 1 if gate is None else gate
+        )
     wide = np.dtype(float if is_float(result.dtype) else np.int64)
     is_double = any(x.itemsize == 8 or (x.itemsize == 4 and not is_float(x.dtype)) for x in (a, b, result))
     a, b = a.astype(wide), b.astype(wide)
