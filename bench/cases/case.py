@@ -138,7 +138,7 @@ class Case:
 
 
 def short_name(dtype: np.dtype) -> str:
-    return dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")
+    return dtype.name.replace("float", "f").replace("complex", "c").replace("uint", "u").replace("int", "i")
 
 
 def product(m: int, k: int, n: int, dtype: np.dtype | Types = F32, stack: Shape = (), **options: object) -> Case:

@@ -65,6 +65,8 @@ def make_operands(case: Case) -> Operands:
             high = case.magnitude or limits.max
             low = max(-high, limits.min) if case.magnitude else limits.min
             values = rng.integers(low, high, count, dtype, endpoint=True)
+        elif dtype.kind == "c":
+            values = rng.normal(0, spread * 0.5**0.5, 2 * count).view(complex).astype(dtype)
         else:
             values = rng.normal(0, spread, count).astype(dtype)
         result = aligned(shape, dtype)

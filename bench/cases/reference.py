@@ -29,7 +29,9 @@ class Reference:
 
     def __init__(self, operands: Operands) -> None:
         self.case = operands.case
-        compute = _product if self.case.is_product else _prelu if self.case.operation == "prelu" else _normalization
+        compute = (
+            sampled_product if self.case.is_product else _prelu if self.case.operation == "prelu" else _normalization
+        )
         self.positions, self.expected = compute(operands)
 
     def error(self, result: np.ndarray) -> float:
@@ -87,9 +89,9 @@ def _normalization(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
     return positions[:, columns], values[:, columns]
 
 
-def _product(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
+def sampled_product(operands: Operands) -> tuple[np.ndarray, np.ndarray]:
     case = operands.case
-    wide = I64 if case.is_integer else F64
+    wide = I64 if case.is_integer else np.promote_types(F64, case.types[2])
     side = 8 if case.k > 10_000 else 16
     rows, columns = sample(case.m, side), sample(case.n, 512 if case.bits else 4 * side if case.k < 10_000 else side)
     matrices = sample(math.prod(case.stack), 8)

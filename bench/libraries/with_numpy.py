@@ -20,7 +20,7 @@ def product(operands: Operands, threads: int) -> Setups:
     case, a, b = operands.case, operands.a, operands.b
     result_type = case.types[2]
     if result_type in (F32, F64):
-        yield from _blas(operands)
+        yield from blas_products(operands)
         return
     yield _through_floats(operands)
     if result_type != BF16 and case.work <= SCALAR_LOOP_WORK:
@@ -31,7 +31,7 @@ def product(operands: Operands, threads: int) -> Setups:
         yield Setup("einsum", lambda: einsum("ik,kj->ij", a, b, out=sums))
 
 
-def _blas(operands: Operands) -> Setups:
+def blas_products(operands: Operands) -> Setups:
     case, a, b = operands.case, operands.a, operands.b
     if case.allocate:
         yield Setup("dot", lambda: dot(a, b))

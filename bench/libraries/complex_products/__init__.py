@@ -1,0 +1,1 @@
+"""Set-ups for complex products."""
