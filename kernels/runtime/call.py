@@ -101,6 +101,7 @@ class Packed(Record):
     storage: int  # this and what follows describe the layout to users' tile kernels
     width: int
     scale_depth: int  # 0 unless the weights are quantized in blocks
+    offsets: int
 
 
 @record

@@ -29,7 +29,7 @@ from ..runtime.call import Packed
 from ..runtime.entry import CarriesPacked
 from .marks import stamp
 
-_COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride", "storage", "width", "scale_depth")
+_COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride", "storage", "width", "scale_depth", "offsets")
 
 
 class PackedType(types.Type):

@@ -98,7 +98,7 @@ class PackedPlacement:
         self.rows, self.columns = (Value(code, code.builder.extract_value(fields.shape, axis), I64) for axis in (0, 1))
         self.data, self.storage, self.scale_depth = code.address(field("data")), field("storage"), field("scale_depth")
         self.width, self.width_inverse, self.panel_stride = map(field, ("width", "width_inverse", "panel_stride"))
-        self.depth_block, self.block_stride = field("depth_block"), field("block_stride")
+        self.depth_block, self.block_stride, self.offsets = map(field, ("depth_block", "block_stride", "offsets"))
         self.storages = prepacked.storages(kind.element)
         self.strip = min(kind.lanes, prepacked.width_multiple(kind.element))
         self.strips = -(-kind.columns // self.strip)
@@ -127,7 +127,8 @@ class PackedPlacement:
         if isinstance(layout, Int8Layout):
             is_one_run = self.scale_depth.equals(0)
             runs_before = is_one_run.select(0, depth >> self.scale_depth.trailing_zeros())
-            load = layout.row_loader(depth, is_one_run.select(block_depth, self.scale_depth), runs_before, self.strip)
+            run = is_one_run.select(block_depth, self.scale_depth)
+            load = layout.row_loader(depth, run, runs_before, self.offsets, self.strip)
         return lambda panel, place: load(lambda size: panel + (start + place * size))
 
     def _copy(self, storage: PanelLayout, staged: Value, target: PanelLayout, fill: Value) -> None:

@@ -11,7 +11,7 @@ the kernels' loads (`load_step`, `load_row`). This one holds plain values; `quan
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -27,6 +27,8 @@ SUM_BYTES = 4
 Count = TypeVar("Count", int, Value, int | Value)
 # From the bytes that each column takes in some part of a panel, to one column's address if that part came first.
 ColumnAddress = Callable[[int], Value]
+# Some columns: the panel of each and its place there, or two slices for whole panels.
+Places = tuple[np.ndarray, np.ndarray] | tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -83,37 +85,56 @@ class PanelLayout:
         """From the first panel to a column, within a part of its panel that has `size` bytes for each column."""
         return column // self.width * panel_stride + column % self.width * size
 
-    def write(self, blocks: np.ndarray, values: np.ndarray, scales: np.ndarray | None) -> None:
-        """Fill one block of every panel, a (panel, byte) array, from those rows of the matrix and their scales."""
-        padded = self._padded(values, round_up(len(values), self.depth_multiple))
-        self._write_steps(blocks[:, None, self.header_bytes :], padded)
+    def write(self, blocks: np.ndarray, values: np.ndarray, *factors: np.ndarray) -> None:
+        """Fill one block of some panels, a (panel, byte) array, from that part of the matrix.
+
+        Quantized values come with their scales, and any offsets, as `factors`.
+        """
+        padded = self._padded(values, round_up(len(values), self.depth_multiple), self.element.dtype)
+        self._scatter(blocks[:, None, self.header_bytes :], self._words(padded))
         if self.has_sums:
-            self._sums(blocks, np.int32)[...] = padded.sum(axis=0, dtype=np.int32).reshape(-1, self.width)
+            self._scatter(blocks[:, None, : self.header_bytes], padded.sum(axis=0, dtype=np.int32))
 
-    def read(self, blocks: np.ndarray, values: np.ndarray, scales: np.ndarray | None) -> None:
-        """The reverse of `write`: fill `values` and `scales`."""
-        values[...] = self._read_steps(blocks[:, None, self.header_bytes :])[: len(values), : values.shape[1]]
+    def read(self, blocks: np.ndarray, depth: int, places: Places) -> list[np.ndarray]:
+        """The reverse of `write`: the values and factors of some columns, in a block that is this deep."""
+        return [self._values(self._gather(blocks[:, None, self.header_bytes :], self._word, places))[:depth]]
 
-    def _padded(self, matrix: np.ndarray, rows: int, dtype: type | None = None) -> np.ndarray:
-        padded = np.zeros((rows, round_up(matrix.shape[1], self.width)), dtype or self.element.dtype)
+    @property
+    def _word(self) -> np.dtype[Any]:
+        """One column's part of a step. NumPy moves whole words much faster than their elements."""
+        return self.element.dtype if self.group == 1 else np.dtype(f"u{self.column_bytes}")
+
+    def _padded(self, matrix: np.ndarray, rows: int, dtype: Any) -> np.ndarray:
+        shape = rows, round_up(matrix.shape[1], self.width)
+        if (matrix.shape, matrix.dtype) == (shape, dtype):
+            return matrix
+        padded = np.zeros_like(matrix, dtype, shape=shape)
         padded[: len(matrix), : matrix.shape[1]] = matrix
         return padded
 
-    def _sums(self, blocks: np.ndarray, dtype: type) -> np.ndarray:
-        return blocks[:, : self.header_bytes].view(dtype)
+    def _words(self, padded: np.ndarray) -> np.ndarray:
+        """As (step, column)."""
+        if self.group == 1 or padded.strides[0] == padded.itemsize:
+            return padded.T.view(self._word).T
+        groups = np.stack([padded[at :: self.group] for at in range(self.group)], axis=2)
+        return np.ascontiguousarray(groups).view(self._word)[:, :, 0]
 
-    def _as_steps(self, runs: np.ndarray) -> np.ndarray:
-        """(panel, run, byte) as (run, step, group, panel, column), which is the order of the matrix."""
-        steps = runs.view(self.element.dtype).reshape(*runs.shape[:2], -1, self.width, self.group)
-        return steps.transpose(1, 2, 4, 0, 3)
+    def _values(self, words: np.ndarray) -> np.ndarray:
+        """The reverse of `_words`."""
+        groups = np.ascontiguousarray(words).view(self.element.dtype).reshape(*words.shape, self.group)
+        return groups.swapaxes(1, 2).reshape(-1, words.shape[1])
 
-    def _write_steps(self, runs: np.ndarray, padded: np.ndarray) -> None:
-        steps = self._as_steps(runs)
-        for at in range(self.group):  # long inner loops copy much faster than one transpose
-            steps[:, :, at] = padded.reshape(steps.shape)[:, :, at]
+    def _in_matrix_order(self, runs: np.ndarray, dtype: Any) -> np.ndarray:
+        """(panel, run, byte) as (run, row, panel, column)."""
+        return runs.view(dtype).reshape(*runs.shape[:2], -1, self.width).transpose(1, 2, 0, 3)
 
-    def _read_steps(self, runs: np.ndarray) -> np.ndarray:
-        return self._as_steps(runs).reshape(-1, len(runs) * self.width)
+    def _scatter(self, runs: np.ndarray, matrix: np.ndarray) -> None:
+        target = self._in_matrix_order(runs, matrix.dtype)
+        target[...] = matrix.reshape(target.shape)
+
+    def _gather(self, runs: np.ndarray, dtype: Any, places: Places) -> np.ndarray:
+        found = self._in_matrix_order(runs, dtype)[:, :, *places]
+        return found.reshape(found.shape[0] * found.shape[1], -1)
 
     def load_step(self, address: Value, lanes: int, group: int) -> list[Value]:
         """One step of `lanes` columns, as vectors for a multiply-add that takes `group` depths at a time."""

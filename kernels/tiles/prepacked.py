@@ -1,8 +1,8 @@
 """The layouts that a `PackedMatrix` of each number type can have on this CPU.
 
 `pack` chooses one from the matrix's values and width. A user's kernel is compiled for the number type alone, so it must
-be ready for them all. Layouts that differ only in their panel width or scale depth are one *storage*, and are read by
-the same code.
+be ready for them all. Layouts that differ only in their panel width, scale depth or offsets are one *storage*, and
+are read by the same code.
 """
 
 from functools import cache
@@ -13,7 +13,7 @@ from ..dtypes import BOOL, I8, I16, I32, U8, Element
 from ..registry import Variant
 from .arithmetic import arithmetics, first_available
 from .panels import PanelLayout
-from .quantized_panels import LAYOUT_FOR_BITS
+from .quantized_panels import LAYOUT_FOR_BITS, Offsets
 
 
 def stored_types(element: Element) -> list[Element]:
@@ -33,14 +33,20 @@ def variants_for(stored: Element) -> tuple[Variant, ...]:
     return registry.best_rows("gemm", arithmetic, features)
 
 
-def layout_for(stored: Element, variant: Variant, bits: int | None = None, block: int | None = None) -> PanelLayout:
+def layout_for(
+    stored: Element,
+    variant: Variant,
+    bits: int | None = None,
+    block: int | None = None,
+    offsets: Offsets = Offsets.NONE,
+) -> PanelLayout:
     """Bytes come with their column sums, which zero points and sign correction need."""
     fields = stored, variant.arithmetic.group, variant.channel_tile, stored.size == 1
-    return LAYOUT_FOR_BITS[bits](*fields, block) if bits else PanelLayout(*fields)
+    return LAYOUT_FOR_BITS[bits](*fields, block, offsets) if bits else PanelLayout(*fields)
 
 
 def _storage(layout: PanelLayout, element: Element) -> PanelLayout:
-    """Without its width and scale depth. Values stored in another type of their own size have kept their bits."""
+    """Values that are stored in another type of their own size have kept their bits."""
     held = element if layout.element.size == element.size else layout.element
     return type(layout)(held, layout.group, 1, layout.has_sums)
 

@@ -1,13 +1,15 @@
-"""The packed layouts of quantized weights: signed codes, with float32 scales and no zero point.
+"""The packed layouts of quantized weights: signed codes with float32 scales, and for some formats offsets.
 
 The steps of a panel's block are cut into runs that share their scales:
 
-    sums     `width` float32 column sums of the scaled weights
-    runs     for each run, its steps and then `width` scales
+    sums     `width` float32 column sums of the codes times their scales
+    runs     for each run, its steps, `width` scales, and `width` float32 offsets if there are any
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -17,9 +19,18 @@ from ..jit.primitives import round_up
 from ..simd import memory
 from ..simd.convert import convert
 from ..simd.value import Value
-from .panels import ColumnAddress, Count, PanelLayout
+from .panels import ColumnAddress, Count, PanelLayout, Places
 
 SCALE_BYTES = F32.size
+_LOWEST = -128.0  # of the codes as kernels load them
+
+
+class Offsets(IntEnum):
+    """What a run has beside its scale. Either kind in terms of the other would be rounded, so both are kept."""
+
+    NONE = 0  # weight = code * scale
+    ZERO_POINTS = 1  # weight = (code - lowest code - offset) * scale
+    MINIMA = 2  # weight = (code - lowest code) * scale + offset
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class Int8Layout(PanelLayout):
     """A run is `scale_depth` deep, or is the whole block if that is None."""
 
     scale_depth: int | None = None
+    offsets: Offsets = Offsets.NONE
 
     is_quantized: ClassVar[bool] = True
     bits: ClassVar[int] = 8
@@ -45,57 +57,83 @@ class Int8Layout(PanelLayout):
         """Kernels load a code into the top of a byte, which multiplies it by this. Its stored scale makes up for it."""
         return 1 << 8 - self.bits
 
+    @property
+    def _units(self) -> list[float]:
+        """What the scales and any offsets are multiplied by to be stored."""
+        offsets = {Offsets.NONE: [], Offsets.ZERO_POINTS: [self._code_factor], Offsets.MINIMA: [1]}[self.offsets]
+        return [1 / self._code_factor, *offsets]
+
     def describe(self) -> str:
-        return f"{self.bits}-bit codes, a scale for each {f'{self.scale_depth} rows' if self.scale_depth else 'column'}"
+        factors = ("a scale", "a scale and a zero point", "a scale and a minimum")[self.offsets]
+        return (
+            f"{self.bits}-bit codes, {factors} for each {f'{self.scale_depth} rows' if self.scale_depth else 'column'}"
+        )
 
     def run_bytes(self, depth: Count) -> Count:
-        """Of a run this deep, with its scales."""
-        return self.data_bytes(depth) + SCALE_BYTES * self.width
+        """Of a run this deep, with its scales and offsets."""
+        return self.data_bytes(depth) + SCALE_BYTES * len(self._units) * self.width
 
     def block_bytes(self, depth: int) -> int:
         if self.scale_depth is None:
             return self.header_bytes + self.run_bytes(depth)
         return self.header_bytes + -(-depth // self.scale_depth) * self.run_bytes(self.scale_depth)
 
-    def _runs(self, blocks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Their steps as (panel, run, byte), and their scales as (run, panel, column)."""
-        runs = blocks[:, self.header_bytes :].reshape(len(blocks), count, -1)
-        steps, scales = np.split(runs, [-SCALE_BYTES * self.width], axis=2)
-        return steps, scales.view(np.float32).swapaxes(0, 1)
+    def _runs(self, blocks: np.ndarray, depth: int) -> list[np.ndarray]:
+        """Their steps, scales and offsets, each as (panel, run, byte)."""
+        runs = blocks[:, self.header_bytes :].reshape(len(blocks), -1, self.run_bytes(self.scale_depth or depth))
+        ends = [*range(self.data_bytes(self.scale_depth or depth), runs.shape[2] + 1, SCALE_BYTES * self.width)]
+        return [runs[:, :, start:end] for start, end in pairwise([0, *ends])]
 
-    def write(self, blocks: np.ndarray, values: np.ndarray, scales: np.ndarray | None) -> None:
-        assert scales is not None
-        count = len(scales)
-        codes = self._padded(values, round_up(len(values), self.depth_multiple))
-        scales = self._padded(scales, count, np.float32)
-        steps, stored_scales = self._runs(blocks, count)
-        self._write_steps(steps, codes)
-        stored_scales[...] = scales.reshape(stored_scales.shape) / self._code_factor
-        totals = codes.reshape(count, -1, codes.shape[1]).sum(axis=1, dtype=np.int32) * scales.astype(np.float64)
-        self._sums(blocks, np.float32)[...] = totals.sum(axis=0).reshape(-1, self.width)
+    def write(self, blocks: np.ndarray, values: np.ndarray, *factors: np.ndarray) -> None:
+        codes = self._padded(values, round_up(len(values), self.depth_multiple), np.int8)
+        padded = [self._padded(each, len(each), np.float32) for each in factors]
+        steps, *parts = self._runs(blocks, len(values))
+        self._scatter(steps, self._words(codes))
+        for part, each, unit in zip(parts, padded, self._units, strict=True):
+            self._scatter(part, each * np.float32(unit))
+        sums = codes.reshape(len(padded[0]), -1, codes.shape[1]).sum(axis=1, dtype=np.int32)
+        # In a fixed order, so that the bits do not depend on how the source was laid out.
+        totals = np.multiply(sums, padded[0], dtype=np.float64, order="C").sum(axis=0)
+        self._scatter(blocks[:, None, : self.header_bytes], totals.astype(np.float32))
 
-    def read(self, blocks: np.ndarray, values: np.ndarray, scales: np.ndarray | None) -> None:
-        assert scales is not None
-        (depth, columns), (steps, stored_scales) = values.shape, self._runs(blocks, len(scales))
-        values[...] = self._read_steps(steps)[:depth, :columns]
-        scales[...] = stored_scales.reshape(len(scales), -1)[:, :columns] * self._code_factor
+    def read(self, blocks: np.ndarray, depth: int, places: Places) -> list[np.ndarray]:
+        steps, *parts = self._runs(blocks, depth)
+        pairs = zip(parts, self._units, strict=True)
+        factors = [self._gather(part, np.float32, places) / np.float32(unit) for part, unit in pairs]
+        return [self._values(self._gather(steps, self._word, places))[:depth], *factors]
+
+    def load_addends(self, scales: Value, lanes: int) -> Value:
+        """What a run's weights exceed their codes times their scales by. `scales` is the address of those."""
+        scale, offset = (memory.load(scales + at * SCALE_BYTES * self.width, F32, lanes) for at in (0, 1))
+        return (-_LOWEST - offset) * scale if self.offsets == Offsets.ZERO_POINTS else offset - scale * _LOWEST
 
     def load_row(self, column: ColumnAddress, depth: Value, block_depth: Value, lanes: int) -> Value:
+        offsets = depth.like(int(self.offsets))
         if self.scale_depth is None:
-            return self.row_loader(depth, block_depth, depth.like(0), lanes)(column)
-        return self.row_loader(depth, depth.like(self.scale_depth), depth // self.scale_depth, lanes)(column)
+            return self.row_loader(depth, block_depth, depth.like(0), offsets, lanes)(column)
+        return self.row_loader(depth, depth.like(self.scale_depth), depth // self.scale_depth, offsets, lanes)(column)
 
-    def row_loader(self, depth: Value, run: Value, runs_before: Value, lanes: int) -> Callable[[ColumnAddress], Value]:
-        """`load_row` for any columns, where runs are `run` deep and `runs_before` of them precede that of `depth`."""
-        start, depth = runs_before * self.run_bytes(run), depth - runs_before * run
+    def row_loader(
+        self, depth: Value, run: Value, runs_before: Value, offsets: Value, lanes: int
+    ) -> Callable[[ColumnAddress], Value]:
+        """`load_row` for any columns, where runs are `run` deep and `runs_before` of them precede that of `depth`.
+
+        `offsets` stands in for the layout's own, since users' kernels learn it only when they run.
+        """
+        to_offsets = offsets.at_most(1) * SCALE_BYTES * self.width
+        start = runs_before * (self.data_bytes(run) + SCALE_BYTES * self.width + to_offsets)
+        depth -= runs_before * run
         step, scales = start + self._step_offset(depth), start + self.data_bytes(run)
         lowest_bit = depth % self.group * 8 + depth % self.step_depth // self.group * self.bits
         bits_above = convert(32 - self.bits - lowest_bit, I32).splat(lanes)
 
         def load(column: ColumnAddress) -> Value:
             words = convert(self._load_groups(column(self.column_bytes) + step, lanes), I32)
-            codes = words << bits_above >> 24 & -self._code_factor
-            return convert(codes, F32) * memory.load(column(SCALE_BYTES) + scales, F32, lanes)
+            codes = convert(words << bits_above >> 24 & -self._code_factor, F32)
+            scale, offset = (memory.load(column(SCALE_BYTES) + at, F32, lanes) for at in (scales, scales + to_offsets))
+            unsigned = codes - _LOWEST
+            shifted = offsets.equals(int(Offsets.ZERO_POINTS)).select(unsigned - offset, codes) * scale
+            return offsets.equals(int(Offsets.MINIMA)).select(unsigned * scale + offset, shifted)
 
         return load
 
@@ -110,12 +148,12 @@ class Int4Layout(Int8Layout):
     def step_depth(self) -> int:
         return 2 * self.group
 
-    def _write_steps(self, runs: np.ndarray, padded: np.ndarray) -> None:
-        low, high = padded.reshape(-1, 2, self.group * padded.shape[1]).swapaxes(0, 1)
-        super()._write_steps(runs, join_nibbles(low, high))
+    def _words(self, padded: np.ndarray) -> np.ndarray:
+        words, mask = super()._words(padded), int.from_bytes(b"\x0f" * self.column_bytes)
+        return words[::2] & mask | (words[1::2] & mask) << 4
 
-    def _read_steps(self, runs: np.ndarray) -> np.ndarray:
-        pairs = super()._read_steps(runs)
+    def _values(self, words: np.ndarray) -> np.ndarray:
+        pairs = super()._values(words)
         return split_nibbles(pairs.reshape(-1, self.group * pairs.shape[1])).reshape(-1, pairs.shape[1])
 
     def load_step(self, address: Value, lanes: int, group: int) -> list[Value]:

@@ -9,6 +9,7 @@ from harness import pickles, reference
 from harness.arrays import ALL_TYPES, BFLOAT16, random_values
 from harness.plans import paths_of
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from tilejit import hwinfo, kernels
 
@@ -34,6 +35,27 @@ def test_a_packed_matrix_is_a_snapshot_that_gives_its_matrix_back(dtype):
         for each in (packed, copy.copy(packed), pickle.loads(pickle.dumps(packed))):
             assert (each.shape, each.dtype, each.size) == (shape, dtype, b.size)
             reference.assert_same(each.unpack(), original)
+
+
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "8 bits", "4 bits"])
+def test_take_gives_the_columns_that_unpack_does(name):
+    packed = PACKINGS[name][1](random_values(np.random.default_rng(0), (2101, 150), np.float32))
+    whole = packed.unpack()
+    for columns in (7, -1, [149, 0, 0, -150], np.uint8([[3, 140], [64, 63]]), np.arange(150)[::-1], np.int8([-3]), []):
+        reference.assert_same(packed.take(columns), whole[:, columns])
+    assert packed.take([5, 6]).T.flags.c_contiguous
+    for columns, error in (([150], IndexError), (-151, IndexError), ([1.0], TypeError), ([True], TypeError)):
+        with pytest.raises(error, match="column"):
+            packed.take(columns)
+
+
+@pytest.mark.parametrize("name", ["float32", "float16 weights", "8 bits", "4 bits"])
+def test_packing_gives_the_same_bytes_from_any_layout_on_any_threads(name):
+    b = random_values(np.random.default_rng(0), (2101, 330), np.float32)
+    with threadpool_limits(1):
+        expected = PACKINGS[name][1](b)._panels.data
+    for source in (b, np.asfortranarray(b), b[::-1].copy()[::-1], b.astype(">f4")):
+        assert PACKINGS[name][1](source)._panels.data.tobytes() == expected.tobytes()
 
 
 def test_the_matmul_operator():
@@ -135,8 +157,8 @@ def test_a_damaged_pickle_is_refused(change):
 
 
 def test_a_newer_pickle_is_refused():
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
-        restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 2})
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
+        restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 3})
 
 
 @pytest.mark.parametrize("shape", [(1 << 29, 1 << 29), (1, 1 << 58), (1 << 58, 1), (0, 1 << 58)])

@@ -15,7 +15,7 @@ from ...tiles.panels import SUM_BYTES
 from ...tiles.quantized_panels import SCALE_BYTES, Int8Layout
 from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
-from ..packing.row_quantizer import ROW_OUTLIERS, ROW_SCALE, ROW_ZERO, outlier_bytes, outliers_start
+from ..packing.row_quantizer import ROW_OUTLIERS, ROW_SCALE, ROW_ZERO, outlier_bytes, outliers_start, run_sums_start
 from .contract import CHAINS
 from .outer import OuterKernel
 
@@ -72,18 +72,28 @@ class QuantizedKernel(OuterKernel):
             first = code.unrelated(places[0] + offset)  # or LLVM keeps a pointer for every load, and spills them
             return [first + at * self.lanes * size for at in range(self.vectors)]
 
-        def one_run(index: Value) -> tuple[Tile, Tile]:
-            """Its sums and its scales."""
+        def one_run(index: Value) -> list[tuple[Tile, Tile]]:
+            """Pairs whose products it adds: its sums and scales, and for offsets its level sums and addends."""
             start = index * layout.run_bytes(depth)
             levels = left + index * depth * self.left.size
             sums = self._steps(block, site, levels, moved(steps, start, layout.column_bytes), layout.steps(depth))
             places = moved(scales, start + layout.data_bytes(depth), SCALE_BYTES)
-            self.prefetch.along_panels(places[0], SCALE_BYTES * self.columns)
-            return sums, self._column_values(places, F32)
+            self.prefetch.along_panels(places[0], SCALE_BYTES * self.columns * (1 + bool(layout.offsets)))
+            terms = [(sums, self._column_values(places, F32))]
+            if layout.offsets:
+                run_sum = run_sums_start(block.depth, self.left, self.epilogue.total) + index * F32.size
+                addends = Tile([[layout.load_addends(place, self.lanes) for place in places]] * self.rows)
+                terms.append((self._row_headers(site, left + run_sum, 0, F32), addends))
+            return terms
+
+        def added(terms: list[tuple[Tile, Tile]], at: int, total: Value) -> Value:
+            for sums, factors in terms:
+                total = code.isa.multiply_add(convert(sums.values[at], F32), factors.values[at], total)
+            return total
 
         def add_run(index: Value, earlier: State) -> State:
-            sums, factors = one_run(index)
-            return sums.converted(F32).map(code.isa.multiply_add, factors, zeros.holding(earlier)).values
+            terms = one_run(index)
+            return [added(terms, at, total) for at, total in enumerate(earlier)]
 
         if layout.scale_depth is None:
             return zeros.holding(add_run(code.index(0), zeros.values))
@@ -98,9 +108,9 @@ class QuantizedKernel(OuterKernel):
         for place, zero in zip(totals, zeros.values, strict=True):
             memory.store(place, zero)
         with code.loop(0, runs) as index:
-            sums, factors = one_run(index)
-            for place, x, factor in zip(totals, sums.values, factors.values, strict=True):
-                memory.store(place, code.isa.multiply_add(convert(x, F32), factor, memory.load(place, F32, self.lanes)))
+            terms = one_run(index)
+            for at, place in enumerate(totals):
+                memory.store(place, added(terms, at, memory.load(place, F32, self.lanes)))
         return zeros.holding([memory.load(place, F32, self.lanes) for place in totals])
 
     def _add_outliers(

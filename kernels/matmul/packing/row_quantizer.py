@@ -9,6 +9,7 @@ One packed row is:
     header    the scale, the level of zero, and the number of outliers, at the negative offsets below
     levels    one for each depth; an outlier has the level of zero
     outliers  pairs of a depth and a value, from `outliers_start`
+    sums      for weights with offsets, each run's float32 sum of levels less that of zero, from `run_sums_start`
 """
 
 from collections.abc import Callable
@@ -47,9 +48,13 @@ def outlier_bytes(total: Element) -> int:
     return 2 * total.size
 
 
-def bytes_per_depth(element: Element, total: Element) -> int:
+def run_sums_start(depth: Value, element: Element, total: Element) -> Value:
+    return outliers_start(depth, element) + depth // _DEPTHS_PER_OUTLIER * outlier_bytes(total)
+
+
+def bytes_per_depth(element: Element, total: Element, has_run_sums: bool) -> int:
     """Of a packed row, with room for its outliers."""
-    return element.size + -(-outlier_bytes(total) // _DEPTHS_PER_OUTLIER)
+    return element.size + -(-outlier_bytes(total) // _DEPTHS_PER_OUTLIER) + has_run_sums
 
 
 def _empty_tally(code: Emitter, lanes: int) -> State:
@@ -89,7 +94,8 @@ class _Statistics(NamedTuple):
 class RowQuantizer(Routine):
     """Stands in for the left packer. Levels are of type `element`; the scale and the outliers are of type `total`.
 
-    A row has at most `max_depth` values. One with a NaN or an infinity gets a NaN scale.
+    A row has at most `max_depth` values. One with a NaN or an infinity gets a NaN scale. If `run_depth` is
+    given, the levels of each run that deep are summed.
     """
 
     arguments = len(Arguments._fields)
@@ -101,6 +107,7 @@ class RowQuantizer(Routine):
     total: Element
     max_depth: int
     has_fine_weights: bool
+    run_depth: int | None = None
 
     @property
     def target(self) -> CpuFeatures:
@@ -135,6 +142,8 @@ class _Row:
         memory.store(self.target + ROW_OUTLIERS, convert(outliers, I32))
         scale = (high * (1 / 255) - low * (1 / 255)).at_least(2.0**-126)
         self._store_levels(low, self._store_scale(scale + (scale - scale), unit))
+        if self.quantizer.run_depth:
+            self._store_run_sums(self.quantizer.run_depth)
 
     def _fold_source(self, state: State, body: Callable[[Value, Value, State], State]) -> State:
         """`state = body(k, vector, state)` along the source."""
@@ -246,3 +255,16 @@ class _Row:
             biased = code.isa.multiply_add(self._load_staged(k), inverse, zero + 2.0**23)
             level = biased.view(I32).at_most(_BIAS_BITS + 255).at_least(_BIAS_BITS) + (lowest - _BIAS_BITS)
             memory.store(self.target + k * element.size, convert(level, element))
+
+    def _store_run_sums(self, run: int) -> None:
+        """The levels that pad the last vector are those of zero, and add nothing."""
+        code, element, lanes = self.code, self.quantizer.element, self.code.lanes(F32)
+        sums = self.target + run_sums_start(self.depth, element, self.quantizer.total)
+        zero = memory.load(self.target + ROW_ZERO, F32)
+
+        def add(k: Value, state: State) -> State:
+            return [state[0] + (convert(memory.load(self.target + k * element.size, element, lanes), F32) - zero)]
+
+        with code.loop(0, self.depth.at_least(1), run) as top:
+            (total,) = code.fold(top, (top + run).at_most(self.depth), lanes, [code.constant(F32, 0, lanes)], add)
+            memory.store(sums + top // run * F32.size, shuffles.reduce(total))

@@ -17,6 +17,7 @@ from ...jit.primitives import power_of_two
 from ...registry import Arithmetic, Variant
 from ...runtime.call import OUT
 from ...tiles.panels import PanelLayout
+from ...tiles.quantized_panels import Int8Layout
 from ...tiles.signs import sign_shift
 from ..epilogue.access import Stride
 from ..forms.contract import Microkernel, SharedFields
@@ -251,8 +252,10 @@ class Algorithm(ABC):
     @property
     def packed_left_size(self) -> int:
         """The bytes that a packed row needs for each depth."""
-        left = self.arithmetic.left
-        return bytes_per_depth(left, self.sums.total) if self.config.is_quantized else left.size
+        left, layout = self.arithmetic.left, self.config.layout
+        if isinstance(layout, Int8Layout):
+            return bytes_per_depth(left, self.sums.total, bool(layout.offsets))
+        return left.size
 
     def lanes_for(self, needed: int) -> int:
         """What is shorter than a register gets a narrower one, down to 16 bytes."""

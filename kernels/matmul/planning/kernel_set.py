@@ -80,6 +80,7 @@ class KernelSet:
                 total=algorithm.sums.total,
                 max_depth=self.blocking.kc,
                 has_fine_weights=layout.is_fine,
+                run_depth=(layout.scale_depth or self.blocking.kc) if layout.offsets else None,
             )
         return packer
 

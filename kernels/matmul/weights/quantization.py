@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 
 from ... import dtypes
+from ...jit.primitives import round_up
 from ...runtime.arguments import as_whole_number
-from .packed import PackedMatrix, as_matrix, check_memory
-from .stored import Contents, check_quantization
+from ...threads.python_work import for_each
+from .encoding import LARGEST_WEIGHT, Encoding, check_quantization
+from .packed import PackedMatrix, as_matrix
+from .panel_memory import PanelMemory, check_memory
 
 _DEFAULT_NIBBLE_BLOCK = 32
 _NIBBLE_EXTREMES = (7.0, 7.3, 7.6, 7.8, 8.0, 8.2, 8.4, 8.6)  # where a block's largest weight may fall
-_ELEMENTS_AT_ONCE = 1 << 17
-_LARGEST_WEIGHT = 2.0**108  # float32 still holds 2048 of them summed, times a zero point
+_ELEMENTS_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 22, 1 << 14  # in the search for each column's range
 _FLOAT32 = np.finfo(np.float32)
 
 
 def _codes(groups: np.ndarray, scales: np.ndarray, top: int) -> np.ndarray:
-    return np.clip(np.rint(groups / scales), -top - 1, top)
+    codes = groups / scales
+    return np.clip(np.rint(codes, out=codes), -top - 1, top, out=codes)
 
 
 def _scales(reach: np.ndarray, levels: float, bits: int) -> np.ndarray:
@@ -43,8 +46,8 @@ def _best_nibble_scales(groups: np.ndarray, scales: np.ndarray, extremes: np.nda
     return scales
 
 
-def _round(groups: np.ndarray, bits: int, limit: float) -> tuple[np.ndarray, np.ndarray]:
-    """Codes and scales for (group, row, column) weights. No code stands for a magnitude beyond `limit`."""
+def _best_scales(groups: np.ndarray, bits: int, limit: float) -> np.ndarray:
+    """For (group, row, column) weights. No code stands for a magnitude beyond `limit`."""
     low, high, top = groups.min(axis=1, keepdims=True), groups.max(axis=1, keepdims=True), (1 << bits - 1) - 1
     high[(low == 0) & (high == 0)] = 1  # any scale suits zeros, but a subnormal one is slow to multiply by
     # Negative codes reach one further, and a negative scale lends that to whichever side is longer.
@@ -54,18 +57,20 @@ def _round(groups: np.ndarray, bits: int, limit: float) -> tuple[np.ndarray, np.
     if bits == 4:
         scales = _best_nibble_scales(groups, scales, extremes)
     may_overflow = abs(scales).astype(float) * (top + 1) > limit
-    scales = np.where(may_overflow, _scales(abs(extremes), top, bits), scales)
-    return _codes(groups, scales, top).astype(np.int8), scales[:, 0]
+    return np.where(may_overflow, _scales(abs(extremes), top, bits), scales)
 
 
-def _check_range(columns: np.ndarray) -> None:
-    """Scales and sums are float32."""
+def _checked_extremes(columns: np.ndarray) -> np.ndarray:
+    """The least and the greatest of each, as two rows. Scales and sums are float32, which limits their range."""
+    working = np.float64 if columns.itemsize > 4 else np.float32  # NumPy compares 16-bit floats slowly
     with np.errstate(invalid="ignore"):
-        largest = abs(columns).max(axis=0, initial=0).astype(float)
-    if not (largest <= _LARGEST_WEIGHT).all():
+        extremes = np.stack([each.reduce(columns, dtype=working) for each in (np.minimum, np.maximum)])
+        largest = abs(extremes).max(axis=0)
+    if not (largest <= LARGEST_WEIGHT).all():
         raise ValueError("b has values that are NaN, infinite or beyond 2 ** 108, which cannot be quantized; use pack")
     if columns.itemsize > 4 and ((largest > 0) & (largest < _FLOAT32.smallest_normal)).any():
         raise ValueError("b has a column whose values are all below 2 ** -126, which cannot be quantized; use pack")
+    return extremes.astype(np.float32)
 
 
 def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
@@ -85,20 +90,29 @@ def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
         raise TypeError(f"b is {element}, but quantize takes real floats; use pack for other types")
     block = (_DEFAULT_NIBBLE_BLOCK if bits == 4 else None) if block is None else as_whole_number(block, "block")
     check_quantization(bits, block)
-    check_memory(matrix.shape, dtypes.I8, bits, block)
-    contents = Contents.empty(matrix.shape, element.dtype, bits, block)
-    (depth, columns), codes, scales = matrix.shape, contents.values, contents.scales
-    assert scales is not None
-    count, rows = len(scales), block or depth
-    limit = (
-        float(np.finfo(np.float16).max) if element == dtypes.F16 else np.inf
-    )  # other types reach far beyond 2 ** 108
-    width = max(16, _ELEMENTS_AT_ONCE // max(depth, 1))
-    for part in (slice(first, first + width) for first in range(0, columns if depth else 0, width)):
-        _check_range(matrix[:, part])
-        padded = np.zeros((count * rows, matrix[:, part].shape[1]), np.float32)
-        with np.errstate(under="ignore"):
-            padded[:depth] = matrix[:, part]
-            rounded, scales[:, part] = _round(padded.reshape(count, rows, padded.shape[1]), bits, limit)
-        codes[:, part] = rounded.reshape(padded.shape)[:depth]
-    return PackedMatrix(contents)
+    encoding, (depth, count) = Encoding(element.dtype, bits, block), matrix.shape
+    check_memory(matrix.shape, encoding)
+    limit = float(np.finfo(np.float16).max) if element == dtypes.F16 else np.inf  # other types reach beyond 2 ** 108
+    column_scales = np.empty((1, 1, 0 if block else count), np.float32)
+    width = min(max(_ELEMENTS_AT_ONCE // max(depth, 1), 256), _COLUMNS_AT_ONCE)
+
+    def survey(first: int) -> None:
+        extremes = _checked_extremes(matrix[:, first : first + width])
+        if not block:
+            column_scales[..., first : first + width] = _best_scales(extremes[None], bits, limit)
+
+    def piece(rows: slice, columns: slice) -> list[np.ndarray]:
+        part = matrix[rows, columns]
+        if block:
+            padded = np.zeros((round_up(len(part), block), part.shape[1]), np.float32)
+            padded[: len(part)] = part
+            groups = padded.reshape(-1, block, part.shape[1])
+            scales = _best_scales(groups, bits, limit)
+        else:
+            groups, scales = part.astype(np.float32, copy=False)[None], column_scales[..., columns]
+        codes = _codes(groups, scales, (1 << bits - 1) - 1).astype(np.int8)
+        return [codes.reshape(-1, part.shape[1])[: len(part)], scales[:, 0]]
+
+    with np.errstate(under="ignore"):
+        for_each(survey, range(0, count if depth else 0, width))
+        return PackedMatrix(PanelMemory.filled(matrix.shape, encoding, piece))

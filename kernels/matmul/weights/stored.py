@@ -3,61 +3,26 @@
 Version 1 is a dict: `version`, `dtype` (a name), `shape`, `bits` and `block` (None unless quantized), `values`
 (row-major, little-endian bytes; int8 codes if quantized, at 4 bits two to a byte with the first in the low half),
 `scales` (little-endian float32 bytes, a row for each block) and `checksum` (a CRC-32 of all the rest).
+
+Version 2 is written only for weights with offsets. It adds `offsets`, the number of their kind, and their values follow
+the scales.
 """
 
 import zlib
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
 from ... import dtypes
-from ...tiles.quantized_panels import LAYOUT_FOR_BITS, join_nibbles, split_nibbles
+from ...tiles.quantized_panels import Offsets, join_nibbles, split_nibbles
+from .encoding import Encoding, check_quantization
+from .panel_memory import PanelMemory, magnitude_in
 
-VERSION = 1
-MIN_BLOCK, MAX_BLOCK = 16, 2048
-
-
-def _scales_shape(shape: tuple[int, ...], block: int | None) -> tuple[int, int]:
-    return -(-shape[0] // block) if block else 1, shape[1]
-
-
-class Contents(NamedTuple):
-    """A matrix of `dtype`: its `values`, or if quantized its int8 codes, each times the scale of its block."""
-
-    dtype: np.dtype[Any]
-    values: np.ndarray
-    scales: np.ndarray | None = None
-    bits: int | None = None
-    block: int | None = None
-
-    @classmethod
-    def empty(cls, shape: tuple[int, ...], dtype: np.dtype[Any], bits: int | None, block: int | None) -> Self:
-        if bits is None:
-            return cls(dtype, np.empty(shape, dtype))
-        return cls(dtype, np.empty(shape, np.int8), np.zeros(_scales_shape(shape, block), np.float32), bits, block)
-
-    def rows(self, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray | None]:
-        """Views of these rows' values and scales."""
-        if self.scales is None or self.block is None:
-            return self.values[top:bottom], self.scales
-        return self.values[top:bottom], self.scales[top // self.block : -(-bottom // self.block)]
-
-    def matrix(self) -> np.ndarray:
-        if self.scales is None:
-            return self.values
-        scales = np.repeat(self.scales, self.block, axis=0)[: len(self.values)] if self.block else self.scales
-        return (self.values * scales).astype(self.dtype, copy=False)
-
-
-def check_quantization(bits: Any, block: Any) -> None:
-    if bits not in LAYOUT_FOR_BITS:
-        raise ValueError(f"bits must be 8 or 4, not {bits!r}")
-    if block is not None and not (MIN_BLOCK <= block <= MAX_BLOCK and block & block - 1 == 0):
-        raise ValueError(f"block must be None or a power of two from {MIN_BLOCK} to {MAX_BLOCK}, not {block!r}")
+VERSION = 2
 
 
 def _checksum(state: dict[str, Any]) -> int:
-    header = repr([state[name] for name in ("version", "dtype", "shape", "bits", "block")])
+    header = repr([state[name] for name in ("version", "dtype", "shape", "bits", "block", "offsets") if name in state])
     return zlib.crc32(state["scales"], zlib.crc32(state["values"], zlib.crc32(header.encode())))
 
 
@@ -71,38 +36,42 @@ def _from_bytes(data: bytes, dtype: np.dtype[Any]) -> np.ndarray:
     return np.frombuffer(data, f"<u{size}").astype(f"=u{size}", copy=False).view(dtype)
 
 
-def encode(contents: Contents) -> dict[str, Any]:
-    values = contents.values
-    if contents.bits == 4:
+def encode(panels: PanelMemory) -> dict[str, Any]:
+    encoding, (values, *factors) = panels.encoding, panels.arrays()
+    if encoding.bits == 4:
         values = join_nibbles(*np.pad(values.ravel(), (0, values.size % 2)).reshape(-1, 2).T)
     state = {
-        "version": VERSION,
-        "dtype": contents.dtype.name,
-        "shape": contents.values.shape,
-        "bits": contents.bits,
-        "block": contents.block,
+        "version": 1,
+        "dtype": encoding.dtype.name,
+        "shape": panels.shape,
+        "bits": encoding.bits,
+        "block": encoding.block,
         "values": _as_bytes(values),
-        "scales": b"" if contents.scales is None else _as_bytes(contents.scales),
+        "scales": b"".join(map(_as_bytes, factors)),
     }
+    if encoding.offsets:
+        state |= {"version": 2, "offsets": int(encoding.offsets)}
     return state | {"checksum": _checksum(state)}
 
 
-def _read(state: dict[str, Any]) -> Contents:
+def _read(state: dict[str, Any]) -> PanelMemory:
     if state["checksum"] != _checksum(state):
         raise ValueError("its checksum does not match")
-    dtype, (depth, columns) = dtypes.BY_NAME[state["dtype"]].dtype, state["shape"]
-    bits, block = state["bits"], state["block"]
-    if bits is None:
-        return Contents(dtype, _from_bytes(state["values"], dtype).reshape(depth, columns))
-    check_quantization(bits, block)
+    element, (depth, columns) = dtypes.BY_NAME[state["dtype"]], state["shape"]
+    encoding = Encoding(element.dtype, state["bits"], state["block"], Offsets(state.get("offsets", 0)))
+    if encoding.bits is None:
+        values = _from_bytes(state["values"], element.dtype).reshape(depth, columns)
+        return PanelMemory.of(encoding._replace(magnitude=0 if element.kind in "fc" else magnitude_in(values)), values)
+    check_quantization(encoding.bits, encoding.block)
     codes = np.frombuffer(state["values"], np.int8)
-    if bits == 4:
+    if encoding.bits == 4:
         codes = split_nibbles(codes).ravel()[: depth * columns]
-    scales = _from_bytes(state["scales"], np.dtype(np.float32)).reshape(_scales_shape((depth, columns), block))
-    return Contents(dtype, codes.reshape(depth, columns), scales, bits, block)
+    factors = _from_bytes(state["scales"], np.dtype(np.float32))
+    shape = encoding.factor_count, encoding.block_count(depth), columns
+    return PanelMemory.of(encoding, codes.reshape(depth, columns), *factors.reshape(shape))
 
 
-def decode(state: Any) -> Contents:
+def decode(state: Any) -> PanelMemory:
     """Raises ValueError for a state that is damaged, or from a later version."""
     try:
         if state["version"] <= VERSION:
