@@ -162,6 +162,12 @@ def round_up(count: int, multiple: int) -> int:
     return ceil_div(count, multiple) * multiple
 
 
+@native
+def shape_hash(one: int, other: int) -> int:
+    mixed = (one + other) * 0x2545F4914F6CDD1D
+    return mixed ^ mixed >> 32
+
+
 def power_of_two(count: int) -> int:
     """The least one that holds `count`."""
     return 1 << (count - 1).bit_length()

@@ -11,17 +11,15 @@ from ..runtime.overlap import free_copies, separate_from_out
 from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, join, keep_going, let_python_run
 from ..threads.pool import run_job
+from .cached_plans import CACHE_MISS, remember, run_cached_plan
 from .forms.contract import Block
 from .macrokernel import macrokernel, pack_left, pack_right, run_one_block, start_block
-from .plan_cache import CACHE_MISS, remember, run_cached_plan
 from .planning.blocking import LEFT_START, PARTIAL_START
-from .planning.kernel_params import Types
 from .planning.partition import partition
 from .planning.plan import Plan, choose
 from .planning.problem_key import may_split_off
 from .shapes import find_steps, simplify_stack
 from .shared_packing import run_with_shared_copies, shared_panels, shared_rows
-from .slots import LEFT_ZERO
 
 # What a worker's notes say that its arena holds: each packed block's source, and its place in the result.
 _RIGHT_SOURCE, _RIGHT_FIRST, _LEFT_SOURCE, _LEFT_BEGIN, _LEFT_END = range(5)
@@ -164,10 +162,7 @@ def _mirror(plan: Plan) -> int:
 
 @native
 def _may_be_cached(plan: Plan) -> bool:
-    """Unless the plan rests on the operands' values or addresses."""
-    call = plan.call
-    rests_on_values = plan.magnitudes[0] | view(Types, call.config).scanned >> LEFT_ZERO
-    return plan.is_hot != 0 and call.is_part | call.copies | rests_on_values == 0
+    return plan.is_hot != 0 and plan.scans.can_repeat != 0 and plan.call.is_part | plan.call.copies == 0
 
 
 @native

@@ -111,7 +111,11 @@ def _copy_if_shared(call: Call, slot: int) -> int:
 
 
 @native
-def _is_same_view(operand: Operand, out: Operand) -> bool:
+def is_in_place(call: Call, slot: int) -> bool:
+    """Whether an input that `may_be_out` is `out` itself."""
+    operand, out = call.operands[slot], call.operands[OUT]
+    if not call.operation.may_be_out >> slot & 1:
+        return False
     if operand.data != out.data or operand.size != out.size or operand.ndim != out.ndim:
         return False
     axis = 0
@@ -122,10 +126,7 @@ def _is_same_view(operand: Operand, out: Operand) -> bool:
 
 @on_demand
 def separate_from_out(call: Call) -> int:
-    """Copy what overlaps `out`, which must not be empty. Returns a status.
-
-    An input that `may_be_out` needs no copy if it is `out` itself.
-    """
+    """Copy what overlaps `out`, which must not be empty, unless it `is_in_place`. Returns a status."""
     out = call.operands[OUT]
     written, read = on_stack(Span), on_stack(Span)
     measure(written, out, 0)
@@ -137,8 +138,7 @@ def separate_from_out(call: Call) -> int:
         if slot == OUT or is_packed(call, operand):
             continue
         measure(read, operand, 0)
-        is_in_place = call.operation.may_be_out >> slot & 1 != 0 and _is_same_view(operand, out)
-        if read.low < written.high and written.low < read.high and not is_in_place:
+        if read.low < written.high and written.low < read.high and not is_in_place(call, slot):
             status = _copy_if_shared(call, slot)
             if status != DONE:
                 return status

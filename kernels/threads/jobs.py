@@ -18,7 +18,7 @@ PAUSED = -1  # a job's status while its team is being parked
 SIGNAL_INTERVAL = 60_000_000  # all times are in nanoseconds
 SHARE_WORTH_A_CLAIM = 1_500
 UNKNOWN_DURATION = 1 << 50
-_WORTH_RELEASING_GIL = 20_000
+WORTH_RELEASING_GIL = 20_000
 _WORTH_WATCHING = 400_000
 
 
@@ -110,7 +110,7 @@ def keep_going(worker: Worker) -> bool:
 def let_python_run(worker: Worker, duration: int) -> int:
     """Before long work, release the GIL and have `keep_going` answer signals. Gives the state to retake, or 0."""
     released = 0
-    if duration > _WORTH_RELEASING_GIL:
+    if duration > WORTH_RELEASING_GIL:
         worker.python_thread = c_api.own_thread_state()
         if worker.python_thread and worker.python_thread == c_api.thread_state_with_gil():  # `@njit` code may not
             released = c_api.release_gil()

@@ -10,6 +10,7 @@ from ..jit import c_api
 from ..jit.callbacks import DONE, callback
 from ..jit.native import native, shared
 from ..jit.records import Record, immortal, record
+from .jobs import WORTH_RELEASING_GIL
 
 MAX_THREADS = 256
 _LEAST_SHARE = 1_200  # nanoseconds of work for each thread, as are the times below
@@ -119,6 +120,18 @@ def _count_cpus() -> int:
     limits().fast_cpus = fast_cores if fast_cores < len(cpus) else usable
     limits().cpus = usable
     return DONE
+
+
+@native
+def is_alone(asked: int) -> bool:
+    """Whether a call that asked for so many threads, or for the default with 0, is known to get only one."""
+    return (asked or limits().default) == 1
+
+
+@native
+def is_short(asked: int, duration: int) -> bool:
+    """Whether work needs no job: it gets one thread, and may keep the GIL."""
+    return duration < (WORTH_RELEASING_GIL if is_alone(asked) else WORTH_TWO_THREADS)
 
 
 @native

@@ -8,7 +8,7 @@ import pytest
 
 from tilejit import kernels
 from tilejit.kernels.jit.callbacks import invalidate_plans
-from tilejit.kernels.matmul import plan_cache
+from tilejit.kernels.runtime import plan_cache
 
 pytestmark = pytest.mark.kernel
 
@@ -65,3 +65,30 @@ def test_more_plans_than_places_evict_each_other_under_concurrent_readers():
         assert all(executor.map(check_all, (1, -1)))
     before = list(plan_cache._table().hashes)
     assert check_all(1) and np.count_nonzero(before) > 800 and list(plan_cache._table().hashes) != before
+
+
+def test_integers_that_outgrow_the_range_of_the_first_call():
+    for largest in (3, 3, 100, 30_000, 3, 1 << 40, 100):
+        a, b = RANDOM.integers(-largest, largest, (2, 32, 32))
+        for _ in range(2):
+            np.testing.assert_array_equal(gemm(a, b), a @ b)
+    assert np.count_nonzero(plan_cache._table().hashes) == 1
+
+
+def test_a_zero_point_that_leaves_its_range():
+    a = RANDOM.integers(0, 256, (6, 6), np.uint8)
+    kernels.explain("qgemm", a, a, a_zero_point=200)
+    for zero in (200, 255, 7):
+        np.testing.assert_array_equal(kernels.qgemm(a, a, a_zero_point=zero), (a.astype(int) - zero) @ a)
+    with pytest.raises(ValueError, match="a_zero_point"):
+        kernels.qgemm(a, a, a_zero_point=256)
+
+
+def test_prelu_in_place_apart_and_overlapping():
+    slope = whole_numbers(6)
+    for source, target, axis in 2 * [(0, 0, 1), (0, 6, 1), (0, 1, 1), (1, 0, 1), (6, 0, 0), (0, 0, 0), (2, 2, 1)]:
+        memory = whole_numbers(12, 6)
+        x, out = memory[source : source + 6], memory[target : target + 6]
+        expected = np.where(x < 0, x * (slope if axis else slope[:, None]), x)
+        np.testing.assert_array_equal(kernels.prelu(x, slope, axis=axis, out=out), expected)
+    assert np.count_nonzero(plan_cache._table().hashes) >= 2

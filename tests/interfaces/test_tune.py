@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from tilejit import kernels
-from tilejit.kernels.matmul import plan_cache
 from tilejit.kernels.matmul.planning import tuned, tuning_file
 from tilejit.kernels.matmul.planning.tuning_file import Preference
 from tilejit.kernels.measuring.workloads import made_up_product
+from tilejit.kernels.runtime import plan_cache
 from tilejit.kernels.runtime.builtin import dry_run
 from tilejit.kernels.tuning import search
 

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from typing import Annotated
 
 from ...jit.native import native, shared
+from ...jit.primitives import shape_hash
 from ...jit.records import Record, immortal, record
 from ...runtime.call import Call
 
 _HOT = 10_000_000  # nanoseconds: about a third of one kernel's compiling
 _CALL_NANOSECONDS = 150
 _SETS, _WAYS = 2048, 4
-_MIXER = 0x2545F4914F6CDD1D
 
 
 @record
@@ -41,12 +41,6 @@ def all_cold() -> Iterator[None]:
         yield
     finally:
         _table().stays_cold -= 1
-
-
-@native
-def shape_hash(one: int, other: int) -> int:
-    mixed = (one + other) * _MIXER
-    return mixed ^ mixed >> 32
 
 
 @native

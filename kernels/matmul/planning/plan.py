@@ -8,13 +8,13 @@ from ...jit.records import CacheAligned, Ref, record
 from ...runtime.broadcasting import count_from, swap_axes
 from ...runtime.call import DONE, RAISED, Call, Packed
 from ...threads.jobs import Job
-from ...threads.limits import WORTH_TWO_THREADS
+from ...threads.limits import is_short
 from ..forms.contract import ROW_HEADER
 from ..slots import LEFT, RIGHT
 from .heat import is_hot
 from .kernel_params import KernelParams, Types, kernel_for, params_for
 from .problem_key import cold_sizes, layout_key, size_key
-from .ranges import scan_operands
+from .ranges import Scans, scan_operands
 from .stack_key import stack_key
 
 _MOST_ROWS_AT_ONCE = 512
@@ -47,7 +47,7 @@ class Plan(CacheAligned):
     right_pitch: int
     is_one_block: int
     is_hot: int
-    magnitudes: Annotated[list[int], 1]
+    scans: Scans
     depth_block: int
     depth_blocks: int
     split_k: int
@@ -70,12 +70,12 @@ class Plan(CacheAligned):
 @native
 def choose(plan: Plan, call: Call) -> int:
     """Settle the algorithm and have its kernels compiled. Returns a status."""
-    plan.call, plan.magnitudes[0] = call, 0
+    plan.call, plan.scans.magnitudes, plan.scans.count, plan.scans.can_repeat = call, 0, 0, 1
     if view(Types, call.config).scanned:
-        status = scan_operands(call, plan.magnitudes)
+        status = scan_operands(call, plan.scans)
         if status != DONE:
             return status
-    types, sizes, layouts = view(Types, call.config), size_key(call, plan.magnitudes[0]), layout_key(call)
+    types, sizes, layouts = view(Types, call.config), size_key(call, plan.scans.magnitudes), layout_key(call)
     if call.extents[2] > 1:
         stack = stack_key(call)
         if stack == RAISED:
@@ -110,9 +110,9 @@ def choose(plan: Plan, call: Call) -> int:
     if params.key_volume:
         volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
         plan.job.duration = quotient(plan.job.duration * volume, params.key_volume)
-    is_short = plan.job.duration < WORTH_TWO_THREADS and call.ndim == 3 and not params.mirror
+    is_plain = is_short(call.threads, plan.job.duration) and call.ndim == 3 and not params.mirror
     fits = plan.matrices <= params.run_length and call.depth <= params.kc and plan.columns <= params.nc
-    plan.is_one_block = is_short and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))
+    plan.is_one_block = is_plain and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))
     plan.depth_block = max(call.depth, 1)
     if call.packed:
         plan.depth_block = view(Packed, call.packed).depth_block

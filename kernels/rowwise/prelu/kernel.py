@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Annotated, Any
 
 from ....hwinfo import CpuFeatures
 from ...activation.functions import prelu
@@ -36,9 +36,7 @@ class Patch(Record):
     """
 
     call: Ref[Call]
-    x: int
-    slope: int
-    out: int
+    bases: Annotated[list[int], 3]  # by slot
     rows: int
     columns: int
     phase: int
@@ -82,7 +80,7 @@ class PReLUKernel(Routine):
     def _unrolled_cycle(self, code: Code, patch: Any) -> Value:
         """A table of the cycle, and of enough of the next for a tile to start anywhere in it."""
         lanes, size, span = self._lanes(code), self._product.size, self.variant.channel_tile
-        table, source = code.stack((2 * MAX_PERIOD + 2 * span) * size), code.address(patch.slope)
+        table, source = code.stack((2 * MAX_PERIOD + 2 * span) * size), code.address(patch.bases[SLOPE])
         period, repeat, step = patch.period, patch.repeat, patch.slope_step
         with code.loop(0, period + span, period) as start:
             length = period.at_most(period + span - start)
@@ -114,8 +112,7 @@ class PReLUKernel(Routine):
         lanes, span, columns = self._lanes(code), self.variant.channel_tile, patch.columns
         steps = {slot: patch.call.operands[slot].steps for slot in (X, SLOPE, OUT)}
         strides = {slot: steps[slot][0] if slot in self.strided else None for slot in steps}
-        starts = {X: patch.x, SLOPE: patch.slope, OUT: patch.out}
-        lines = {slot: [starts[slot] + row * steps[slot][1] for row in rows] for slot in steps}
+        lines = {slot: [patch.bases[slot] + row * steps[slot][1] for row in rows] for slot in steps}
         sizes = {X: self.x.size, SLOPE: self.slope.size, OUT: self.out.size}
         if self.slopes == Slopes.PER_ROW:
             per_row = [self._load_slope(code.address(line), 0).splat(lanes) for line in lines[SLOPE]]
