@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .explaining.explain import explain
     from .explaining.explanation import Explanation
     from .measuring.comparison import Comparison, compare
+    from .storage.weights_file import load, save
     from .tuning.clearing import clear_cache, clear_tuning
     from .tuning.results import Tuning
     from .tuning.tune import tune
@@ -46,6 +47,8 @@ _LAZY = {
     "compare": ".measuring.comparison",
     "Explanation": ".explaining.explanation",
     "explain": ".explaining.explain",
+    "load": ".storage.weights_file",
+    "save": ".storage.weights_file",
     "tune": ".tuning.tune",
     "warmup": ".tuning.warmup",
 }
@@ -70,6 +73,7 @@ __all__ = [
     "gemm",
     "get_num_threads",
     "layer_norm",
+    "load",
     "pack",
     "parallel_for",
     "plots",
@@ -78,6 +82,7 @@ __all__ = [
     "qgemm",
     "quantize",
     "rms_norm",
+    "save",
     "set_num_threads",
     "softmax",
     "subgroup",

@@ -29,6 +29,7 @@ BUILDS_ON = {
     "subgroup": ("tiles", "runtime"),
     "jitted": ("activation", "subgroup"),
     "selection": ("runtime",),
+    "storage": ("matmul",),
     "measuring": ("matmul",),
     "tuning": ("measuring", "jitted"),
     "plots": ("tuning",),

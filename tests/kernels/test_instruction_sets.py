@@ -46,6 +46,7 @@ def check_level(level, floats, integers, forbidden, pickle_path, first_kind):
     assert hwinfo.target_features().names == hwinfo.CpuFeatures.from_isa(level).names
     check_products(floats, integers, forbidden)
     pickles.check(pickle_path)
+    pickles.check_saved(pickles.FILE_VERSION_1)
     for seed in generated.seeds(first_kind * generated.SEEDS_PER_KIND, 52, 4):
         generated.check(seed)
     for beyond in set(kernels.variants("gemm", "float32", runnable=False)) - set(kernels.variants("gemm")):

@@ -171,3 +171,24 @@ def test_threads_that_pack_and_drop_matrices_get_memory_of_their_own():
     with ThreadPoolExecutor(4) as pool:
         kept = [each for part in pool.map(keep_every_third, range(0, 1200, 300)) for each in part]
     assert [np.unique(each.unpack()).tolist() for each in kept] == [[number] for number in range(0, 1200, 3)]
+
+
+def check_peaks_of_packing(path):
+    def peak_is_small(make):
+        Path("/proc/self/clear_refs").write_text("5")
+        before, packed = status("VmRSS"), make()
+        assert status("VmHWM") - before < 1.2 * packed.nbytes + (24 << 20)
+
+    kernels.set_num_threads(2)
+    b = np.ones((8192, 4096), np.float32)
+    codes = np.ones(b.shape, np.uint8)
+    peak_is_small(lambda: kernels.pack(b.T, np.float16))
+    peak_is_small(lambda: kernels.quantize(b.reshape(-1, 64)))
+    peak_is_small(lambda: kernels.quantize(b, 4))
+    peak_is_small(lambda: kernels.PackedMatrix.from_codes(codes, 1, bits=4, block=32, zero_points=3))
+    peak_is_small(lambda: kernels.load(path)["b"])
+
+
+def test_packing_holds_no_second_copy(tmp_path):
+    kernels.save(path := str(tmp_path / "weights"), {"b": kernels.pack(np.ones((4096, 4096), np.float32))})
+    run(check_peaks_of_packing, path, TILEJIT_ISA="portable")  # which packs the file again

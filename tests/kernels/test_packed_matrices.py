@@ -123,6 +123,10 @@ def test_pickles_of_version_1_still_load():
     pickles.check(pickles.VERSION_1)
 
 
+def test_pickles_of_version_2_still_load():
+    pickles.check_offsets(pickle.loads(pickles.VERSION_2.read_bytes()))
+
+
 def test_activations_pickle():
     prelu, clamp = pickle.loads(pickle.dumps([kernels.PReLU([0.5, 2], axis=0), kernels.Clamp(-1, 6)]))
     assert (prelu.slope.tolist(), prelu.axis, clamp.low, clamp.high) == ([0.5, 2], 0, -1, 6)

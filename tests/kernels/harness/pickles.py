@@ -1,30 +1,72 @@
-"""Packed matrices with known values, for pickles that are written in one place and read in another."""
+"""Packed matrices with known values, for pickles and files that are written in one place and read in another."""
 
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.testing import assert_array_equal
 
 from tilejit import kernels
 
-# Written by `write` when the format was at version 1. Users have such files, so it is never written again.
-VERSION_1 = Path(__file__).parents[1] / "data" / "packed_version_1.pickle"
+# Written by `write`, `with_offsets` and `save` when each format was new. Users have such files, so they never change.
+VERSION_1, VERSION_2, FILE_VERSION_1 = (
+    Path(__file__).parents[1] / "data" / name
+    for name in ("packed_version_1.pickle", "packed_version_2.pickle", "weights_version_1.safetensors")
+)
 
 _CODES = np.arange(35 * 5).reshape(35, 5) * 4 % 15 - 7
 _CODES[[0, 16, 32]] = -8  # each block then has a scale of exactly one at 4 bits
 _TYPES = ("float32", "float16", "bfloat16", "int8", "int64")
 
 
-def write(path):
+def _matrices():
     matrices = {name: kernels.pack(_CODES, name) for name in _TYPES}
     matrices["4 bits"] = kernels.quantize(_CODES.astype(np.float32), 4, 16)
     matrices["8 bits"] = kernels.quantize(16 * _CODES.astype(np.float32))
-    Path(path).write_bytes(pickle.dumps(matrices, protocol=4))
+    return matrices
+
+
+def with_offsets():
+    """Zero points, and a Q4_1 block whose scale is 0.5 and whose minimum is -3."""
+    block = np.frombuffer(np.array([0.5, -3], "<f2").tobytes() + bytes(range(0, 256, 16)), np.uint8)
+    tensor = SimpleNamespace(name="", tensor_type=SimpleNamespace(name="Q4_1"), shape=(32, 1), data=block)
+    return {
+        "zero points": kernels.PackedMatrix.from_codes(_CODES + 8, 2, bits=4, block=16, zero_points=np.arange(5)),
+        "minima": kernels.PackedMatrix.from_gguf(tensor),
+    }
+
+
+def check_offsets(matrices):
+    assert_array_equal(matrices["zero points"].unpack(), 2 * (_CODES + 8 - np.arange(5)))
+    assert_array_equal(matrices["minima"].unpack()[:, 0], np.r_[np.zeros(16), np.arange(16)] / 2 - 3)
+
+
+def save(path):
+    others = {"complex": kernels.pack(_CODES * 1j, np.complex64), "array": _CODES.astype(np.int16)}
+    kernels.save(path, _matrices() | with_offsets() | others | {"tied": others["complex"]})
+
+
+def check_saved(path):
+    weights = kernels.load(path)
+    _check_matrices({name: weights[name] for name in (*_TYPES, "4 bits", "8 bits")})
+    check_offsets(weights)
+    row = np.arange(35, dtype=np.float32) % 2 * 255
+    np.testing.assert_allclose(row @ weights["zero points"], row @ weights["zero points"].unpack(), rtol=1e-6)
+    assert_array_equal(weights["complex"].unpack(), _CODES * np.complex64(1j))
+    assert_array_equal(weights["array"], _CODES.astype(np.int16), strict=True)
+    assert weights["tied"] is weights["complex"]
+
+
+def write(path):
+    Path(path).write_bytes(pickle.dumps(_matrices(), protocol=4))
 
 
 def check(path):
-    matrices = pickle.loads(Path(path).read_bytes())
+    _check_matrices(pickle.loads(Path(path).read_bytes()))
+
+
+def _check_matrices(matrices):
     assert list(matrices) == [*_TYPES, "4 bits", "8 bits"]
     row = np.arange(35) % 2 * 255  # exact in bfloat16, and when rounded to 256 levels
     for name, packed in matrices.items():

@@ -1,0 +1,1 @@
+"""`save` and `load`: packed weights in files."""
