@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..jit.primitives import round_up
 from ..matmul.forms.prefetch import CACHE_LINE
 from ..matmul.planning.exactness import NEGATIVE
 from ..matmul.weights.encoding import Encoding, check_quantization
@@ -84,7 +85,8 @@ def _matrix(description: Description, data: np.ndarray, release: Release) -> Ent
     is_group = _are_counts(group) and (group == 1 or group * here.element.size in (2, 4))
     _require(is_group and _are_counts(width) and 0 < width <= _WIDEST_PANEL, "layout")
     stored = PanelMemory((depth, columns), encoding, replace(here, group=group, width=width), data)
-    _require((stored.extents.depth_block, stored.extents.nbytes) == (description["depth_block"], data.size), "size")
+    _require(stored.extents.depth_block == description["depth_block"], "layout")
+    _require(round_up(stored.extents.nbytes, CACHE_LINE) == data.size, "size")
     if stored.layout == here and data.ctypes.data % CACHE_LINE == 0:
         return Entry(True, lambda: PackedMatrix(stored))
 

@@ -88,7 +88,7 @@ class PackedMatrix(CarriesPacked, Tabular):
     @property
     def nbytes(self) -> int:
         """The memory that it takes, with padding and scales."""
-        return self._panels.data.nbytes
+        return self._panels.extents.nbytes
 
     @property
     def bits(self) -> int | None:

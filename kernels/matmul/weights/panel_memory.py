@@ -73,7 +73,10 @@ def check_memory(shape: tuple[int, ...], encoding: Encoding, name: str = "b") ->
 
 @dataclass(frozen=True, eq=False)
 class PanelMemory:
-    """`preamble` is room for the `Packed` record just before `data`, where it is prefetched with the weights."""
+    """`data` is whole cache lines, so that a file can hold one after another.
+
+    `preamble` is room for the `Packed` record just before it, where that is prefetched with the weights.
+    """
 
     shape: tuple[int, int]
     encoding: Encoding
@@ -85,7 +88,7 @@ class PanelMemory:
     def filled(cls, shape: tuple[int, ...], encoding: Encoding, piece: Piece) -> Self:
         """In this CPU's layout."""
         (depth, count), layout = shape, layout_here(encoding, shape[1])
-        memory = zeroed_bytes(_PREAMBLE_BYTES + Extents.of(layout, depth, count).nbytes)
+        memory = zeroed_bytes(_PREAMBLE_BYTES + round_up(Extents.of(layout, depth, count).nbytes, CACHE_LINE))
         panels = cls((depth, count), encoding, layout, memory[_PREAMBLE_BYTES:], memory[:_PREAMBLE_BYTES])
 
         def write(rows: slice, columns: slice) -> None:
@@ -121,7 +124,7 @@ class PanelMemory:
         """(panel, byte) for the block of the depth that has these rows."""
         start = rows.start // self.extents.depth_block * self.extents.block_stride
         end = start + self.layout.block_bytes(rows.stop - rows.start)
-        return self.data.reshape(-1, self.extents.panel_stride)[:, start:end]
+        return self.data[: self.extents.nbytes].reshape(-1, self.extents.panel_stride)[:, start:end]
 
     def _covering(self, columns: slice) -> slice:
         return slice(columns.start // self.layout.width, -(-columns.stop // self.layout.width))
