@@ -19,7 +19,7 @@ from ..slots import LEFT, RIGHT
 CACHE_LINE = 64
 _STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 8192, 1 << 16  # bytes
 _PANEL_LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
-_LINE_LEAD = 1024  # the same, for each of several lines
+_LINES_LEAD = 8192  # the same, for several lines together
 _FRACTION = 8  # bits of a pace, which may be less than one
 
 
@@ -128,7 +128,10 @@ def next_depths(block: Any, start: Value, size: int, stride: Value) -> Callable[
 
 def along_lines(lines: list[Value], length: Value, stride: Value, is_last: Value) -> Callable[[Value], None]:
     """For the dot form, which reads `length` bytes of each line: fetches a little ahead, and on into the next tile."""
-    lead, leap = length.at_most(_LINE_LEAD), is_last.select(length.like(0), stride * len(lines) - length)
+    lead, leap = (
+        length.at_most(_LINES_LEAD // len(lines) & -CACHE_LINE),
+        is_last.select(length.like(0), stride * len(lines) - length),
+    )
 
     def fetch(offset: Value) -> None:
         ahead = offset + lead
