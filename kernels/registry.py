@@ -18,6 +18,7 @@ class Arithmetic:
     """A multiply-add: each lane of `accumulator` gains the products of `group` neighbours along the depth.
 
     If it `splits_right`, that side's high and low bytes get sums of their own, so that any int16 values fit.
+    If it `splits_left`, that side's real and imaginary parts do.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Arithmetic:
     accumulator: Element
     group: int = 1
     splits_right: bool = False
+    splits_left: bool = False
 
     @property
     def is_complex(self) -> bool:
@@ -45,7 +47,9 @@ INT64 = Arithmetic("i64", I64, I64, I64)
 FLOAT16 = Arithmetic("f16", F16, F16, F16)
 COMPLEX = {each: Arithmetic(f"c{each.bits}", each, each, each) for each in (C64, C128)}
 _REAL_BY_COMPLEX = {each: Arithmetic(f"f{each.part.bits}c{each.bits}", each.part, each, each) for each in COMPLEX}
-_COMPLEX_BY_REAL = {each: Arithmetic(f"c{each.bits}f{each.part.bits}", each, each.part, each.part) for each in COMPLEX}
+_COMPLEX_BY_REAL = {
+    each: Arithmetic(f"c{each.bits}f{each.part.bits}", each, each.part, each.part, splits_left=True) for each in COMPLEX
+}
 MIXED_COMPLEX = {each: (_REAL_BY_COMPLEX[each], _COMPLEX_BY_REAL[each]) for each in COMPLEX}
 
 
@@ -188,19 +192,18 @@ VARIANTS = Variants(
         *_prelu("neonfp16arith", [FLOAT16], 1, 32),
         *_prelu("neon", _ALL_FLOATS, 1, 16),
         *_PRELU_LADDER,
-        # A complex row has two rows of sums, so these are the real tiles with half as many rows.
-        *_gemm("avx512", COMPLEX.values(), ((3, 4), (4, 3), (6, 2), (2, 6))),
+        *_gemm("avx512", COMPLEX.values(), ((8, 3), (6, 4), (8, 2), (4, 4), (2, 8))),
         *_gemm("avx512", _COMPLEX_BY_REAL.values(), ((3, 4), (6, 2))),
         *_gemm("avx512", _REAL_BY_COMPLEX.values(), ((6, 4), (8, 2))),
-        *_gemm("avx2", COMPLEX.values(), ((3, 2), (2, 3))),
+        *_gemm("avx2", COMPLEX.values(), ((6, 2), (5, 2), (2, 4))),
         *_gemm("avx2", _COMPLEX_BY_REAL.values(), ((3, 2),)),
         *_gemm("avx2", _REAL_BY_COMPLEX.values(), ((6, 2),)),
-        *_gemm("avx", COMPLEX.values(), ((3, 2),)),
-        *_gemm("sse2", COMPLEX.values(), ((3, 2),)),
-        *_gemm("neon", COMPLEX.values(), ((3, 4), (4, 3), (2, 6))),
+        *_gemm("avx", COMPLEX.values(), ((4, 2),)),
+        *_gemm("sse2", COMPLEX.values(), ((4, 2),)),
+        *_gemm("neon", COMPLEX.values(), ((6, 3), (4, 4), (2, 8))),
         *_gemm("neon", _COMPLEX_BY_REAL.values(), ((3, 4),)),
         *_gemm("neon", _REAL_BY_COMPLEX.values(), ((6, 4),)),
-        *_gemm("portable", COMPLEX.values(), ((2, 2),)),
+        *_gemm("portable", COMPLEX.values(), ((4, 2),)),
     )
 )
 
@@ -226,7 +229,7 @@ def pieces(total: int, size: int) -> list[tuple[int, int]]:
 
 def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     """Cycles for one step along the depth of a whole result, on a core with two multipliers and two load ports."""
-    parts = variant.arithmetic.left.parts
+    parts = 1 + variant.arithmetic.splits_left
     return _tile_cycles(variant.row_tile * parts, variant.vectors, rows * parts, -(-columns // variant.lanes))
 
 

@@ -138,13 +138,13 @@ def _run_split_k(plan: Plan) -> int:
 @native
 def _mirror_stripes(worker: Worker, begin: int, end: int) -> None:
     plan = view(Plan, worker.job.plan)
-    out, width = plan.call.operands[OUT], plan.params.nr
+    out = plan.call.operands[OUT]
     while begin < end and keep_going(worker):
-        diagonal = out.data + begin * width * (out.steps[1] + out.size)
-        source, target = diagonal + width * out.steps[1], diagonal + width * out.size
-        begin += 1
-        rest = plan.rows - begin * width
+        first = begin * plan.params.nr
+        diagonal, width = out.data + first * (out.steps[1] + out.size), min(plan.params.nr, plan.rows - first)
+        source, target, rest = diagonal + width * out.steps[1], diagonal + width * out.size, plan.rows - first - width
         call_pointer(plan.params.mirror, source, out.size, out.steps[1], width, rest, target, out.steps[1])
+        begin += 1
 
 
 _mirror_task = pointer_to(_mirror_stripes)
@@ -154,10 +154,10 @@ _mirror_task = pointer_to(_mirror_stripes)
 def _mirror(plan: Plan) -> int:
     """Fill in the tiles above the diagonal, which were skipped."""
     job = plan.job
-    job.task, job.units, job.grain, job.stretch = _mirror_task(), ceil_div(plan.rows, plan.params.nr) - 1, 1, 1
+    job.task, job.units, job.grain, job.stretch = _mirror_task(), ceil_div(plan.rows, plan.params.nr), 1, 1
     job.duration = plan.rows * plan.rows * plan.call.operands[OUT].size >> 6
     job.threads = min(job.threads, 1 + (job.duration >> 13))
-    return run_job(job) if job.units else DONE
+    return run_job(job)
 
 
 @native

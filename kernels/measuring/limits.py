@@ -49,11 +49,16 @@ class _MultiplyAdds(Routine):
     def chains(self) -> int:
         return vector_registers(self.target) * 3 // 4
 
+    @property
+    def lanes(self) -> int:
+        """Of real numbers."""
+        return self.variant.lanes * self.variant.arithmetic.accumulator.parts
+
     def emit(self, code: Code, *words: Value) -> None:
-        arithmetic, lanes = self.variant.arithmetic, self.variant.lanes
+        arithmetic, lanes = self.variant.arithmetic, self.lanes
         *places, left_place, right_place = (code.address(words[0]) + 64 * at for at in range(self.chains + 2))
-        left = memory.load(left_place, arithmetic.left, lanes * arithmetic.group)
-        right = memory.load(right_place, arithmetic.right, lanes * arithmetic.group)
+        left = memory.load(left_place, arithmetic.left.part, lanes * arithmetic.group)
+        right = memory.load(right_place, arithmetic.right.part, lanes * arithmetic.group)
 
         def step(index: Value, sums: list[Value]) -> list[Value]:
             factor, following = left, []
@@ -62,7 +67,9 @@ class _MultiplyAdds(Routine):
                 following.append(code.isa.dot(total, factor, right))
             return following
 
-        sums = code.fold(0, words[1], 1, [memory.load(place, arithmetic.accumulator, lanes) for place in places], step)
+        sums = code.fold(
+            0, words[1], 1, [memory.load(place, arithmetic.accumulator.part, lanes) for place in places], step
+        )
         for place, total in zip(places, sums, strict=True):
             memory.store(place, total)
 
@@ -87,7 +94,7 @@ def peak(variant: Variant, threads: int) -> float:
     function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(routine.address())
     buffers = np.zeros((threads, 4096), np.uint8)
     rate = _calls_per_second([partial(function, buffer.ctypes.data, _TURNS) for buffer in buffers])
-    return rate * _TURNS * routine.chains * 2 * variant.lanes * variant.arithmetic.group
+    return rate * _TURNS * routine.chains * 2 * routine.lanes * variant.arithmetic.group
 
 
 @native

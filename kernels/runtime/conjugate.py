@@ -9,6 +9,10 @@ class Conjugate:
     """What `conj` gives: an operand that stands for the conjugate of `array`, over the same memory.
 
     `np.asarray` turns it into a new array of the values.
+
+    >>> from tilejit import kernels
+    >>> kernels.conj([[1 + 2j, 3 - 4j]]).T.shape
+    (2, 1)
     """
 
     __slots__ = ("_array",)  # compiled code reads it just after the object's header

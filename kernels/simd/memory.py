@@ -3,7 +3,7 @@
 from llvmlite import binding, ir
 
 from ..dtypes import BOOL, I32, U8, Element, integer
-from .convert import convert
+from .convert import convert, from_parts
 from .shuffles import concatenate
 from .value import LANE_INDEX, Value, ir_type
 
@@ -49,6 +49,9 @@ def load(
     With a `stride` in bytes the elements are fetched one by one. A boolean comes back as a uint8 of 0 or 1.
     """
     code, plain = address.code, element.native_order
+    if element.is_complex and lanes == 1 and count is None:  # part by part, so that a broadcast can absorb each load
+        real, imaginary = (load(address + at, element.part) for at in (0, element.part.size))
+        return from_parts(real.as_vector(), (-imaginary if element.conjugated else imaginary).as_vector())
     if stride is None:
         value = _load_bits(address, plain, lanes, count)
     else:

@@ -100,8 +100,10 @@ class Value:
         part = self.element.part
         factor = other if isinstance(other, Value) else self.code.constant(part, other)
         factors = [factor.spread(index, self.lanes, 2) for index in range(factor.element.parts)]
-        products = [(self.view(part) * each).view(self.element) for each in factors]
-        return products[0].plus_i_times(products[1]) if factor.element.is_complex else products[0]
+        product = self.view(part) * factors[0]
+        if factor.element.is_complex:
+            product = self.code.isa.multiply_add(self.times_i().view(part), factors[1], product)
+        return product.view(self.element)
 
     def __truediv__(self, other: Value | float) -> Value:
         return self._binary(other, "", "fdiv")
@@ -245,12 +247,10 @@ class Value:
         signs = self.code.vector(word, [0, 1 << word.bits - 1] * self.lanes)
         return (self.view(word) ^ signs).view(self.element)
 
-    def plus_i_times(self, other: Value) -> Value:
-        """Of complex lanes: `self + 1j * other`, with one rounding in each part."""
-        part, count = self.element.part, 2 * self.lanes
-        crossed = other.view(part).shuffle([lane ^ 1 for lane in range(count)])
-        signs = self.code.vector(part, [-1, 1] * self.lanes)
-        return self.code.isa.multiply_add(crossed, signs, self.view(part)).view(self.element)
+    def times_i(self) -> Value:
+        """Of complex lanes."""
+        parts = self.conjugate().view(self.element.part)
+        return parts.shuffle([lane ^ 1 for lane in range(parts.lanes)]).view(self.element)
 
     def lane(self, index: Value | int) -> Value:
         if self.element.is_complex:

@@ -28,9 +28,10 @@ class Product:
     If `flips_left`, the left bytes change their signedness in each step. One more row of sums then multiplies flipped
     zeros, which gives the excess that `finish` subtracts (see `signs.py`).
 
-    Complex numbers use the same real multiply-adds. A complex vector on the right counts as twice as many real lanes,
-    and a complex row on the left as two rows: its real parts and its imaginary parts. So the four real products each
-    have a sum of their own, which `finish` joins, and a real operand halves the work.
+    Complex numbers use the same real multiply-adds, as in BLIS's 1m method. A complex vector on the right counts as
+    twice as many real lanes. A complex left makes two steps: its real part times that vector, and its imaginary part
+    times `1j` times the vector, which is formed in registers. Terms that cancel so meet at once, and a tiny part of the
+    result is not the difference of two large sums. If `left` is conjugated, the second step subtracts.
     """
 
     arithmetic: Arithmetic
@@ -51,7 +52,7 @@ class Product:
         accumulator = self.arithmetic.accumulator
         sums = sums.converted(accumulator).map(lambda vector: vector.view(accumulator.part))
         zero, rows = sums.values[0].like(0), sums.rows
-        if self.left.is_complex:
+        if self.arithmetic.splits_left:
             rows = [half for row in rows for half in (row, [zero] * len(row))]
         if self.arithmetic.splits_right:
             rows = [[half for low in row for half in (zero, low)] for row in rows]
@@ -66,22 +67,29 @@ class Product:
         code, right = sums.code, [convert(vector, self.right) for vector in right]
         if self.arithmetic.splits_right:
             right = [half for vector in right for half in (vector >> 8, vector & 255)]
-        lanes, right = right[0].lanes, [vector.view(self.right.part) for vector in right]
+        if self.arithmetic.is_complex:
+            return self._complex_step(sums, left, right)
 
         def factor(row: int) -> Value:
-            if self.arithmetic.is_complex:
-                whole_row, part = divmod(row, self.left.parts)
-                return convert(left(whole_row), self.left).spread(part, lanes, self.right.parts)
             if self.flips_left and row == sums.height - 1:
                 return flip_sign(code.constant(self.left, 0, right[0].lanes))
             value = convert(left(row), self.left)
             value = value if value.lanes == right[0].lanes else _repeated(value, sums.lanes)
             return flip_sign(value) if self.flips_left else value  # after the broadcast, where it costs least
 
-        def added(totals: Sequence[Value], factor: Value) -> list[Value]:
-            return [code.isa.dot(total, factor, vector) for total, vector in zip(totals, right, strict=True)]
+        return _added(sums, factor, right)
 
-        return Tile([added(totals, factor(row)) for row, totals in enumerate(sums.rows)])
+    def _complex_step(self, sums: Tile, left: Callable[[int], Value], right: Sequence[Value]) -> Tile:
+        def add(sums: Tile, part: int, vectors: Sequence[Value]) -> Tile:
+            reals, lanes = [vector.view(self.right.part) for vector in vectors], vectors[0].lanes
+            reals = [-vector for vector in reals] if part and self.left.conjugated else reals
+            return _added(sums, lambda row: convert(left(row), self.left).spread(part, lanes, self.right.parts), reals)
+
+        if self.arithmetic.splits_left:
+            halves = [add(Tile(sums.rows[part::2]), part, right).rows for part in range(2)]
+            return Tile([row for pair in zip(*halves, strict=True) for row in pair])
+        sums = add(sums, 0, right)
+        return add(sums, 1, [vector.times_i() for vector in right]) if self.left.is_complex else sums
 
     def finish(self, sums: Tile) -> Tile:
         """The sums that the accumulators stand for."""
@@ -92,14 +100,23 @@ class Product:
             wide = sums.converted(I64).rows
             return Tile([[(high << 8) + low for high, low in zip(row[::2], row[1::2], strict=True)] for row in wide])
         sums = sums.map(lambda vector: vector.view(self.arithmetic.accumulator))
-        if self.left.is_complex:
-            join = Value.plus_i_times if self.right.is_complex else from_parts
+        if self.arithmetic.splits_left:
+            join = (lambda real, imaginary: real + imaginary.times_i()) if self.right.is_complex else from_parts
             return Tile(sums.rows[::2]).map(join, Tile(sums.rows[1::2]))
         return sums
 
 
+def _added(sums: Tile, left: Callable[[int], Value], right: Sequence[Value]) -> Tile:
+    def one_row(totals: Sequence[Value], factor: Value) -> list[Value]:
+        return [sums.code.isa.dot(total, factor, vector) for total, vector in zip(totals, right, strict=True)]
+
+    return Tile([one_row(totals, left(row)) for row, totals in enumerate(sums.rows)])
+
+
 def load_group(address: Value, element: Element, group: int) -> Value:
     """Neighbouring depths of a left operand as a short vector, in one scalar load that a broadcast can absorb."""
+    if element.is_complex:
+        return memory.load(address, element, 1)
     word = integer(group * element.size) if group > 1 else element
     return memory.load(address, word).as_vector().view(element)
 

@@ -96,7 +96,7 @@ class OuterKernel(Microkernel):
         fetches = (
             self.prefetch.in_place(block, site, left, places[0], layout.size) if isinstance(layout, Element) else []
         )
-        product = Product(arithmetic, arithmetic.left, arithmetic.right)  # the packers have flipped the left bytes
+        product = Product(arithmetic, self.left, arithmetic.right)  # the packers have flipped the left bytes
         zeros = product.start(
             Tile.filled(self.rows, self.vectors, code.constant(arithmetic.accumulator, 0, self.lanes))
         )

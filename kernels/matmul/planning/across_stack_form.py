@@ -97,9 +97,8 @@ class AcrossStack(Algorithm):
     @property
     def product_cycles(self) -> float:
         rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
-        real_rows = rows * self.arithmetic.left.parts
-        tall, wide = (count // 4 + (count % 4).bit_count() for count in (real_rows, columns))
-        one_step = max(real_rows * columns, tall * columns + wide * real_rows) / 2 + tall * wide
+        tall, wide = (count // 4 + (count % 4).bit_count() for count in (rows, columns))
+        one_step = self.slowness * max(rows * columns, tall * columns + wide * rows) / 2 + tall * wide
         cycles = (
             depth * one_step + 8 * tall * wide + rows * columns + sum(map(self._copying_cycles, (OUT, LEFT, RIGHT)))
         )
@@ -119,7 +118,7 @@ class AcrossStack(Algorithm):
         return Stride.UNIT
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> AcrossStackKernel:
-        rows = (4 if registry.vector_registers(self.variant.features) >= 32 else 2) // self.arithmetic.left.parts
+        rows = 4 if registry.vector_registers(self.variant.features) >= 32 else 2
         shared = {**shared, "rows": rows, "known_depth": None, "prefetches_stack": False}
         return AcrossStackKernel(
             **shared,

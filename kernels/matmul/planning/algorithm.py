@@ -36,6 +36,8 @@ FITS_L1, FITS_L2 = 40 << 10, 640 << 10
 _CALL_CYCLES = 60
 _RUN_CYCLES = 4000
 _SLOWNESS = {registry.INT32: 1.5, registry.INT64: 2.0, registry.SPLIT_INT16_PAIRS: 2.1}
+_SLOWNESS |= dict.fromkeys(registry.COMPLEX.values(), 2.0)
+COMPLEX_DEPTH = 128  # KC. Each step adds two terms to a sum
 
 
 class Side(NamedTuple):
@@ -87,6 +89,8 @@ class Prefetching(NamedTuple):
 
 def packed_depth_limit(stored: Element) -> int:
     """KC of a `PackedMatrix`."""
+    if stored.is_complex:
+        return COMPLEX_DEPTH
     return 2048 if stored.size == 1 else 512 if stored.size < 8 else 384
 
 
@@ -226,6 +230,15 @@ class Algorithm(ABC):
     @property
     def arithmetic(self) -> Arithmetic:
         return self.variant.arithmetic
+
+    @property
+    def splits_left(self) -> bool:
+        """Whether a row's real and imaginary parts get sums of their own.
+
+        Those of a single dot product do, as in BLAS, so that a vector times its conjugate is exactly real.
+        """
+        is_one_sum = self.left.lines == self.right.lines == 1 and not self.config.layout
+        return self.arithmetic.splits_left or (self.arithmetic.left.is_complex and is_one_sum)
 
     @property
     def packs_left(self) -> bool:

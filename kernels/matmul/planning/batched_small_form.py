@@ -77,8 +77,8 @@ class BatchedSmall(_Shuffling):
 
     @property
     def product_cycles(self) -> float:
-        real_rows = self.left.lines * self.arithmetic.left.parts
-        return 1.5 * real_rows * self.right.lines * self.problem.depth / self.variant.lanes
+        products = self.left.lines * self.right.lines * self.problem.depth * self.arithmetic.left.parts
+        return 1.5 * products / self.variant.lanes
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> BatchedSmallKernel:
         shared = {**shared, "known_depth": self.problem.depth, "prefetches_stack": False}

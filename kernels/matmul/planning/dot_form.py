@@ -20,7 +20,7 @@ from .type_config import TypeConfig
 # Vectors along the depth that one chain sums, in a matrix-vector product and in any other.
 _VECTOR_STEPS, _MATRIX_STEPS = 384, 96
 _FULL_TILES = ((4, 4), (4, 5), (6, 4), (4, 6), (3, 7))  # for floats in 32 registers
-_FULL_COMPLEX_TILES = ((2, 4), (2, 5), (3, 4), (4, 3), (2, 6))
+_FULL_COMPLEX_TILES = ((4, 4), (5, 4), (6, 3))
 _WORTH_SPLITTING = 400 << 10  # bytes of the operands
 
 _GATHERED = Packing(False, "it is read once, so the kernel gathers it beside the other operand")
@@ -59,7 +59,7 @@ class DotProducts(Algorithm):
         if self.generic_tile:
             return self.generic_tile
         rows, columns, registers = self.left.lines, self.right.lines, registry.vector_registers(self.variant.features)
-        sums = registers * 5 // 8 // self.arithmetic.left.parts
+        sums = registers * 5 // 8 // (1 + self.splits_left)
         if rows > 2 and columns > 2 and registers >= 32 and self.arithmetic in registry.COMPLEX.values():
             return min(_FULL_COMPLEX_TILES, key=self._tile_cycles)
         if rows > 2 and columns > 2 and registers >= 32 and self.arithmetic in (registry.FLOAT32, registry.FLOAT64):
@@ -72,11 +72,11 @@ class DotProducts(Algorithm):
     def chains(self) -> int:
         mr, nr = self.tile
         is_long = self.problem.depth >= 16 * self.lanes
-        return max(1, CHAINS // (min(mr, self.left.lines) * self.arithmetic.left.parts * nr)) if is_long else 1
+        return max(1, CHAINS // (min(mr, self.left.lines) * (1 + self.splits_left) * nr)) if is_long else 1
 
     def generic(self, chains: int) -> Self:
         rows, columns = (8, 1) if self.right.lines == 1 else (registry.vector_registers(self.variant.features) // 8, 4)
-        tile = rows // self.arithmetic.left.parts, columns
+        tile = rows // (1 + self.splits_left), columns
         packing = REORDERED if self.left_packing == _GATHERED else self.left_packing
         return replace(self, left_packing=packing, generic_tile=tile, has_run_time_chains=True)
 
@@ -93,7 +93,7 @@ class DotProducts(Algorithm):
             steps *= 1.4  # both operands come from L2
         elif left.lines > 8 and right.bytes(depth) > FITS_L2 and left.bytes(depth) <= FITS_L1:
             steps *= 1.25  # the first row of tiles waits for each block, and the others read it again from L2
-        parts = self.arithmetic.left.parts
+        parts = 1 + self.arithmetic.splits_left
         return sum(
             tall * wide * (steps * max(self.slowness * mr * nr / 2, (mr + nr) * 0.9) + 12 + mr * (1.5 * nr + 1))
             for tall, mr in registry.pieces(self.left.lines * parts, tile[0] * parts)

@@ -15,6 +15,7 @@ from ..epilogue.access import Access, Stride
 from ..epilogue.pipeline import Epilogue
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
+from ..packing.complex_mirror import ComplexMirror
 from ..packing.packer import Packer
 from ..packing.row_quantizer import RowQuantizer
 from ..packing.source import Order, Strided
@@ -97,9 +98,11 @@ class KernelSet:
         algorithm, result = self.algorithm, self.algorithm.config.result
         if not algorithm.lower_only:
             return None
-        target = result if result.is_complex else integer(result.size)
-        source = replace(target, conjugated=algorithm.left.element != algorithm.right.element)
-        return Packer(algorithm.variant.features, Strided(source, Order.LINES), target, 1, exact=True)
+        features = algorithm.variant.features
+        if not result.is_complex:
+            return Packer(features, Strided(integer(result.size), Order.LINES), integer(result.size), 1, exact=True)
+        source = replace(result, conjugated=algorithm.left.element != algorithm.right.element)
+        return ComplexMirror(features, Strided(source, Order.LINES), result, 1, exact=True)
 
     def kernel(self, rows: int, columns: int) -> Microkernel:
         """For tiles of this size: MR x NR, or less at an edge."""
@@ -108,7 +111,7 @@ class KernelSet:
         is_repeated &= not algorithm.is_generic
         shared = SharedFields(
             features=algorithm.variant.features,
-            arithmetic=algorithm.arithmetic,
+            arithmetic=replace(algorithm.arithmetic, splits_left=algorithm.splits_left),
             epilogue=self.epilogue,
             rows=rows,
             accumulates=algorithm.is_generic or problem.depth > self.blocking.kc,

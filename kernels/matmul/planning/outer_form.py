@@ -17,6 +17,7 @@ from ..forms.prefetch import Prefetch
 from ..forms.quantized import QuantizedKernel
 from ..packing.source import Order
 from .algorithm import (
+    COMPLEX_DEPTH,
     FITS_L1,
     FITS_L2,
     IN_PLACE,
@@ -41,8 +42,9 @@ _PADDED = Packing(True, "its rows fall short of a vector, and would straddle cac
 
 
 def _has_same_bits(stored: Element, wanted: Element) -> bool:
+    """A conjugate has, since its sign folds into the multiply-add."""
     are_integers = stored.kind in "iu" and wanted.kind in "iu" and not stored.swapped
-    return stored == wanted or (are_integers and stored.size == wanted.size)
+    return replace(stored, conjugated=False) == wanted or (are_integers and stored.size == wanted.size)
 
 
 def _converted(stored: Element, wanted: Element) -> Packing:
@@ -143,7 +145,7 @@ class OuterProducts(Algorithm):
     @property
     def _accumulators(self) -> int:
         """For the whole result."""
-        return self.result_vectors * self.arithmetic.left.parts
+        return self.result_vectors * (1 + self.splits_left)
 
     @property
     def chains(self) -> int:
@@ -155,9 +157,11 @@ class OuterProducts(Algorithm):
         problem, config = self.problem, self.config
         if not problem.layouts & SYMMETRIC or config.layout or config.epilogue_slots:
             return False
-        if config.result.is_complex and config.signature.has(OUT) and config.signature.element(OUT).swapped:
-            return False  # the mirror could not find the sign to flip
-        return problem.rows > self.tile[1] and problem.depth >= 32 and self.out_step == Stride.UNIT
+        if self.arithmetic.is_complex and config.signature.has(OUT) and config.signature.element(OUT).swapped:
+            return False  # the mirror changes signs in the machine's byte order
+        # A complex sum and its mirror image round differently, so there the choice must not rest on the tile.
+        least_rows = _FEW_ROWS if self.arithmetic.is_complex else self.tile[1]
+        return problem.rows > least_rows and problem.depth >= 32 and self.out_step == Stride.UNIT
 
     @property
     def product_cycles(self) -> float:
@@ -208,6 +212,8 @@ class OuterProducts(Algorithm):
             return min(exact_limit, 4 * _STREAMED_DEPTH * self.chains)
         if self.left.depth_step != Stride.UNIT and not self.packs_left and rows > 32:
             return min(exact_limit, 4 * _STREAMED_DEPTH)
+        if self.arithmetic in registry.COMPLEX.values():
+            return COMPLEX_DEPTH
         return min(exact_limit, max(_KC_BYTES // self.arithmetic.left.size, 384))
 
     @property
@@ -274,7 +280,7 @@ class OuterProducts(Algorithm):
         kind: type[OuterKernel] = QuantizedKernel if self.config.is_quantized else OuterKernel
         return kind(
             **shared,
-            left=self.arithmetic.left,
+            left=replace(self.arithmetic.left, conjugated=self.left.element.conjugated and not self.packs_left),
             right=panels or self.right.element,
             vectors=-(-columns // self.lanes),
             lanes=self.lanes,

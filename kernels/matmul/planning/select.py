@@ -45,9 +45,10 @@ def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeature
 def sums_alike(one: Algorithm, model: Algorithm, *, is_generic: bool = False) -> bool:
     """Whether `one` gives the bits of `model`, once it has the same `SumOrder`.
 
-    Transposing changes no sum. But it changes which columns are last, and what a specialised tile leaves for chains.
+    Transposing changes no real sum. But it changes which columns are last, what a specialised tile leaves for chains,
+    and the order of the two terms in a complex product's imaginary part.
     """
-    is_oriented = model.most_split_off or (model.chains > 1 and not is_generic)
+    is_oriented = model.most_split_off or (model.chains > 1 and not is_generic) or model.arithmetic.is_complex
     has_same_kind = one.arithmetic == model.arithmetic and one.right_order == model.right_order
     return has_same_kind and (one.swapped == model.swapped or not is_oriented)
 

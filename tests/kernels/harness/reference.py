@@ -37,6 +37,11 @@ def precise_product(a, b):
     return np.asarray(a_head @ b_head, np.longdouble) + (a_head @ (b - b_head) + (a - a_head) @ b)
 
 
+def precise_complex_product(a, b):
+    real = precise_product(a.real, b.real) - precise_product(a.imag, b.imag)
+    return real + 1j * (precise_product(a.real, b.imag) + precise_product(a.imag, b.real))
+
+
 def activated(x, activation):
     if activation is None:
         return x
@@ -107,10 +112,8 @@ def _check_complex_gemm(result, a, b, alpha, beta, addends, gate):
     a, b, gate, *addends = (np.where(np.isfinite(x), x, 0) for x in operands)
     bad_a, bad_b, *others = (~np.isfinite(x) * 1.0 for x in operands)
     is_spoiled = bad_a @ np.ones(b.shape) + np.ones(a.shape) @ bad_b + sum(others) > 0
-    real = precise_product(a.real, b.real) - precise_product(a.imag, b.imag)
-    imaginary = precise_product(a.real, b.imag) + precise_product(a.imag, b.real)
     factors = [beta, *[1] * (len(addends) - 1)]
-    expected = (alpha * (real + 1j * imaginary) + sum(map(np.multiply, factors, addends))) * gate
+    expected = (alpha * precise_complex_product(a, b) + sum(map(np.multiply, factors, addends))) * gate
     sizes = _product_sizes(np.multiply, alpha, _product_sizes(np.matmul, a, b))
     sizes = sizes + sum(_product_sizes(np.multiply, *pair) for pair in zip(factors, addends, strict=True))
     slack = _product_sizes(np.multiply, sizes, gate) * 2.0 ** (-52 if is_double else -23) * (4 + a.shape[-1] ** 0.5 / 2)
