@@ -6,7 +6,7 @@ every seed covers the same ground with different numbers.
 
 from collections.abc import Iterator
 
-from . import complex_products
+from . import complex_products, convolution
 from .case import (
     BF16,
     F16,
@@ -218,5 +218,6 @@ FAMILIES = {
         Family("quantized", "Quantized layers", 1.3, quantized, in_overall_mean=False, shows_error=True),
         Family("normalization", "Softmax, layer norm and RMS norm", 2.5, normalizations, in_overall_mean=False),
         complex_products.FAMILY,
+        convolution.FAMILY,
     )
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import ModelProto, helper, numpy_helper
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits, quantize_matmul_8bits
 
 from tilejit import hwinfo
@@ -42,15 +42,20 @@ class Graph:
         self.constants.append(numpy_helper.from_array(np.asarray(array), name := f"constant{len(self.constants)}"))
         return name
 
-    def setup(self, name: str, output: str, out: np.ndarray, threads: int) -> Setup:
+    def model(self, output: str, out: np.ndarray) -> ModelProto:
         def describe(name: str, array: np.ndarray) -> object:
             return helper.make_tensor_value_info(name, onnx_type(array.dtype), array.shape)
 
         inputs = [describe(*item) for item in self.inputs.items()]
         graph = helper.make_graph(self.nodes, "case", inputs, [describe(output, out)], self.constants)
-        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(CONTRIB, 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-        options = onnxruntime.SessionOptions()
+        opsets = [
+            helper.make_opsetid("", self.opset),
+            *(helper.make_opsetid(domain, 1) for domain in (CONTRIB, f"{CONTRIB}.nchwc")),
+        ]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+    def setup(self, name: str, output: str, out: np.ndarray, threads: int) -> Setup:
+        model, options = self.model(output, out), onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         binding = session.io_binding()
@@ -104,7 +109,7 @@ def _matrix(graph: Graph, matrix: np.ndarray, dtype: np.dtype | None) -> str:
 def layer(operands: Operands, threads: int) -> Setups:
     weights, bias, activation = operands.b.astype(F32), operands.bias.astype(F32), operands.case.activation
     graph = Graph()
-    value = _activate(graph, graph.node("Gemm", graph.input(operands.a, F32), weights, bias), operands)
+    value = activate(graph, graph.node("Gemm", graph.input(operands.a, F32), weights, bias), activation, operands.slope)
     yield graph.setup("Gemm", value, operands.new_result(F32), threads)
     if fused := {"gelu": "BiasGelu", "gelu_tanh": "FastGelu"}.get(activation):
         graph = Graph()
@@ -112,8 +117,8 @@ def layer(operands: Operands, threads: int) -> Setups:
         yield graph.setup(f"MatMul, {fused}", value, operands.new_result(F32), threads)
 
 
-def _activate(graph: Graph, value: str, operands: Operands) -> str:
-    match operands.case.activation:
+def activate(graph: Graph, value: str, activation: str | None, slope: np.ndarray | None) -> str:
+    match activation:
         case None:
             return value
         case "relu6":
@@ -123,7 +128,7 @@ def _activate(graph: Graph, value: str, operands: Operands) -> str:
         case "silu":
             return graph.node("Mul", value, graph.node("Sigmoid", value))
         case "prelu":
-            return graph.node("PRelu", value, operands.slope)
+            return graph.node("PRelu", value, slope)
         case name:
             return graph.node(name.capitalize(), value)
 

@@ -65,12 +65,12 @@ def product(operands: Operands, threads: int) -> Setups:
 def layer(operands: Operands, threads: int) -> Setups:
     rows, dtype = _parameter(operands.a), operands.a.dtype
     value = ops.matmul(rows, _constant(operands.b.T, dtype), False, True)
-    value = _activate(ops.add(value, _constant(operands.bias[None], dtype)), operands)
+    value = activate(ops.add(value, _constant(operands.bias[None], dtype)), operands.case.activation, operands.slope)
     yield _setup("MatMul", value, [(rows, operands.a)], operands.new_result(), threads)
 
 
-def _activate(value: openvino.Node, operands: Operands) -> openvino.Node:
-    match operands.case.activation:
+def activate(value: openvino.Node, activation: str | None, slope: np.ndarray | None) -> openvino.Node:
+    match activation:
         case None:
             return value
         case "relu6":
@@ -82,7 +82,7 @@ def _activate(value: openvino.Node, operands: Operands) -> openvino.Node:
         case "silu":
             return ops.swish(value)
         case "prelu":
-            return ops.prelu(value, operands.slope)
+            return ops.prelu(value, slope)
         case name:
             return getattr(ops, name)(value)
 
@@ -93,7 +93,7 @@ def int8_layer(operands: Operands, threads: int) -> Setups:
     centred = ops.subtract(ops.convert(rows, F32), ops.convert(ops.constant(U8.type(INPUT_ZERO_POINT)), F32))
     weights = ops.multiply(ops.convert(ops.constant(np.ascontiguousarray(operands.b.T)), F32), 2 * scale[:, None])
     value = ops.matmul(ops.multiply(centred, F32.type(0.5)), weights, False, True)
-    value = _activate(ops.add(value, (operands.bias * scale).astype(F32)[None]), operands)
+    value = activate(ops.add(value, (operands.bias * scale).astype(F32)[None]), operands.case.activation, None)
     value = ops.fake_quantize(value, *map(F32.type, (-zero, 255 - zero, 0, 255)), 256)
     yield _setup("quantized MatMul", ops.convert(value, U8), [(rows, operands.a)], operands.new_result(), threads)
 

@@ -111,14 +111,15 @@ def layer(operands: Operands, threads: int) -> Setups:
             weights = model.operator("DEQUANTIZE", [weights], model.tensor(case.b[::-1], dtype))
         inputs = [model.input(operands.a), weights, model.constant(operands.bias)]
         value = _fully_connected(model, inputs, model.tensor(case.result, dtype), case.activation)
-        yield model.setup(f"FULLY_CONNECTED, {weight_type} weights", _activate(model, value, operands), threads)
+        value = activate(model, value, case.activation, operands.slope, case.result, dtype)
+        yield model.setup(f"FULLY_CONNECTED, {weight_type} weights", value, threads)
 
 
-def _activate(model: Model, value: int, operands: Operands) -> int:
+def activate(model: Model, value: int, name: str | None, slope: np.ndarray, shape: Shape, dtype: np.dtype) -> int:
     def apply(kind: str, *others: int, options: object = None) -> int:
-        return model.operator(kind, [value, *others], model.tensor(operands.case.result, operands.a.dtype), options)
+        return model.operator(kind, [value, *others], model.tensor(shape, dtype), options)
 
-    match name := operands.case.activation:
+    match name:
         case "gelu" | "gelu_tanh":
             return apply("GELU", options=schema.GeluOptionsT(approximate=name == "gelu_tanh"))
         case "silu":
@@ -128,7 +129,7 @@ def _activate(model: Model, value: int, operands: Operands) -> int:
         case "tanh":
             return apply("TANH")
         case "prelu":
-            return apply("PRELU", model.constant(operands.slope))
+            return apply("PRELU", model.constant(slope))
     return value
 
 

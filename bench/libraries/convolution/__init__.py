@@ -1,0 +1,1 @@
+"""Each library's ways of running a convolution layer, with its weights packed beforehand."""
