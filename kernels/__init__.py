@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import jitted, old_pickles, subgroup  # noqa: F401  (the first two register with Numba and with imports)
 from .activation.catalogue import Clamp, PReLU
+from .convolution.filters import PackedFilters, pack_filters
+from .convolution.operation import conv2d
 from .jitted.parallel_for import parallel_for
 from .matmul.operations import gemm, qgemm
 from .matmul.weights.packed import PackedMatrix, pack
@@ -60,6 +62,7 @@ __all__ = [
     "Explanation",
     "PReLU",
     "PReLUConfig",
+    "PackedFilters",
     "PackedMatrix",
     "Tuning",
     "Variant",
@@ -69,12 +72,14 @@ __all__ = [
     "clear_tuning",
     "compare",
     "conj",
+    "conv2d",
     "explain",
     "gemm",
     "get_num_threads",
     "layer_norm",
     "load",
     "pack",
+    "pack_filters",
     "parallel_for",
     "plots",
     "prelu",

@@ -26,6 +26,7 @@ BUILDS_ON = {
     "explaining": ("simd", "runtime"),
     "matmul": ("activation", "explaining"),
     "rowwise": ("activation", "explaining"),
+    "convolution": ("matmul",),
     "subgroup": ("tiles", "runtime"),
     "jitted": ("activation", "subgroup"),
     "selection": ("runtime",),

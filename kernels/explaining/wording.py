@@ -7,7 +7,7 @@ import numpy as np
 from ..runtime.arguments import as_input
 from ..runtime.call import ARRAY
 from ..runtime.conjugate import Conjugate
-from ..runtime.entry import CarriesPacked
+from ..runtime.entry import CarriesFilters, CarriesPacked
 from ..runtime.operation import OPERATIONS, Arguments
 
 
@@ -23,9 +23,9 @@ def memory(count: int) -> str:
 def _operand(value: Any) -> str:
     if isinstance(value, int | float | complex):
         return repr(value)
-    is_packed = isinstance(value, CarriesPacked)
+    is_packed = isinstance(value, CarriesPacked | CarriesFilters)
     array = value if is_packed else as_input(value, "an operand")
-    kind = f"{value.bits}-bit" if is_packed and value.bits else np.dtype(array.dtype).name
+    kind = f"{value.bits}-bit" if getattr(value, "bits", None) else np.dtype(array.dtype).name
     state = "packed " if is_packed else "conjugated " if isinstance(array, Conjugate) else ""
     return f"{state}{kind}[{'x'.join(map(str, array.shape))}]"
 

@@ -30,7 +30,7 @@ from ..runtime.call import (
     add_packed,
 )
 from ..runtime.operation import Operation, Parameter
-from ..subgroup.operands import PackedType
+from ..subgroup.operands import FiltersType, PackedType
 from .entry_table import EntryTable
 from .exceptions import SetAside
 from .option_types import ActivationType
@@ -120,7 +120,7 @@ class CallSite:
             if role == THREADS:
                 self.raise_if(builder.icmp_signed("<", number, WORD(1)), ValueError, "threads must be at least 1")
             builder.store(number, self.field(name))
-        elif isinstance(kind, PackedType):
+        elif isinstance(kind, PackedType | FiltersType):
             self.native(add_packed, role, context.make_helper(builder, kind, value).record)
         elif isinstance(kind, NUMBERS):
             self._take_number(parameter, kind, value)

@@ -16,6 +16,7 @@ from ..runtime.call import (
     ARRAY,
     AXIS,
     DTYPE,
+    FILTERS,
     NEUTRAL_ONE,
     NEUTRAL_REAL_ZERO,
     NEUTRAL_ZERO,
@@ -28,7 +29,7 @@ from ..runtime.call import (
 )
 from ..runtime.operation import Operation, Parameter, Signature
 from ..runtime.settings import Setting
-from ..subgroup.operands import HalfArrayType, PackedType
+from ..subgroup.operands import FiltersType, HalfArrayType, PackedType
 from .conjugates import ConjugateType
 from .option_types import ActivationType, VariantType
 
@@ -47,7 +48,7 @@ def array_of(kind: Any) -> Any:
 
 
 def element_of(kind: Any, name: str) -> Element:
-    if isinstance(kind, (*MARKED_ARRAYS, PackedType)):
+    if isinstance(kind, (*MARKED_ARRAYS, PackedType, FiltersType)):
         return kind.element
     held = str(kind.dtype if isinstance(kind, types.Array) else types.unliteral(kind))
     if held not in dtypes.BY_NAME:
@@ -122,7 +123,7 @@ def _operand_code(parameter: Parameter, kind: Any) -> int:
             return ABSENT
     elif is_single_number(parameter):
         raise TypeError(f"{name} must be a single number, not {kind}")
-    elif not (array_of(kind) or (takes & PACKED and isinstance(kind, PackedType))):
+    elif not (array_of(kind) or takes & {PackedType: PACKED, FiltersType: FILTERS}.get(type(kind), 0)):
         raise TypeError(f"{name} must be an array, not {kind}")
     if role == OUT and isinstance(kind, ConjugateType):
         raise TypeError(f"out must be an array, not {kind}")

@@ -32,6 +32,8 @@ def _memory_of(value: Any, name: str) -> np.ndarray | Conjugate:
         raise TypeError(f"{name} is a sparse array; pass a dense one, such as {name}.toarray()")
     if value is None or isinstance(value, entry.CarriesPacked):
         raise TypeError(f"{name} must be an array, not {'None' if value is None else 'a PackedMatrix'}")
+    if isinstance(value, entry.CarriesFilters):
+        raise TypeError(f"{name} must be an array, not PackedFilters")
     if tensors.is_tensor(value):
         return tensors.memory_of(value, name)
     if _speaks_only_dlpack(value):

@@ -18,7 +18,21 @@ from ..jit.records import immortal
 from ..threads.limits import checked_threads
 from . import entry, tensors
 from .arguments import as_input, as_number, as_operand, as_out, as_whole_number
-from .call import ACTIVATION, ARRAY, AXIS, DONE, DTYPE, NONE, NUMBER, OUT, PACKED, THREADS, VARIANT, Description
+from .call import (
+    ACTIVATION,
+    ARRAY,
+    AXIS,
+    DONE,
+    DTYPE,
+    FILTERS,
+    NONE,
+    NUMBER,
+    OUT,
+    PACKED,
+    THREADS,
+    VARIANT,
+    Description,
+)
 from .operation import OPERATIONS, Operation, Parameter, operation_named
 
 _TAKES_TUPLE_AND_DICT = 0x3  # METH_VARARGS | METH_KEYWORDS
@@ -30,6 +44,8 @@ def converted(operation: Operation, parameter: Parameter, value: Any) -> Any:
     """An argument in a form that the compiled entry takes. Raises for one that the parameter refuses."""
     name, role, takes = parameter
     if (value is None and takes & NONE) or (takes & PACKED and isinstance(value, entry.CarriesPacked)):
+        return value
+    if takes & FILTERS and isinstance(value, entry.CarriesFilters):
         return value
     if name in operation.settings:
         entry.accept_whole_numbers(value)

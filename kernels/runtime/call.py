@@ -17,6 +17,7 @@ FIRST_SETTING, SETTING_WORDS = 32, 12
 
 # What a parameter takes, and the Python numbers for which it is left out.
 ARRAY, NUMBER, PACKED, NONE, NEUTRAL_ZERO, NEUTRAL_ONE, NEUTRAL_REAL_ZERO = (1 << bit for bit in range(7))
+FILTERS = 1 << 14  # `PackedFilters`, whose record begins with a `Packed`
 FLAG = 1 << 15  # a `Setting` that is True or False
 
 # The fields of `Call.options`, after the operation's number.

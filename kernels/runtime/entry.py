@@ -26,6 +26,7 @@ from .call import (
     DONE,
     DTYPE,
     DTYPE_SHIFT,
+    FILTERS,
     FIRST_SETTING,
     FLAG,
     NO_AXIS,
@@ -75,6 +76,13 @@ class CarriesPacked:
     _compiled: int
 
 
+class CarriesFilters:
+    """Base of `PackedFilters`. `_compiled` is the address of its record."""
+
+    __slots__ = ("_compiled",)
+    _compiled: int
+
+
 class CarriesOperands:
     """Base of the activations with parameters. `_compiled` is (tag, axis, parameter, upper), with None for none."""
 
@@ -93,6 +101,7 @@ class Objects(Record):
     carries_operands: int
     compiled_name: int
     known_types: int
+    carries_filters: int
     pair: int
     flags: Annotated[list[int], 4]
     known_options: Annotated[list[int], 3]
@@ -109,6 +118,7 @@ def _admit(found: Objects, element: dtypes.Element) -> None:
 def _find_objects() -> Objects:
     named = None, np.ndarray, int, float, CarriesPacked, CarriesOperands, sys.intern("_compiled"), _known_types
     found = Objects(*(id(immortal(value)) for value in named))
+    found.carries_filters = id(immortal(CarriesFilters))
     found.pair, found.flags[:] = id(tuple), [id(flag) for flag in (False, True, np.False_, np.True_)]
     found.known_options[:] = [id(immortal(known)) for known in _known_options.values()]
     for element in dtypes.ELEMENTS:
@@ -253,9 +263,10 @@ def _take_value(call: Call, role: int, takes: int, value: int) -> bool:
 
 @native
 def _take(call: Call, role: int, takes: int, value: int) -> bool:
-    """The same, also for the objects that carry operands: a `PackedMatrix`, and an activation with parameters."""
+    """The same, also for the objects that carry operands: packed ones, and an activation with parameters."""
     known, kind = objects(), view(Object, value).type
     base = known.carries_packed if takes & PACKED else known.carries_operands if role == ACTIVATION else 0
+    base = known.carries_filters if takes & FILTERS else base
     if base == 0 or kind == known.ndarray or not c_api.is_subtype(kind, base):
         return _take_value(call, role, takes, value)
     carried = c_api.get_attribute(value, known.compiled_name)

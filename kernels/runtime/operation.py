@@ -42,7 +42,7 @@ _OPTIONS = {"threads": THREADS, "axis": AXIS, "dtype": DTYPE, "variant": VARIANT
 
 
 class Slot(NamedTuple):
-    """An operand: its number, and which of ARRAY, NUMBER and PACKED it `takes`.
+    """An operand: its number, and which of ARRAY, NUMBER, PACKED and FILTERS it `takes`.
 
     A Python number equal to `neutral` is left out of the call; a float is left out only where `neutral` is 0.0.
     If it `may_be_out`, the very same view as `out` is not copied, as each element is read before it is written.

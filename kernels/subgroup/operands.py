@@ -1,4 +1,4 @@
-"""Numba's types for the operands that it has none for: a `PackedMatrix`, and arrays of 16-bit floats."""
+"""Numba's types for the operands that it has none for: packed matrices and filters, and arrays of 16-bit floats."""
 
 from functools import cache
 from typing import Any
@@ -26,7 +26,7 @@ from .. import dtypes
 from ..dtypes import BF16, F16, Element
 from ..jit.records import FIELDS, WORD, immortal, word_pointer
 from ..runtime.call import Packed
-from ..runtime.entry import CarriesPacked
+from ..runtime.entry import CarriesFilters, CarriesPacked
 from .marks import stamp
 
 _COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride", "storage", "width", "scale_depth", "offsets")
@@ -43,6 +43,15 @@ class PackedType(types.Type):
         super().__init__(f"PackedMatrix({element})")
 
 
+class FiltersType(types.Type):
+    """Any `PackedFilters` of `element`. They are held as a `PackedMatrix` is, but are no operand of a product."""
+
+    def __init__(self, element: Element) -> None:
+        self.element = element
+        super().__init__(f"PackedFilters({element})")
+
+
+@register_model(FiltersType)
 @register_model(PackedType)
 class _PackedModel(models.StructModel):
     """The record's fields are copied, so that a kernel's loops can keep them in registers."""
@@ -58,13 +67,16 @@ make_attribute_wrapper(PackedType, "record", "record")
 
 
 @cache
-def _packed_type(dtype: np.dtype[Any]) -> PackedType:
-    return PackedType(dtypes.from_dtype(dtype))
+def _packed_type(kind: type, dtype: np.dtype[Any]) -> Any:
+    return kind(dtypes.from_dtype(dtype))
 
 
 @typeof_impl.register(CarriesPacked)
 def _type_of_packed(packed: Any, context: Any) -> PackedType:
-    return _packed_type(packed.dtype)
+    return _packed_type(PackedType, packed.dtype)
+
+
+typeof_impl.register(CarriesFilters)(lambda filters, context: _packed_type(FiltersType, filters.dtype))
 
 
 def _describe(context: Any, builder: ir.IRBuilder, packed: PackedType, owner: ir.Value, record: ir.Value) -> Any:
@@ -82,6 +94,7 @@ def _describe(context: Any, builder: ir.IRBuilder, packed: PackedType, owner: ir
     return struct
 
 
+@unbox(FiltersType)
 @unbox(PackedType)
 def _unbox_packed(packed: PackedType, owner: ir.Value, c: Any) -> NativeValue:
     address = c.pyapi.object_getattr_string(owner, "_compiled")
@@ -91,6 +104,7 @@ def _unbox_packed(packed: PackedType, owner: ir.Value, c: Any) -> NativeValue:
     return NativeValue(struct._getvalue())
 
 
+@box(FiltersType)
 @box(PackedType)
 def _box_packed(packed: PackedType, value: ir.Value, c: Any) -> ir.Value:
     owner = c.builder.bitcast(cgutils.create_struct_proxy(packed)(c.context, c.builder, value).owner, c.pyapi.pyobj)
@@ -99,6 +113,7 @@ def _box_packed(packed: PackedType, value: ir.Value, c: Any) -> ir.Value:
     return owner
 
 
+@lower_constant(FiltersType)
 @lower_constant(PackedType)
 def _packed_global(context: Any, builder: ir.IRBuilder, packed: PackedType, value: Any) -> ir.Value:
     """Its address is this process's, so Numba will not cache the function."""

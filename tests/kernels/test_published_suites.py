@@ -35,6 +35,16 @@ def onnx_norm(function, x, *vectors, axis=-1, epsilon=1e-5):
     return function(x.reshape(*x.shape[:axis], -1), *map(np.ravel, vectors), epsilon).reshape(x.shape)
 
 
+def onnx_conv(x, w, bias=None, *, kernel_shape, pads=(0,) * 4, strides=1, auto_pad=None):
+    padding = np.reshape(pads, (2, 2)).T
+    if auto_pad:
+        assert auto_pad == b"SAME_LOWER"
+        sizes = np.array(x.shape[2:])
+        missing = np.maximum((sizes - 1) // strides * strides + kernel_shape - sizes, 0)
+        padding = np.column_stack([missing - missing // 2, missing // 2])
+    return kernels.conv2d(x.transpose(0, 2, 3, 1), w, bias=bias, stride=strides, padding=padding).transpose(0, 3, 1, 2)
+
+
 # Each operator's function, and how many cases ONNX 1.23 has for it.
 OPERATORS = {
     "PRelu": (kernels.prelu, 2),
@@ -42,6 +52,7 @@ OPERATORS = {
     "MatMul": (kernels.gemm, 7),
     "MatMulInteger": (onnx_matmul_integer, 1),
     "QLinearMatMul": (onnx_qlinear_matmul, 8),
+    "Conv": (onnx_conv, 6),
     "Softmax": (kernels.softmax, 7),
     "LayerNormalization": (partial(onnx_norm, kernels.layer_norm), 19),
     "RMSNormalization": (partial(onnx_norm, kernels.rms_norm), 19),

@@ -177,7 +177,7 @@ def as_matrix(b: Any) -> np.ndarray:
     return matrix
 
 
-def _narrowed(matrix: np.ndarray, element: Element) -> np.ndarray:
+def narrowed(matrix: np.ndarray, element: Element, name: str = "b") -> np.ndarray:
     with np.errstate(over="ignore"):
         converted = matrix.astype(element.dtype)
     if element.kind in "fc":
@@ -185,7 +185,7 @@ def _narrowed(matrix: np.ndarray, element: Element) -> np.ndarray:
     else:
         is_lost = not element.limits[0] <= int(matrix.min()) <= int(matrix.max()) <= element.limits[1]
     if is_lost:
-        raise OverflowError(f"b has values outside the range of {element}; pass a wider dtype")
+        raise OverflowError(f"{name} has values outside the range of {element}; pass a wider dtype")
     return converted
 
 
@@ -208,7 +208,7 @@ def pack(b: Any, dtype: Any = None) -> PackedMatrix:
     check_memory(matrix.shape, Encoding(element.dtype))
 
     def piece(rows: slice, columns: slice) -> list[np.ndarray]:
-        return [matrix[rows, columns] if element == source else _narrowed(matrix[rows, columns], element)]
+        return [matrix[rows, columns] if element == source else narrowed(matrix[rows, columns], element)]
 
     encoding = Encoding(element.dtype, magnitude=0 if element.kind in "fc" else magnitude_in(matrix))
     return PackedMatrix(PanelMemory.filled(matrix.shape, encoding, piece))

@@ -13,7 +13,7 @@ from tilejit import kernels
 from tilejit.kernels.matmul.planning.heat import all_cold
 from tilejit.kernels.runtime.builtin import dry_run
 
-from . import reference
+from . import convolutions, reference
 from .arrays import BYTES, COMPLEX, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
 
 SEEDS_PER_KIND = 200
@@ -87,7 +87,7 @@ class Case:
     def run(self, name, *operands, **options):
         options["threads"] = int(self.own.integers(1, 5))
         self.call = name, operands, options
-        if "gemm" not in name:
+        if name not in ("gemm", "qgemm", "conv2d"):
             return self._call()
         old_out = np.copy(options.get("out"))
         with all_cold():
@@ -265,11 +265,31 @@ def normalization(case):
     reference.check_normalization(name, case.run(name, x, **options, **destination), before, **options)
 
 
+def convolution(case):
+    dtype, (size, taps, geometry) = case.pick([FLOATS[0], *FLOATS]), convolutions.random_geometry(case.own)
+    groups, channels, columns = case.pick(
+        [(1, case.pick([1, 3, 16, 150]), min(case.columns, 150))] * 3
+        + [(case.columns + 1, 1, 1)] * 2
+        + [(case.pick([2, 7]), case.pick([1, 4, 10]), case.pick([2, 4, 19]))]
+    )
+    x = case.array((case.own.integers(1, 4), *size, groups * channels), dtype, specials=True)
+    w = case.array((groups * columns, channels, *taps), case.pick([dtype] * 8 + FLOATS))
+    shape = (*convolutions.windows(x[..., :0], taps, **geometry).shape[:3], len(w))
+    terms = {name: term for name, term in _float_epilogue(case, shape, dtype).items() if name not in ("alpha", "gate")}
+    filters, given = (kernels.pack_filters(w, groups), {}) if case.chance(0.6) else (w, {"groups": groups})
+    default = reference.result_type(x.dtype, w.dtype)
+    destination = case.destination(shape, wanted := case.pick([default] * 8 + FLOATS), default)
+    result = case.run("conv2d", x, filters, **given, **geometry, **terms, **destination)
+    assert result.dtype == wanted
+    convolutions.check(result, x, w, groups, **geometry, **terms)
+
+
 _FAMILIES = (float_product, integer_product, prelu, float_product, quantized_product) * 2 + (
     quantized_weights,
     normalization,
     normalization,
     complex_product,
+    convolution,
 )
 
 

@@ -1,0 +1,173 @@
+"""GEMM's tiles and epilogue, with each row found through a table and the depth cut into runs.
+
+All pixels of a `Piece` have the same taps inside the image. So the padding is never read or multiplied, and the loop
+along the depth tests nothing.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from ..dtypes import I64
+from ..jit.records import FIELDS, Record, record, size_of
+from ..matmul.epilogue.access import Access, TilePosition
+from ..matmul.forms.contract import Block, Microkernel
+from ..matmul.slots import LEFT, PRODUCT_SLOTS
+from ..simd import memory
+from ..simd.code import Code, State
+from ..simd.convert import convert
+from ..simd.routine import Fields
+from ..simd.value import Value
+from ..tiles.panels import PanelLayout
+from ..tiles.product import Product, load_group
+from ..tiles.tile import Tile, TileView
+
+
+@record
+class Run(Record):
+    """Steps of the depth that are evenly spaced in the image: the bytes from a pixel to the first of them, and from a
+    panel's start to where they begin and end.
+    """
+
+    left: int
+    begin: int
+    end: int
+
+
+RUN_BYTES = size_of(Run)
+
+
+@record
+class Piece(Record):
+    """A `Block` whose matrices are groups, `group_columns` apart in the result, and whose depth is a list of `Run`s.
+
+    Each of the `tables` has an operand's offset for every row. `ahead` is the next byte of the filters to prefetch,
+    and moves by `pace` in each step.
+    """
+
+    block: Block
+    group_columns: int
+    runs: int
+    runs_end: int
+    ahead: int
+    pace: int
+    tables: Annotated[list[int], PRODUCT_SLOTS]
+
+
+@dataclass(frozen=True)
+class _ListedRows(TileView):
+    offsets: tuple[Value, ...] = ()
+
+    def _place(self, row: int, vector: int, lanes: int) -> Value:
+        return super()._place(row, vector, lanes) + self.offsets[row]
+
+
+class _Pixels(TilePosition):
+    piece: Any
+
+    def offsets(self, slot: int) -> tuple[Value, ...]:
+        table = self.row.code.address(self.piece.tables[slot]) + self.row * I64.size
+        return tuple(memory.load(table + row * I64.size, I64) for row in range(self.rows))
+
+    def view(self, access: Access) -> TileView:
+        first = super().view(access._replace(has_rows=False))
+        if not access.has_rows:
+            return first
+        known = {each.name: getattr(first, each.name) for each in fields(first)}
+        return _ListedRows(**known | {"row_stride": 0}, offsets=self.offsets(access.slot))
+
+
+@dataclass(frozen=True)
+class DenseKernel(Microkernel):
+    """Each step adds one channel of each pixel times a row of the filters. `left` is the image's type.
+
+    If it `accumulates`, the filters are large, and it prefetches their next block.
+    """
+
+    right: PanelLayout
+    left_is_strided: bool
+
+    def emit(self, code: Code, *words: Value) -> None:
+        piece = Fields.at(Piece, words[0])
+        block, zero = piece.block, code.index(0)
+        live = self.live_lanes(code, block)
+        with code.loop(0, block.matrices) as group, code.loop(block.row_begin, block.row_end, self.rows) as row:
+            left = code.address(block.left) + group * block.left_gap
+            with code.loop(block.column_begin, block.column_end, self.columns) as column:
+                right = code.address(block.right) + group * block.right_gap
+                right += self.right.column_offset(column, block.right_stride, self.right.column_bytes)
+                place = column + group * piece.group_columns
+                site = _Pixels(block, zero, row, place, self.rows, self.vectors, self.lanes, live)
+                site.piece = piece
+                self._conclude(block, site, self.product(block, site, left, right))
+
+    def product(self, block: Any, site: Any, left: Value, right: Value) -> Tile:
+        code, piece = left.code, site.piece
+        step, advance = self._step(block, site, left)
+        zeros = Tile.filled(self.rows, self.vectors, code.constant(self.arithmetic.accumulator, 0, self.lanes))
+
+        def one_step(at: Value, state: State) -> State:
+            offset, ahead, *sums = state
+            if self.accumulates:
+                memory.prefetch(ahead, level=2)
+                ahead += piece.pace
+            # One offset serves all rows. LLVM would give each a pointer of its own, to be set up for every run.
+            return [code.unrelated(offset + advance), ahead, *step(zeros.holding(sums), offset, right + at).values]
+
+        def one_run(run: Value, state: State) -> State:
+            offset, begin, end = (memory.load(code.address(run) + each.offset, I64) for each in FIELDS[Run].values())
+            return code.fold(begin, end, self.right.step_bytes, [offset, *state], one_step)[1:]
+
+        start = code.address(memory.load(piece.place_of("ahead"), I64))
+        ahead, *sums = code.fold(piece.runs, piece.runs_end, RUN_BYTES, [start, *zeros.values], one_run)
+        if self.accumulates:
+            memory.store(piece.place_of("ahead"), ahead)
+        return zeros.holding(sums)
+
+    def _filter_vectors(self, place: Value) -> list[list[Value]]:
+        """Of one step, for each multiply-add that it takes."""
+        layout, group = self.right, self.arithmetic.group
+        starts = (place + at * self.lanes * layout.column_bytes for at in range(self.vectors))
+        return [list(part) for part in zip(*(layout.load_step(at, self.lanes, group) for at in starts), strict=True)]
+
+    def _step(self, block: Any, site: Any, left: Value) -> tuple[Callable[[Tile, Value, Value], Tile], Value | int]:
+        """`step(sums, offset in the image, place in the panel)`, and by how much that offset advances."""
+        arithmetic, rows = self.arithmetic, [left + offset for offset in site.offsets(LEFT)]
+        product = Product(arithmetic, arithmetic.left, arithmetic.right)
+        channel_step = block.left_step if self.left_is_strided else self.left.size
+
+        def load(place: Value) -> Value:
+            if arithmetic.group > 1:
+                return load_group(place, self.left, arithmetic.group)
+            value = memory.load(place, self.left)
+            return value.splat(self.lanes)  # a narrower type is then converted in one instruction
+
+        def step(sums: Tile, offset: Value, place: Value) -> Tile:
+            for part, vectors in enumerate(self._filter_vectors(place)):
+                here = offset + channel_step * part
+                sums = product.step(sums, lambda row, here=here: load(rows[row] + here), vectors)  # type: ignore[misc]
+            return sums
+
+        return step, channel_step * self.right.step_depth
+
+
+@dataclass(frozen=True)
+class DepthwiseKernel(DenseKernel):
+    """Each channel has a filter of its own, so a step multiplies lane by lane, for one tap."""
+
+    def _step(self, block: Any, site: Any, left: Value) -> tuple[Callable[[Tile, Value, Value], Tile], Value | int]:
+        total, stride = (
+            self.arithmetic.accumulator,
+            block.call.operands[LEFT].steps[0] if self.left_is_strided else None,
+        )
+        first = left + site.column * (self.left.size if stride is None else stride)
+        offsets = site.offsets(LEFT)
+
+        def step(sums: Tile, offset: Value, place: Value) -> Tile:
+            pixels = _ListedRows(first + offset, self.left, 0, stride, live=site.live, offsets=offsets)
+            weights = Tile([[convert(vector, total) for vector in self._filter_vectors(place)[0]]] * self.rows)
+            return pixels.load(self.rows, self.vectors, self.lanes, total).map(
+                left.code.isa.multiply_add, weights, sums
+            )
+
+        return step, block.left_step
