@@ -31,6 +31,7 @@ EXTENSIONS = {
     "avx512dq": Extension("x86_64", "avx512dq", ("avx512f",), "64-bit multiplies and conversions"),
     "avx512vl": Extension("x86_64", "avx512vl", ("avx512f",), "masks on 128- and 256-bit vectors"),
     "avx512vbmi": Extension("x86_64", "avx512vbmi", ("avx512bw",), "byte permutes"),
+    "avx512vpopcntdq": Extension("x86_64", "avx512vpopcntdq", ("avx512f",), "counts of set bits"),
     "avx512vnni": Extension("x86_64", "avx512vnni", ("avx512f",), "512-bit int8 and int16 dot products"),
     "avx512bf16": Extension("x86_64", "avx512bf16", ("avx512bw",), "bfloat16 dot products"),
     "avx512fp16": Extension("x86_64", "avx512fp16", ("avx512bw",), "float16 arithmetic"),
@@ -80,6 +81,7 @@ class CpuFeatures(Tabular):
     avx512dq: bool = False
     avx512vl: bool = False
     avx512vbmi: bool = False
+    avx512vpopcntdq: bool = False
     avx512vnni: bool = False
     avx512bf16: bool = False
     avx512fp16: bool = False

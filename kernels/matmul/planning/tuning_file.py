@@ -32,7 +32,8 @@ def folder() -> Path:
 
 
 def _cpu() -> str:
-    caches, features = hwinfo.core_caches(), " ".join(sorted(hwinfo.target_features().names))
+    # Products count no bits, and stored results were filed before that feature had a name here.
+    caches, features = hwinfo.core_caches(), " ".join(sorted(hwinfo.target_features().names - {"avx512vpopcntdq"}))
     return f"{hwinfo.cpu_name()}; L1 {caches.l1_size}; L2 {caches.l2_share}; {features}"
 
 
