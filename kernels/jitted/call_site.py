@@ -145,6 +145,10 @@ class CallSite:
 
         if is_absent(kind):
             words = [WORD(word) for word in setting.flattened(self.operation.setting(name, {}), name)]
+        elif setting.names:
+            text = self.context.cast(builder, value, kind, types.unicode_type)
+            places = {each: place for place, each in enumerate(setting.names)}
+            words = [self._look_up(text, places, f"{name} must be {setting.form}")]
         else:
             words = flattened(kind, value, setting.words)
         for index, word in enumerate(words, setting.first):
@@ -193,9 +197,14 @@ class CallSite:
         return option
 
     def _name_option(self, name: ir.Value) -> ir.Value:
+        options = {known: catalogue.number_of(known) << ACTIVATION_SHIFT for known in catalogue.NAMED}
+        return self._look_up(name, options, f"activation must be one of the names {', '.join(catalogue.NAMED)}")
+
+    def _look_up(self, name: ir.Value, numbers: dict[str, int], message: str) -> ir.Value:
+        """The number for a string. One that is not listed raises ValueError."""
         builder, text = self.builder, self.context.make_helper(self.builder, types.unicode_type, name)
-        option = cgutils.alloca_once_value(builder, WORD(0))
-        for known in catalogue.NAMED:
+        option = cgutils.alloca_once_value(builder, WORD(-1))
+        for known, number in numbers.items():
             is_ascii = builder.icmp_signed("!=", text.is_ascii, text.is_ascii.type(0))
             with builder.if_then(builder.and_(is_ascii, builder.icmp_signed("==", text.length, WORD(len(known))))):
                 letters = ir.IntType(8 * len(known))
@@ -203,7 +212,6 @@ class CallSite:
                 with builder.if_then(
                     builder.icmp_signed("==", given, letters(int.from_bytes(known.encode(), "little")))
                 ):
-                    builder.store(WORD(catalogue.number_of(known) << ACTIVATION_SHIFT), option)
-        message = f"activation must be one of the names {', '.join(catalogue.NAMED)}"
-        self.raise_if(builder.icmp_signed("==", builder.load(option), WORD(0)), ValueError, message)
+                    builder.store(WORD(number), option)
+        self.raise_if(builder.icmp_signed("==", builder.load(option), WORD(-1)), ValueError, message)
         return builder.load(option)

@@ -44,15 +44,28 @@ def _run(site: CallSite, *owned: tuple[Any, ir.Value]) -> None:
     site.check(site.through(site.step("run"), site.call), *owned)
 
 
-def _run_into_array(site: CallSite, kind: Any) -> ir.Value:
+def _new_result(site: CallSite, kind: Any, slot: int) -> ir.Value:
     array_type = array_of(kind)
     shape = [site.builder.load(site.field("result_shape", axis)) for axis in range(array_type.ndim)]
     result = numba_internals.new_array(site.context, site.builder, array_type, shape)
     if isinstance(kind, HalfArrayType):
         result = cgutils.make_anonymous_struct(site.builder, [result])
-    site.take(Parameter("out", OUT, ARRAY), kind, result)
+    site.take(Parameter("out", slot, ARRAY), kind, result)
+    return result
+
+
+def _run_into_array(site: CallSite, kind: Any) -> ir.Value:
+    result = _new_result(site, kind, OUT)
     _run(site, (kind, result))
     return result
+
+
+def _run_into_pair(site: CallSite, kinds: Any, slot: int) -> ir.Value:
+    """The indices come first: they are the larger, so if memory runs out, there is usually no array yet to leak."""
+    indices = _new_result(site, kinds[1], slot)
+    pair = site.context.make_tuple(site.builder, kinds, [_new_result(site, kinds[0], OUT), indices])
+    _run(site, (kinds, pair))
+    return pair
 
 
 def _run_into_number(site: CallSite, kind: Any, element: Element) -> ir.Value:
@@ -83,6 +96,8 @@ def lower_call(operation: Operation, context: Any, builder: ir.IRBuilder, signat
         _run(site)
         return impl_ret_borrowed(context, builder, result, values[list(operation.declared.parameters).index("out")])
     builder.store(WORD(1), site.field("fresh_out"))
+    if operation.indices:
+        return _run_into_pair(site, result, operation.indices)
     if array_of(result):
         return _run_into_array(site, result)
     return _run_into_number(site, result, element)

@@ -1,6 +1,8 @@
 """Reads a call's Numba types: which it refuses, which options they fix, and what it returns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numba
@@ -135,6 +137,8 @@ def _operand_code(parameter: Parameter, kind: Any) -> int:
 def _fits_setting(setting: Setting, kind: Any, nesting: int) -> bool:
     if isinstance(kind, types.BaseTuple):
         return nesting > 0 and len(kind) == 2 and all(_fits_setting(setting, half, nesting - 1) for half in kind)
+    if setting.names:
+        return isinstance(kind, types.StringLiteral | types.UnicodeType)
     return isinstance(kind, types.Boolean if setting.is_flag else types.Integer)
 
 
@@ -169,15 +173,37 @@ def _signature(operation: Operation, kinds: Sequence[Any]) -> Signature:
     return Signature.holding(operation.name, codes, **options)
 
 
+def _result_element(operation: Operation, signature: Signature, kinds: Sequence[Any]) -> Element:
+    """A name that is known only when the code runs must not decide the type."""
+    given, choices = dict(zip(operation.declared.parameters, kinds, strict=True)), {}
+    for name, setting in operation.settings.items():
+        if isinstance(given[name], types.UnicodeType):
+            choices[name] = setting.names
+        elif setting.names:
+            constant = {} if is_absent(given[name]) else {name: given[name].literal_value}
+            choices[name] = (operation.setting(name, constant),)
+    elements, refusals = set(), []
+    for names in product(*choices.values()):
+        try:
+            elements.add(operation.result_type(replace(signature, names=names), None))
+        except TypeError as refusal:  # if another name is accepted, this one is refused when the code runs
+            refusals.append(refusal)
+    if not elements:
+        raise refusals[0]
+    if len(elements) > 1:
+        raise TypeError(f"{' and '.join(choices)} must be a constant here, since the result's type depends on it")
+    return elements.pop()
+
+
 def signature_for(operation: Operation, kinds: Sequence[Any]) -> tuple[Signature, Element]:
     """From a type for each parameter, with the result's type. Raises TypeError or ValueError for what is refused."""
     # A packed matrix's layout cannot change the result's type, and is checked when the call runs.
     signature = _signature(operation, kinds)
-    element = operation.result_type(signature, None)
+    element = _result_element(operation, signature, kinds)
     for index, kind in enumerate(kinds):
         if isinstance(kind, types.Optional):
             without = _signature(operation, [*kinds[:index], types.none, *kinds[index + 1 :]])
-            if operation.result_type(without, None) != element:
+            if _result_element(operation, without, kinds) != element:
                 raise _undecided(operation.parameters[index].name)
     return signature, element
 
@@ -208,4 +234,5 @@ def result_type(operation: Operation, kinds: tuple[Any, ...]) -> Any:
     if ndim == 0:
         return types.float32 if element in (F16, BF16) else stored_as(element)
     array = types.Array(stored_as(element), ndim, layout)
-    return HalfArrayType(element, array) if element in (F16, BF16) else array
+    result = HalfArrayType(element, array) if element in (F16, BF16) else array
+    return types.Tuple((result, array.copy(dtype=types.int64))) if operation.indices else result

@@ -83,7 +83,8 @@ def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
     explanation = explain(workload.op, **given)
     wait_until_idle()
     # Each run has its own `out`, since `beta` must meet the old one in all.
-    result = as_array(own_call(workload.op, (), given).run(), "the result")
+    returned = own_call(workload.op, (), given).run()
+    result = as_array(returned[0] if operation.indices else returned, "the result")
     own = own_call(workload.op, (), given).arguments
     arrays = {
         each.name: converted(operation, each, own[each.name]) for each in operation.parameters if each.name in own

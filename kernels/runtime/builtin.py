@@ -76,6 +76,7 @@ def _description(operation: Operation, is_dry_run: bool) -> Description:
         number=list(OPERATIONS).index(operation.name),
         is_dry_run=is_dry_run,
         like=operation.like or OUT,
+        indices=operation.indices or OUT,
         may_be_out=sum(slot.may_be_out << slot.number for slot in slots),
         follows_axis=sum(slot.follows_axis << slot.number for slot in slots),
         activation_slots=operation.activations.slots if operation.activations else (),
@@ -88,6 +89,8 @@ def _description(operation: Operation, is_dry_run: bool) -> Description:
         description.required |= (name in operation.required) << index
         if setting := operation.settings.get(name):
             parameter.words, parameter.least, parameter.most = setting.words, setting.least, setting.most
+            if setting.names:
+                parameter.names = id(immortal({each: place for place, each in enumerate(setting.names)}))
             if name not in operation.required:
                 words = setting.flattened(operation.setting(name, {}), name)
                 description.default_settings[setting.first : setting.first + setting.words] = words

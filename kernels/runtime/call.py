@@ -31,7 +31,10 @@ NO_BROADCAST, BAD_AXIS, AXIS_NEEDS_VECTOR, WRONG_OUT_SHAPE, OUT_REPEATS, NO_MEMO
 
 @record
 class Parameter(Record):
-    """`name` is the address of the interned string, and `role` a slot or an option. The rest are a `Setting`'s."""
+    """`name` is the address of the interned string, and `role` a slot or an option.
+
+    The rest are a `Setting`'s. `names` is the address of a dict from its names to their places, or 0.
+    """
 
     name: int
     role: int
@@ -39,6 +42,7 @@ class Parameter(Record):
     words: int
     least: int
     most: int
+    names: int
 
 
 @record
@@ -53,6 +57,7 @@ class Description(Record):
     run: int
     is_dry_run: int
     like: int
+    indices: int
     may_be_out: int
     follows_axis: int
     activation_slots: Annotated[list[int], 2]

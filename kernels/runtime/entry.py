@@ -57,7 +57,7 @@ _TYPE_NUMBERS = 1024
 _ARGUMENT_COUNT = (1 << 63) - 1  # the top bit is a flag
 _ANY = ARRAY | NUMBER | NONE
 _SETTING_BYTES = 8 * SETTING_WORDS
-_UINT64 = dtypes.U64.code
+_INT64, _UINT64 = dtypes.I64.code, dtypes.U64.code
 _TUPLE_ITEMS = tuple.__basicsize__
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
@@ -285,6 +285,10 @@ def _take(call: Call, role: int, takes: int, value: int) -> bool:
 def _take_setting(call: Call, parameter: Parameter, role: int, words: int, value: int) -> bool:
     """Fill `words` of a setting, from a number or from the halves of a pair."""
     known, settings, first = objects(), call.settings, role - FIRST_SETTING
+    if parameter.names:
+        place = c_api.dictionary_item(parameter.names, value)
+        settings[first] = c_api.as_integer(place) if place else 0
+        return place != 0
     if parameter.takes & FLAG:
         settings[first] = (value == known.flags[1]) | (value == known.flags[3])
         return settings[first] | (value == known.flags[0]) | (value == known.flags[2]) != 0
@@ -326,14 +330,29 @@ def _take_all(call: Call, operation: Description, arguments: list[int], count: i
 
 
 @native
-def _new_result(call: Call) -> int:
-    dtype = objects().dtypes[call.result_code] or _admit_bfloat16()
+def _new_result(call: Call, code: int) -> int:
+    dtype = objects().dtypes[code] or _admit_bfloat16()
     if dtype == 0:
         return 0
     c_api.increase_references(dtype)
     if call.operation.like:
         return c_api.new_array_like(call.operands[call.operation.like].owner, c_api.KEEP_ORDER, dtype, 0)
     return c_api.new_array(objects().ndarray, dtype, call.result_ndim, address_of(call.result_shape), 0, 0, 0, 0)
+
+
+@native
+def _with_indices(call: Call, result: int) -> int:
+    """A tuple that owns the result and new indices, or 0 once the result is released."""
+    indices = _new_result(call, _INT64)
+    pair = c_api.new_tuple(2) if indices else 0
+    if pair == 0:
+        c_api.decrease_references(indices)
+        c_api.decrease_references(result)
+        return 0
+    items = words_at(pair + _TUPLE_ITEMS)
+    items[0], items[1] = result, indices
+    _take_array(call, call.operation.indices, view(Array, indices), 0)
+    return pair
 
 
 @native
@@ -352,13 +371,17 @@ def enter(builtin: c_api.Builtin, arguments: list[int], count: int, keywords: in
             result = call.operands[OUT].owner
             c_api.increase_references(result)
         else:
-            result = _new_result(call)
+            result = _new_result(call, call.result_code)
             if result == 0:
                 return 0
             call.fresh_out = _take_array(call, OUT, view(Array, result), 0)
+            if operation.indices:
+                result = _with_indices(call, result)
+                if result == 0:
+                    return 0
         status = call_pointer(operation.run, call.address)
     if status == DONE:
-        return c_api.array_or_scalar(result) if call.fresh_out and not operation.like else result
+        return c_api.array_or_scalar(result) if call.fresh_out and not (operation.like or operation.indices) else result
     if status != RAISED:
         raise_for(status, call.address)
     c_api.decrease_references(result)

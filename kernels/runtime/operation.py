@@ -99,10 +99,12 @@ class Operation:
     reference    `(arguments, result)` gives the `Reference` for `compare`. The arguments are arrays of its own.
     like         The slot whose shape and order in memory a new result has. Without it the result is row-major, has
                  `result_rank(ranks by slot)` axes, and is a scalar if that is 0.
+    indices      The slot of a second result, of int64 and of the first one's shape. Both are then new, and are
+                 returned as a tuple, so the operation takes no `out`.
     everyday     `(make)` gives the arguments of the calls that `warmup` compiles; `make(*shape)` is a float array.
     family       Its `Variant.operation` in the registry, if that is not its name.
     serves       `(variant, element)` says whether a variant suits that type, or any type if it is None.
-    settings     Its other options by name, each a `Setting`: whole numbers, pairs of them, and flags.
+    settings     Its other options by name, each a `Setting`: whole numbers, pairs of them, flags and names.
     takes_complex  Whether it does. If not, a complex operand or `dtype` is refused before `result_type` sees it.
     failures     Its own statuses, numbered from FIRST_OWN_STATUS.
     """
@@ -116,6 +118,7 @@ class Operation:
     reference: Callable[[Arguments, np.ndarray], Reference]
     like: int | None = None
     result_rank: Callable[[Mapping[int, int]], int] | None = None
+    indices: int | None = None
     everyday: Callable[[Callable[..., np.ndarray]], Iterable[Arguments]] = lambda make: ()
     family: str | None = None
     serves: Callable[[Variant, Element | None], bool] = lambda variant, element: True
@@ -187,7 +190,8 @@ def operation_named(name: Any) -> Operation:
 class Signature:
     """The part of a call that decides its types, as Python sees it.
 
-    `codes` has an element code for each slot. `variant` and `activation` are numbers; 0 is none.
+    `codes` has an element code for each slot. `variant` and `activation` are numbers; 0 is none. `names` has the
+    value of each setting that takes names, where `result_type` is asked; `Call.options` does not hold them.
     """
 
     operation: str
@@ -195,6 +199,7 @@ class Signature:
     dtype: Element | None = None
     variant: int = 0
     activation: int = 0
+    names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if OPERATIONS[self.operation].takes_complex:

@@ -86,6 +86,27 @@ def test_refusals(echo, options, kind, message):
         echo(X, **{"count": 1} | options)
 
 
+def test_names_and_a_second_result():
+    def result_type(signature, layout):
+        return I64
+
+    settings = {"size": Setting(0, names=("small", "large"))}
+    steps = broadcasting.find_like_result, write_settings
+    with patch.dict(OPERATIONS):
+
+        @public(Operation({"x": Slot(1)}, result_type, *steps, None, None, None, like=1, indices=2, settings=settings))
+        def named(x, *, size="large"):
+            pass
+
+        for function in named, njit(lambda x, size="large": named(x, size=size)):
+            assert [function(X, **given)[0][0] for given in ({}, {"size": "small"}, {"size": "large"})] == [1, 0, 1]
+            assert function(X)[1].shape == X.shape
+            with pytest.raises(ValueError, match="size must be one of 'small', 'large'"):
+                function(X, size="tiny")
+        with pytest.raises(TypeError, match="size must be one of"):
+            named(X, size=[])
+
+
 def test_refusals_inside_njit(echo):
     with pytest.raises(ValueError, match="pair must be from -5 to 5"):
         njit(lambda x, n: echo(x, 1, pair=(0, n)))(X, 6)
