@@ -37,6 +37,22 @@ def test_the_same_bits_cold_and_hot(dtype):
         assert take_result(kernels.gemm(a, b, out=out)).tobytes() == cold.tobytes(), (rows, depth, columns)
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_stacks_have_the_same_bits_cold_and_hot(dtype):
+    rng = np.random.default_rng(len(dtype))
+    for count, rows, depth, columns in np.exp(rng.uniform(0, np.log([90, 40, 300, 40]), (24, 4))).astype(int):
+        order = rng.choice(["C", "C", "F"])
+        a, b = (
+            random_values(rng, (count + 1, *shape), dtype).copy(order) for shape in ((rows, depth), (depth, columns))
+        )
+        with all_cold():
+            cold = kernels.gemm(a, b)
+        kernels.explain("gemm", a, b)
+        reference.check_gemm(cold, a, b)
+        assert kernels.gemm(a, b).tobytes() == cold.tobytes(), (count, rows, depth, columns, order)
+
+
 def test_repeated_rows_at_an_edge_are_added_to_once():
     a, b, out = np.full((7, 3), 127, np.int8), np.ones((3, 5), np.int8), np.ones((7, 5), np.int64)
     with all_cold():
@@ -67,6 +83,18 @@ def multiply_larger_shapes():
 
 def test_larger_shapes_share_their_plans_too():
     assert int(run(multiply_larger_shapes)) < 100
+
+
+def multiply_varied_stacks():
+    ones = np.ones(64**3, np.float32)
+    for count, m, k, n in np.exp(np.random.default_rng(0).uniform(0.7, np.log(64), (20_000, 4))).astype(int):
+        a, b = ones[: count * m * k].reshape(count, m, k), ones[: count * k * n].reshape(count, k, n)
+        assert kernels.gemm(a, b)[-1, -1, -1] == k
+    print(len(kernel_params._kernel_sets))
+
+
+def test_stacks_share_their_plans_too():
+    assert int(run(multiply_varied_stacks)) < 400
 
 
 def repeat_one_shape():

@@ -117,9 +117,21 @@ class AcrossStack(Algorithm):
     def out_step(self) -> Stride:
         return Stride.UNIT
 
+    def can_follow(self, model: Algorithm) -> bool:
+        return model.chains == 1 and self.problem.depth <= model.depth_limit
+
+    def generic(self, chains: int) -> Self:
+        """Its one kernel serves all sizes already."""
+        return replace(self, generic_tile=self.tile)
+
+    @property
+    def edge_multiple(self) -> int:
+        return self.right.lines
+
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> AcrossStackKernel:
         rows = 4 if registry.vector_registers(self.variant.features) >= 32 else 2
         shared = {**shared, "rows": rows, "known_depth": None, "prefetches_stack": False}
+        shared["is_generic"] = shared["accumulates"] = False
         return AcrossStackKernel(
             **shared,
             left=self.left.element,

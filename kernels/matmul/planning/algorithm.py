@@ -153,6 +153,10 @@ class Algorithm(ABC):
         """Independent sums for each element. Like KC, it must not depend on the caches, the threads or tuning."""
         return 1
 
+    def can_follow(self, model: "Algorithm") -> bool:
+        """Whether its kernels can take the KC and the chains of another algorithm."""
+        return True
+
     def generic(self, chains: int) -> "Algorithm":
         """The same sums by kernels whose edges are run-time values, for a cold shape. A form may have none."""
         return self

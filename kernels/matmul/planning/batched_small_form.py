@@ -46,7 +46,7 @@ class _Shuffling(Algorithm):
         """Two other forms sum in the same order, and need not know the sizes."""
         arguments = self.config, self.problem, self.sums, [self.variant], self.left, self.right
         outer, across = next(OuterProducts.candidates(*arguments)), next(AcrossStack.candidates(*arguments), None)
-        return across if across and across.cycles < _GENERIC_SLOWNESS * outer.cycles else outer.generic(chains)
+        return (across if across and across.cycles < _GENERIC_SLOWNESS * outer.cycles else outer).generic(chains)
 
     @property
     def depth_limit(self) -> int:

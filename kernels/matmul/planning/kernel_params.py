@@ -14,8 +14,9 @@ from ..packing.source import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
 from .algorithm import FITS_L2
 from .kernel_set import KernelSet, generic_kernel_set, specialised_kernel_set
-from .problem_key import DEPTH_REMAINDER, LARGEST_ROUNDED, MAGNITUDES, ProblemKey
+from .problem_key import DEPTH_REMAINDER, MAGNITUDES, ProblemKey
 from .scan_kernel import Scan
+from .stack_key import cold_layouts
 from .type_config import TypeConfig, type_config_for
 
 _CYCLES_PER_NANOSECOND = 4
@@ -45,7 +46,7 @@ class KernelParams(Record):
 
     `left_size` and `right_size` are of packed elements. `right_is_rows` marks the dot form's right operand.
     A call that `needs_gil`, for a user's activation, runs on one thread. `edge_multiple` is 0 unless the kernels
-    are generic. `picoseconds` is for one matrix, which under a cold key has `key_volume` products.
+    are generic. `picoseconds` is for one matrix, which for generic kernels has `key_volume` products.
     """
 
     swapped: int
@@ -110,7 +111,7 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
     if cold_sizes < 0:
         kernel_set = generic_kernel_set(config, problem)
     else:
-        kernel_set = specialised_kernel_set(config, problem, ProblemKey.decode(cold_sizes, layouts))
+        kernel_set = specialised_kernel_set(config, problem, ProblemKey.decode(cold_sizes, cold_layouts(layouts)))
     algorithm, blocking = kernel_set.algorithm, kernel_set.blocking
     left, right, depth = algorithm.left, algorithm.right, algorithm.problem.depth
     traffic = left.bytes(depth) + algorithm.right_bytes
@@ -121,9 +122,6 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
     routines = kernel_set.left_packer, kernel_set.right_packer, kernel_set.mirror
     pack_left, pack_right, mirror = (routine.address() if routine else 0 for routine in routines)
     activation, epilogue = algorithm.config.activation, algorithm.sums.epilogue
-    is_cold_key = (
-        algorithm.is_generic and problem.matrices == 1 and max(left.lines, right.lines, depth) <= LARGEST_ROUNDED
-    )
     params = KernelParams(
         swapped=algorithm.swapped,
         mr=algorithm.tile[0],
@@ -132,7 +130,7 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
         most_split_off=kernel_set.order.most_split_off,
         chains=kernel_set.order.chains,
         edge_multiple=algorithm.edge_multiple * algorithm.is_generic,
-        key_volume=left.lines * round_up(right.lines, algorithm.edge_multiple) * depth * is_cold_key,
+        key_volume=left.lines * round_up(right.lines, algorithm.edge_multiple) * depth * algorithm.is_generic,
         kc=blocking.kc,
         nc=blocking.nc,
         mc=blocking.mc,

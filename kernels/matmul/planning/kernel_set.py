@@ -1,7 +1,7 @@
 """Turns an algorithm into the routines that carry it out."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from .... import hwinfo
 from ....hwinfo import CpuFeatures
@@ -129,23 +129,23 @@ def _blocked(algorithm: Algorithm, order: SumOrder, tuned_nc: int = 0) -> Blocki
 
 
 @lru_cache(1024)
-def _choose_coarsely(config: TypeConfig, coarse: ProblemKey, features: CpuFeatures) -> tuple[Algorithm, Algorithm]:
-    """The algorithm that fixes the order of the sums, and the one that needs the most ordinary kernels for that order.
+def _choose_cold(config: TypeConfig, cold: ProblemKey, features: CpuFeatures) -> tuple[Algorithm, Algorithm]:
+    """The algorithm that fixes the order of the sums, and the one that runs while the shape is cold.
 
-    A short depth is summed in plain order, which leaves a hot shape the form for tiny matrices.
+    A short depth is summed in plain order, which leaves a hot shape the form for tiny matrices. A coarse key gets the
+    algorithm that needs the most ordinary kernels.
     """
-    candidates = candidates_for(config, coarse, features)
-    model = next(each for each in candidates if coarse.depth > TINY or each.right_order == Order.LINES)
-    alike = (each for each in candidates if sums_alike(each, model, is_generic=True))
+    is_plain = 0 < cold.depth <= TINY and (cold.is_coarse or cold.matrices > 1)
+    model = choose(config, cold, features, lambda each: each.right_order == Order.LINES or not is_plain)
+    if not cold.is_coarse:
+        return model, model
+    alike = (each for each in candidates_for(config, cold, features) if sums_alike(each, model, is_generic=True))
     return model, min(alike, key=lambda each: (each.out_step != Stride.UNIT, each.packs_left, each.swapped))
 
 
 def generic_kernel_set(config: TypeConfig, problem: ProblemKey) -> KernelSet:
-    """For the cold shapes of a key, which may be coarse."""
-    if problem.is_coarse:
-        model, algorithm = _choose_coarsely(config, problem, hwinfo.target_features())
-    else:
-        model = algorithm = choose(config, problem, hwinfo.target_features())
+    """For the cold shapes of a key."""
+    model, algorithm = _choose_cold(config, problem, hwinfo.target_features())
     order = SumOrder.of(model)
     algorithm = algorithm.generic(order.chains)
     return KernelSet(algorithm, order, _blocked(algorithm, order))
@@ -154,11 +154,11 @@ def generic_kernel_set(config: TypeConfig, problem: ProblemKey) -> KernelSet:
 def specialised_kernel_set(config: TypeConfig, problem: ProblemKey, cold: ProblemKey) -> KernelSet:
     """For a hot shape, which had the key `cold` until now and must keep its bits."""
     features = hwinfo.target_features()
-    if cold != problem and not config.exact:
-        model = _choose_coarsely(config, cold, features)[0] if cold.is_coarse else choose(config, cold, features)
-        algorithm = choose(config, problem, features, lambda each: sums_alike(each, model))
-    else:
+    if config.exact:
         algorithm = model = choose(config, problem, features)
+    else:
+        model = _choose_cold(config, cold, features)[0]
+        algorithm = model if cold == problem else choose(config, problem, features, partial(sums_alike, model=model))
     order = SumOrder.of(model)
     if preference := tuned.preference_for(algorithm):
         algorithm = replace(algorithm, variant=preference.variant, tile_reason="stored by tune")

@@ -15,7 +15,7 @@ from .heat import is_hot
 from .kernel_params import KernelParams, Types, kernel_for, params_for
 from .problem_key import cold_sizes, layout_key, size_key
 from .ranges import Scans, scan_operands
-from .stack_key import stack_key
+from .stack_key import cold_layouts, stack_key
 
 _MOST_ROWS_AT_ONCE = 512
 
@@ -83,7 +83,10 @@ def choose(plan: Plan, call: Call) -> int:
         layouts |= stack
     plan.matrices, cold = count_from(call.extents, 2, call.ndim), cold_sizes(sizes, layouts, types.cold_mask)
     plan.is_hot = types.names_variant != 0 or is_hot(call, layouts, plan.matrices)
-    address = params_for(call.config, sizes if plan.is_hot else cold, layouts, cold if plan.is_hot else -1)
+    if plan.is_hot:
+        address = params_for(call.config, sizes, layouts, cold)
+    else:
+        address = params_for(call.config, cold, cold_layouts(layouts), -1)
     if address == 0:
         return RAISED
     plan.params = params = view(KernelParams, address)
@@ -106,10 +109,11 @@ def choose(plan: Plan, call: Call) -> int:
                 return RAISED
         part += 1
     plan.needs_arena = params.pack_left | params.pack_right | params.needs_scratch | (call.depth > params.kc)
-    plan.job.duration = params.picoseconds * min(plan.matrices, 1 << 22) >> 10
+    picoseconds = params.picoseconds
     if params.key_volume:
         volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
-        plan.job.duration = quotient(plan.job.duration * volume, params.key_volume)
+        picoseconds = picoseconds * quotient(volume << 20, params.key_volume) >> 20
+    plan.job.duration = picoseconds * min(plan.matrices, 1 << 22) >> 10
     is_plain = is_short(call.threads, plan.job.duration) and call.ndim == 3 and not params.mirror
     fits = plan.matrices <= params.run_length and call.depth <= params.kc and plan.columns <= params.nc
     plan.is_one_block = is_plain and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))

@@ -3,9 +3,9 @@
 Sizes up to 16 are exact and larger ones are rounded up by at most a quarter, so one decision serves many calls.
 A modest number of columns is known to within 8, since the width of the last tile matters there.
 
-A single product of modest size has a cold key too: a coarse one if it is small, of which a kind of call has only a few
-dozen, or else one with fewer classes. While its shape is cold, that is its only key; and since it must keep its bits
-when it gets hot, the cold key always decides the order of its sums.
+A product has a cold key too, with fewer classes: only a few dozen for small products of one kind, and a few hundred
+for stacks of them. While its shape is cold, that is its only key; and since it must keep its bits when it gets hot, the
+cold key always decides the order of its sums.
 """
 
 from dataclasses import dataclass
@@ -17,13 +17,15 @@ from ...runtime.broadcasting import count_from
 from ...runtime.call import OUT, Call, Operand
 from ..epilogue.access import Stride
 from ..slots import LEFT, PRODUCT_SLOTS, RIGHT
+from .stack_key import has_innermost
 
 # Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
 DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * PRODUCT_SLOTS + bit for bit in range(4))
 MAGNITUDES_SHIFT = 37
 COARSE = 1 << 61  # in the word of sizes
 TINY = 8
-_FINE_COLUMNS, LARGEST_ROUNDED = 512, 1024
+_COLD_MATRICES = 6 << 24  # every cold stack counts as 64
+_FINE_COLUMNS = 512
 DEPTH_REMAINDER, MAGNITUDES = 3 << 32, (1 << 24) - 1 << MAGNITUDES_SHIFT
 
 _STRIDES = tuple(Stride)
@@ -38,14 +40,20 @@ def size_class(size: int) -> int:
     return 5 + 4 * shift + (size - 1 >> shift)
 
 
-_UP_TO_56, _UP_TO_64, _UP_TO_256, _LAST_ROUNDED = map(size_class, (56, 64, 256, LARGEST_ROUNDED))
+_UP_TO_32, _UP_TO_56, _UP_TO_64, _UP_TO_256, _UP_TO_1024 = map(size_class, (32, 56, 64, 256, 1024))
+
+
+@native
+def _next_power(size: int) -> int:
+    """Of size classes: that of the next power of two."""
+    return size + 3 & -4 if size > 16 else 1 << bit_length(size - 1)
 
 
 @native
 def _coarse_lines(lines: int, others: int) -> int:
     """Of size classes. Beside a side of one or two, a few dozen lines still need several chains of sums."""
     if lines <= 16:
-        return 1 << bit_length(lines - 1)
+        return _next_power(lines)
     return _UP_TO_64 if lines <= _UP_TO_64 and others <= 2 else _UP_TO_256
 
 
@@ -59,13 +67,20 @@ def _every_other(size: int) -> int:
 def cold_sizes(sizes: int, layouts: int, kept: int) -> int:
     """The cold key's word, or `sizes` itself if it has none. `kept` masks what else than sizes the types need."""
     columns, rows, depth = sizes & 255, sizes >> 8 & 255, sizes >> 16 & 255
-    largest = max(columns, rows, depth)
-    if not kept or largest > _LAST_ROUNDED or depth == 0 or sizes >> 24 & 255 or layouts & SYMMETRIC:
+    largest, is_stack = max(columns, rows, depth), sizes >> 24 & 255
+    if not kept or depth == 0 or layouts & SYMMETRIC:
         return sizes
     if largest > _UP_TO_256:
-        return _every_other(columns) | _every_other(rows) << 8 | _every_other(depth) << 16 | sizes & kept
-    depth = TINY if depth <= TINY else _UP_TO_56 if depth <= _UP_TO_56 else _UP_TO_256
-    return _coarse_lines(columns, rows) | _coarse_lines(rows, columns) << 8 | depth << 16 | sizes & kept | COARSE
+        if is_stack or largest <= _UP_TO_1024:  # a larger single product has too much to lose by a rough plan
+            columns, rows, depth = _every_other(columns), _every_other(rows), _every_other(depth)
+    elif is_stack and has_innermost(layouts):  # the form for that needs to know whether its copies fit
+        columns, rows, depth = _next_power(columns), _next_power(rows), _next_power(max(depth, TINY))
+    else:
+        columns, rows = _coarse_lines(columns, rows), _coarse_lines(rows, columns)
+        is_fine = depth <= (_UP_TO_32 if is_stack else TINY)
+        depth = _next_power(max(depth, TINY)) if is_fine else _UP_TO_56 if depth <= _UP_TO_56 else _UP_TO_256
+    rest = _COLD_MATRICES if is_stack else COARSE * (largest <= _UP_TO_256)
+    return columns | rows << 8 | depth << 16 | sizes & kept | rest
 
 
 @native

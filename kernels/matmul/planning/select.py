@@ -4,6 +4,7 @@ The choice is a pure function of the CPU's features, the types and the problem k
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from ....hwinfo import CpuFeatures
 from ... import registry
@@ -20,6 +21,7 @@ from .type_config import TypeConfig
 FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall, ShortRows, AcrossStack)
 
 
+@lru_cache(8)  # one key is often asked about twice in a row
 def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeatures) -> list[Algorithm]:
     """Every valid algorithm, cheapest first. Of equals, the narrower arithmetic and the unswapped product lead."""
     sums, named, element = sums_for(config, problem), config.variant, config.signature.element
@@ -50,7 +52,7 @@ def sums_alike(one: Algorithm, model: Algorithm, *, is_generic: bool = False) ->
     """
     is_oriented = model.most_split_off or (model.chains > 1 and not is_generic) or model.arithmetic.is_complex
     has_same_kind = one.arithmetic == model.arithmetic and one.right_order == model.right_order
-    return has_same_kind and (one.swapped == model.swapped or not is_oriented)
+    return has_same_kind and one.can_follow(model) and (one.swapped == model.swapped or not is_oriented)
 
 
 def choose(

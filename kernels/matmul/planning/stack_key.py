@@ -61,6 +61,23 @@ def stack_key(call: Call) -> int:
     return _FROM_MEMORY * (size > cached_bytes) | length << _LENGTH_SHIFT | kinds + 1 << _KINDS_SHIFT
 
 
+@native
+def cold_layouts(layouts: int) -> int:
+    """With only three lengths for a stack: a few matrices, most of a vector's worth, and many."""
+    length = layouts >> _LENGTH_SHIFT & 7
+    rounded = 7 if length > 4 else length + 1 & 6
+    return layouts + (rounded - length << _LENGTH_SHIFT)
+
+
+@native
+def has_innermost(layouts: int) -> bool:
+    """Whether a stack is innermost in any operand."""
+    kinds = (layouts >> _KINDS_SHIFT) - 1
+    while kinds > 0 and kinds % _KINDS != _INNERMOST:
+        kinds //= _KINDS
+    return kinds > 0
+
+
 class StackKey(NamedTuple):
     """The same for Python: the axis's rough `length`, or 0, and the slots whose matrices lie in each way.
 
