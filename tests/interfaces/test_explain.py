@@ -75,7 +75,7 @@ def test_an_empty_result_has_no_kernel():
 
 
 def test_it_refuses_what_the_call_refuses():
-    with pytest.raises(ValueError, match="use one of 'gemm'"):
+    with pytest.raises(ValueError, match=r"use one of .*'gemm'"):
         kernels.explain("matmul", ones(2, 2), ones(2, 2))
     with pytest.raises(ValueError, match="as many as b's rows"):
         kernels.explain("gemm", ones(2, 3), ones(2, 2))
