@@ -6,7 +6,7 @@ every seed covers the same ground with different numbers.
 
 from collections.abc import Iterator
 
-from . import complex_products, convolution
+from . import attention, complex_products, convolution
 from .case import (
     BF16,
     F16,
@@ -219,5 +219,6 @@ FAMILIES = {
         Family("normalization", "Softmax, layer norm and RMS norm", 2.5, normalizations, in_overall_mean=False),
         complex_products.FAMILY,
         convolution.FAMILY,
+        attention.FAMILY,
     )
 }

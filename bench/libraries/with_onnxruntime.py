@@ -22,6 +22,7 @@ class Graph:
     def __init__(self, opset: int = 21) -> None:
         self.opset = opset
         self.inputs: dict[str, np.ndarray] = {}
+        self.more_outputs: dict[str, np.ndarray] = {}
         self.constants: list = []
         self.nodes: list = []
 
@@ -47,7 +48,8 @@ class Graph:
             return helper.make_tensor_value_info(name, onnx_type(array.dtype), array.shape)
 
         inputs = [describe(*item) for item in self.inputs.items()]
-        graph = helper.make_graph(self.nodes, "case", inputs, [describe(output, out)], self.constants)
+        outputs = [describe(output, out), *(describe(*item) for item in self.more_outputs.items())]
+        graph = helper.make_graph(self.nodes, "case", inputs, outputs, self.constants)
         opsets = [
             helper.make_opsetid("", self.opset),
             *(helper.make_opsetid(domain, 1) for domain in (CONTRIB, f"{CONTRIB}.nchwc")),
@@ -61,7 +63,8 @@ class Graph:
         binding = session.io_binding()
         for input_name, array in self.inputs.items():
             binding.bind_input(input_name, "cpu", 0, onnx_type(array.dtype), array.shape, array.ctypes.data)
-        binding.bind_output(output, "cpu", 0, onnx_type(out.dtype), out.shape, out.ctypes.data)
+        for output_name, array in ({output: out} | self.more_outputs).items():
+            binding.bind_output(output_name, "cpu", 0, onnx_type(array.dtype), array.shape, array.ctypes.data)
         run = session.run_with_iobinding
 
         def result() -> np.ndarray:
