@@ -29,10 +29,8 @@ def attend(qkv, bounds):
     """Self-attention within each sentence, whose tokens are the rows from one bound to the next."""
     out = np.empty((len(qkv), WIDTH), np.float32)
     for begin, end in zip(bounds[:-1], bounds[1:]):  # noqa: B905, RUF007 (Numba has neither strict nor pairwise)
-        parts = qkv[begin:end].reshape(end - begin, 3, HEADS, -1).transpose(1, 2, 0, 3)
-        scores = kernels.gemm(parts[0], parts[1].transpose(0, 2, 1), alpha=(WIDTH // HEADS) ** -0.5)
-        kernels.softmax(scores, out=scores)
-        kernels.gemm(scores, parts[2], out=out[begin:end].reshape(end - begin, HEADS, -1).transpose(1, 0, 2))
+        q, k, v = qkv[begin:end].reshape(end - begin, 3, HEADS, -1).transpose(1, 2, 0, 3)
+        kernels.attention(q, k, v, out=out[begin:end].reshape(end - begin, HEADS, -1).transpose(1, 0, 2))
     return out
 
 

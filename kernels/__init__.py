@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import jitted, old_pickles, subgroup  # noqa: F401  (the first two register with Numba and with imports)
 from .activation.catalogue import Clamp, PReLU
+from .attention.operation import attention
 from .convolution.filters import PackedFilters, pack_filters
 from .convolution.operation import conv2d
 from .jitted.parallel_for import parallel_for
@@ -68,6 +69,7 @@ __all__ = [
     "Variant",
     "as_bfloat16",
     "as_float16",
+    "attention",
     "clear_cache",
     "clear_tuning",
     "compare",

@@ -25,6 +25,7 @@ BUILDS_ON = {
     "activation": ("tiles", "runtime"),
     "explaining": ("simd", "runtime"),
     "matmul": ("activation", "explaining"),
+    "attention": ("matmul",),
     "rowwise": ("activation", "explaining"),
     "convolution": ("matmul",),
     "subgroup": ("tiles", "runtime"),

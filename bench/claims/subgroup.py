@@ -1,4 +1,4 @@
-"""Kernels written on `kernels.subgroup`, on one thread: a ten-line GEMM, and the three examples against their peers.
+"""Kernels written on `kernels.subgroup`, on one thread: a ten-line GEMM, and the examples against their peers.
 
 Each `prepare` checks our result, and gives the case's name, our call, the peer's name and the peer's set-ups.
 """
@@ -21,7 +21,6 @@ from ..timing.worker import ROOT
 # Numba's cache records a function's module, so the examples need the bare names that they have beside their scripts.
 sys.path.insert(0, str(ROOT / "examples"))
 
-import attention
 import convolution
 import nearest_neighbours
 
@@ -69,16 +68,6 @@ def convolution_layer(side, channels, count):
     return f"3x3 convolution, {side}x{side}, {channels} to {count}", lambda: layer(x), "PyTorch", peer
 
 
-def attention_heads(heads, length, depth):
-    operands = normal(3, heads, length, depth)
-    q, k, v = torch.from_numpy(operands)[:, None]
-    np.testing.assert_allclose(
-        attention.attention(*operands), torch.nn.functional.scaled_dot_product_attention(q, k, v)[0].numpy(), atol=1e-4
-    )
-    peer = [lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v)]
-    return f"attention, {heads} x {length} x {depth}", lambda: attention.attention(*operands), "PyTorch", peer
-
-
 def neighbours(asked, count, depth):
     queries, embeddings = (RANDOM.integers(-128, 128, (rows, depth), np.int8) for rows in (asked, count))
     index, a, b = kernels.pack(embeddings.T), queries.astype(np.float32), embeddings.astype(np.float32)
@@ -95,7 +84,6 @@ CONTESTS = [
         (convolution_layer, shape)
         for shape in ((56, 64, 64), (28, 128, 128), (14, 256, 256), (112, 32, 32), (112, 3, 64))
     ),
-    *((attention_heads, shape) for shape in ((12, 128, 64), (12, 197, 64), (8, 512, 64), (8, 512, 32), (4, 1024, 128))),
     *(
         (neighbours, shape)
         for shape in ((256, 20_000, 128), (1000, 10_000, 384), (100, 20_000, 768), (256, 20_000, 100))

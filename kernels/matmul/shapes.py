@@ -5,8 +5,8 @@ from typing import Annotated
 from ..jit.native import native
 from ..jit.primitives import on_stack, view
 from ..jit.records import Record, record
-from ..runtime.broadcasting import align, align_with_result, pad_axes
-from ..runtime.call import DONE, MAX_AXES, OUT, RAISED, Call, Operand, Packed, failure, has
+from ..runtime.broadcasting import align, align_with_result, extent_of, pad_axes, step_of
+from ..runtime.call import DONE, MAX_AXES, OUT, RAISED, Call, Packed, failure, has
 from .failures import BETA_NEEDS_OUT, DEPTH_MISMATCH, SCALAR_OPERAND, STACK_MISMATCH, ZERO_POINT_SHAPE
 from .planning.kernel_params import Types, types_for
 from .slots import BETA, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT
@@ -16,16 +16,6 @@ from .stack_axes import arrange_stack
 @record
 class _Shape(Record):
     extents: Annotated[list[int], MAX_AXES]
-
-
-@native
-def _extent(operand: Operand, from_end: int) -> int:
-    return operand.shape[operand.ndim - from_end] if operand.ndim >= from_end else 1
-
-
-@native
-def _step(operand: Operand, from_end: int) -> int:
-    return operand.strides[operand.ndim - from_end] if _extent(operand, from_end) != 1 else 0
 
 
 @native
@@ -45,20 +35,20 @@ def find_result(call: Call) -> int:
     a, b = call.operands[LEFT], call.operands[RIGHT]
     if a.ndim == 0 or b.ndim == 0:
         return failure(SCALAR_OPERAND, RIGHT if a.ndim else LEFT)
-    call.depth = _extent(a, 1)
-    if call.depth != _extent(b, min(b.ndim, 2)):
+    call.depth = extent_of(a, 1)
+    if call.depth != extent_of(b, min(b.ndim, 2)):
         return DEPTH_MISMATCH
     if has(call, BETA) and not has(call, OUT):
         return BETA_NEEDS_OUT
     call.ndim = max(a.ndim, b.ndim, 2)
-    call.extents[0], call.extents[1] = _extent(b, 1) if b.ndim > 1 else 1, _extent(a, 2)
+    call.extents[0], call.extents[1] = extent_of(b, 1) if b.ndim > 1 else 1, extent_of(a, 2)
     if a.ndim == 2 and b.ndim == 2:  # the usual case, where the loop below would be a tenth of a tiny call
         call.result_ndim, call.result_shape[0], call.result_shape[1] = 2, call.extents[1], call.extents[0]
         return DONE
     axis, ndim = call.ndim - 1, 0
     while axis >= 0:
         if axis >= 2:
-            one, other = _extent(a, axis + 1), _extent(b, axis + 1)
+            one, other = extent_of(a, axis + 1), extent_of(b, axis + 1)
             if one != other and one != 1 and other != 1:
                 return STACK_MISMATCH
             call.extents[axis] = other if one == 1 else one
@@ -84,14 +74,14 @@ def _align_zero_point(call: Call, slot: int) -> int:
 def find_steps(call: Call) -> int:
     """Broadcast every operand over the loop space. Returns a status."""
     a, b = call.operands[LEFT], call.operands[RIGHT]
-    a.depth_step, a.steps[0], a.steps[1] = _step(a, 1), 0, _step(a, 2)
+    a.depth_step, a.steps[0], a.steps[1] = step_of(a, 1), 0, step_of(a, 2)
     a.depth_step = a.size if call.depth == 1 else a.depth_step  # never taken, and so may as well suit the usual kernels
-    b.depth_step, b.steps[0], b.steps[1] = _step(b, min(b.ndim, 2)), _step(b, 1) if b.ndim > 1 else 0, 0
+    b.depth_step, b.steps[0], b.steps[1] = step_of(b, min(b.ndim, 2)), step_of(b, 1) if b.ndim > 1 else 0, 0
     if call.packed:
         b.depth_step = b.steps[0] = 0
     axis = 2
     while axis < call.ndim:
-        a.steps[axis], b.steps[axis] = _step(a, axis + 1), _step(b, axis + 1)
+        a.steps[axis], b.steps[axis] = step_of(a, axis + 1), step_of(b, axis + 1)
         axis += 1
     result = call.extents
     if call.result_ndim != call.ndim:  # a vector operand leaves an axis out of the result

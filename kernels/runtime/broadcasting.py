@@ -40,6 +40,18 @@ def find_like_result(call: Call) -> int:
 
 
 @native
+def extent_of(operand: Operand, from_end: int) -> int:
+    """Of the last axis for 1, and so on. An axis that it lacks has length one."""
+    return operand.shape[operand.ndim - from_end] if operand.ndim >= from_end else 1
+
+
+@native
+def step_of(operand: Operand, from_end: int) -> int:
+    """The stride of such an axis, or 0 if it broadcasts."""
+    return operand.strides[operand.ndim - from_end] if extent_of(operand, from_end) != 1 else 0
+
+
+@native
 def align(operand: Operand, extents: list[int], ndim: int, first: int) -> bool:
     """Fill `steps[:ndim]`, with the operand's last axis at `first`. Both are innermost first. False on a mismatch."""
     last = first + operand.ndim - 1

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -45,7 +46,30 @@ def onnx_conv(x, w, bias=None, *, kernel_shape, pads=(0,) * 4, strides=1, auto_p
     return kernels.conv2d(x.transpose(0, 2, 3, 1), w, bias=bias, stride=strides, padding=padding).transpose(0, 3, 1, 2)
 
 
-# Each operator's function, and how many cases ONNX 1.23 has for it.
+def onnx_attention(q, k, v, mask=None, past_k=None, past_v=None, lengths=None, *, is_causal=0, scale=None, **others):
+    """Windows become masks. Where ONNX lines up the first query with the first key, the later keys are left out."""
+    is_joined, past = q.ndim == 3, 0 if past_k is None else past_k.shape[2]
+    if is_joined:
+        heads = others["q_num_heads"], others["kv_num_heads"], others["kv_num_heads"]
+        q, k, v = (x.reshape(*x.shape[:2], count, -1).swapaxes(1, 2) for x, count in zip((q, k, v), heads, strict=True))
+    if past:
+        k, v = np.concatenate([past_k, k], axis=2), np.concatenate([past_v, v], axis=2)
+    mask, queries = np.ones(k.shape[2], bool) if mask is None else mask, q.shape[2]
+    masks, rows = np.broadcast_to(mask, (*q.shape[:3], mask.shape[-1])), []
+    for at, mask in enumerate(masks):
+        first = past if lengths is None else lengths[at] - queries
+        end = min(mask.shape[-1], first + queries if is_causal or lengths is not None else k.shape[2])
+        behind = first + np.arange(queries)[:, None] - np.arange(end)
+        left, right = (others.get(f"{side}_window_size", -1) for side in ("left", "right"))
+        is_near = ((left < 0) | (behind <= left)) & ((right < 0) | (-behind <= right))
+        causal = bool(is_causal) and end == first + queries
+        is_near &= (behind >= 0) | causal | (not is_causal)
+        mask = np.where(is_near, mask[..., :end], mask.dtype.type(False if mask.dtype == bool else -np.inf))
+        rows.append(kernels.attention(q[at], k[at, :, :end], v[at, :, :end], mask=mask, causal=causal, scale=scale))
+    return np.stack(rows).swapaxes(1, 2).reshape(len(q), queries, -1) if is_joined else np.stack(rows)
+
+
+# Each operator's function, and the fewest cases that ONNX may have for it. Attention's soft cap is not covered.
 OPERATORS = {
     "PRelu": (kernels.prelu, 2),
     "Gemm": (onnx_gemm, 11),
@@ -56,6 +80,7 @@ OPERATORS = {
     "Softmax": (kernels.softmax, 7),
     "LayerNormalization": (partial(onnx_norm, kernels.layer_norm), 19),
     "RMSNormalization": (partial(onnx_norm, kernels.rms_norm), 19),
+    "Attention": (onnx_attention, 60),
 }
 
 
@@ -67,12 +92,16 @@ def test_onnx_node_cases(operator):
     registered = importlib.import_module("onnx.backend.test.case.node")._NodeTestCases
     cases = [case for case in registered if [node.op_type for node in case.model.graph.node] == [operator]]
     function, least_count = OPERATORS[operator]
+    cases = [case for case in cases if "softcap" not in {each.name for each in case.model.graph.node[0].attribute}]
     assert len(cases) >= least_count
     for case in cases:
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in case.model.graph.node[0].attribute}
         for inputs, (expected, *_) in case.data_sets:  # we give no means and deviations beside a norm
-            result = function(*inputs, **attributes)
+            given = iter(inputs)
+            result = function(*(next(given) if name else None for name in case.model.graph.node[0].input), **attributes)
             rtol = case.rtol if expected.dtype.kind == "f" else 0
+            if operator == "Attention" and expected.itemsize == 2:  # ONNX's answer was rounded to 16 bits at each step
+                rtol = 2 * float(ml_dtypes.finfo(expected.dtype).eps)
             assert (result.shape, result.dtype) == (expected.shape, expected.dtype), case.name
             np.testing.assert_allclose(result, expected, rtol, case.atol, err_msg=case.name)
 

@@ -43,13 +43,6 @@ def test_convolution(example):
         np.testing.assert_allclose(result, np.where(sums < 0, sums * slope, sums), atol=1e-4)
 
 
-def test_attention(example):
-    q, k, v = normal(2, 13, 21) * 5, normal(2, 150, 21), normal(2, 150, 70)
-    weights = np.exp(q.astype(np.float64) @ k.swapaxes(-1, -2) / np.sqrt(21))
-    expected = weights / weights.sum(axis=-1, keepdims=True) @ v
-    np.testing.assert_allclose(example("attention")["attention"](q, k, v), expected, atol=1e-4)
-
-
 def test_nearest_neighbours(example):
     nearest = example("nearest_neighbours")["nearest"]
     queries, embeddings = RANDOM.integers(-128, 128, (21, 70), np.int8), RANDOM.integers(1, 128, (301, 70), np.int8)

@@ -284,12 +284,31 @@ def convolution(case):
     convolutions.check(result, x, w, groups, **geometry, **terms)
 
 
+def attention(case):
+    key_heads, group, width = case.pick([1, 2, 3]), case.pick([1, 1, 2, 3]), case.pick([1, 16, 20, 64, 150])
+    stack, depth = tuple(min(extent, 3) for extent in case.stack), min(case.depth, 130)
+    queries, keys = min(case.rows, 140), min(case.columns * int(case.own.choice([1, 3, 14])), 700)
+    q_type, cache_type = (case.pick([FLOATS[0], *FLOATS]) for _ in range(2))
+    q = case.array((*stack, key_heads * group, queries, depth), q_type)
+    k, v = (
+        case.array((*case.pick([stack, stack[-1:]]), key_heads, keys, last), cache_type, specials=specials)
+        for last, specials in ((depth, False), (width, True))
+    )
+    options = {"causal": bool(case.own.random() < 0.5)} | case.pick([{}, {}, {"scale": -0.25}])
+    if case.chance(0.5):
+        options["mask"] = case.array(case.broadcastable((*q.shape[:-1], keys)), case.pick([bool, bool, *FLOATS]))
+    out = case.array((*q.shape[:-1], width), case.pick([q_type] * 4 + FLOATS), writable=True)
+    result = case.run("attention", q, k, v, **options, **case.pick([{}, {"out": out}]))
+    reference.check_attention(result, q, k, v, **options)
+
+
 _FAMILIES = (float_product, integer_product, prelu, float_product, quantized_product) * 2 + (
     quantized_weights,
     normalization,
     normalization,
     complex_product,
     convolution,
+    attention,
 )
 
 

@@ -229,3 +229,36 @@ def check_normalization(name, result, x, weight=None, bias=None, eps=1e-5, axis=
             expected = plain * weight + bias
             size = (abs(plain) + (1 if name == "layer_norm" else info.smallest_normal)) * abs(weight) + abs(bias)
     assert_within(result, expected, 8 * info.eps * np.where(np.isfinite(size), size, 0) + info.smallest_subnormal)
+
+
+def attention(q, k, v, mask=None, causal=False, scale=None):
+    """The result in `longdouble`, and the size that its rounding errors go by. Hidden keys are never multiplied."""
+    ndim = max(q.ndim, k.ndim, v.ndim)
+    q, k, v = (x.astype(float).astype(np.longdouble)[(None,) * (3 - x.ndim)] for x in (q, k, v))
+    k, v = (x.repeat(q.shape[-3] // max(x.shape[-3], 1), axis=-3) for x in (k, v))
+    (queries, depth), keys = q.shape[-2:], k.shape[-2]
+    scale = max(depth, 1) ** np.longdouble(-0.5) if scale is None else scale
+    is_seen, added = np.tri(queries, keys, keys - queries if causal else keys, bool), 0
+    if mask is not None:
+        added = 0 if mask.dtype == bool else mask.astype(float)
+        is_seen = is_seen & (mask if mask.dtype == bool else added != -np.inf)
+    with np.errstate(all="ignore"):
+        scores = np.where(is_seen, q @ k.swapaxes(-1, -2) * scale + added, -np.inf)
+        weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.finfo(float).max))
+        weights /= np.maximum(weights.sum(-1, keepdims=True), 1)
+        finite = np.where(np.isfinite(v), v, 0)
+        expected = weights @ finite
+        for special in (np.nan, np.inf, -np.inf):
+            is_special = np.isnan(v) if np.isnan(special) else v == special
+            if is_special.any():
+                expected = expected + np.where((scores != -np.inf) @ is_special, special, 0)
+        reach = np.where(is_seen, abs(q) @ abs(k).swapaxes(-1, -2) * abs(scale) + abs(added), 0)
+        reach = np.where(np.isfinite(reach), reach, 0).max(-1, keepdims=True, initial=0)
+        size = np.nan_to_num(weights @ abs(finite) * (4 + reach))
+    return (x.reshape(x.shape[x.ndim - ndim :]) for x in (expected, size))
+
+
+def check_attention(result, q, k, v, **options):
+    expected, size = attention(q, k, v, **options)
+    epsilon = np.finfo(np.float64 if max(x.itemsize for x in (result, q, k, v)) == 8 else np.float32).eps
+    assert_within(result, expected, 2 * epsilon * size)

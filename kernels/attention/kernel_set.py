@@ -1,0 +1,233 @@
+"""The routines for one kind of call. They take lengths at run time, so a growing cache compiles nothing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from ... import hwinfo
+from .. import registry
+from ..dtypes import F32, F64, Element
+from ..jit.callbacks import cached_callback
+from ..jit.primitives import ceil_div, power_of_two
+from ..jit.records import Record, immortal, record
+from ..matmul.epilogue.pipeline import Epilogue
+from ..matmul.epilogue.sinks import Sink
+from ..matmul.forms.contract import CHAINS, Microkernel
+from ..matmul.forms.outer import OuterKernel
+from ..matmul.forms.prefetch import Prefetch
+from ..matmul.packing.packer import Packer
+from ..matmul.packing.source import Order, Source, Strided
+from ..runtime.call import OUT
+from ..runtime.operation import Signature
+from ..tiles.panels import PanelLayout
+from ..tiles.product import Product
+from .products import AddValues, FetchingDotKernel, StoreScores
+from .slots import KEYS, MASK, QUERIES, VALUES
+from .softmax import RunningSoftmax, TrimBlock
+from .sources import AdditiveMask, ScaledQueries
+from .state import Finish, Start
+from .strip import STRIP_ROWS, ScoreLayout
+
+# The word of layouts has two bits for each array's slot, which say which of its neighbours are adjacent.
+ORDERS = tuple(Order)
+ALONG_DEPTH, ALONG_LENGTH, SCATTERED = map(ORDERS.index, (Order.DEPTHS, Order.LINES, Order.NEITHER))
+MANY_ROWS = 9  # stands for all larger counts
+
+
+@record
+class TileColumn(Record):
+    """The kernel for `whole` tiles of `height` rows, and the one for any `rest`. `whole` may be 0."""
+
+    height: int
+    whole: int
+    rest: int
+
+
+@record
+class Tiling(Record):
+    """`columns[0]` has the tiles that are `width` wide, and `columns[n]` those for an edge of up to n times `lanes`."""
+
+    width: int
+    lanes: int
+    columns: Annotated[list[TileColumn], registry.MAX_TILE_VECTORS + 1]
+
+
+@record
+class Kernels(Record):
+    """A `KernelSet` for compiled code: its `ScoreLayout`, and its routines' addresses, or 0 where it has none."""
+
+    size: int
+    lanes: int
+    along_keys: int
+    row_stride: int
+    key_stride: int
+    pack_queries: int
+    pack_keys: int
+    pack_values: int
+    pack_mask: int
+    start: int
+    trim: int
+    softmax: int
+    finish: int
+    scores: Tiling
+    values: Tiling
+
+
+@dataclass(frozen=True)
+class KernelSet:
+    """Describes routines, and compiles none. `rows` share a head of keys, and `width` is v's depth."""
+
+    signature: Signature
+    layouts: int
+    rows: int
+    width: int
+
+    @cached_property
+    def layout(self) -> ScoreLayout:
+        features, elements = hwinfo.target_features(), map(self._element, (OUT, QUERIES, KEYS, VALUES))
+        element = F64 if any(each.size == 8 for each in elements) else F32
+        return ScoreLayout(features, element, self.rows <= max(4, registry.vector_bytes(features) // element.size // 2))
+
+    @property
+    def variants(self) -> tuple[registry.Variant, ...]:
+        arithmetic = registry.FLOAT64 if self.layout.element == F64 else registry.FLOAT32
+        return registry.best_rows("gemm", arithmetic, self.layout.features)
+
+    def _element(self, slot: int) -> Element:
+        return self.signature.element(slot) if self.signature.has(slot) else self._element(QUERIES).native_order
+
+    def _order(self, slot: int) -> Order:
+        return ORDERS[self.layouts >> 2 * slot & 3]
+
+    def reason_to_pack(self, slot: int) -> str | None:
+        """Of the keys or the values."""
+        if self._order(slot) != Order.DEPTHS:
+            return "the elements along its depth are not adjacent"
+        if self._element(slot) != self.layout.element and not self.layout.along_keys:
+            return f"it is converted to {self.layout.element} once for all of a strip's rows"
+        return None
+
+    def _as_read(self, slot: int) -> Element:
+        return self.layout.element if self.reason_to_pack(slot) else self._element(slot)
+
+    def _packer(self, source: Source, panels: PanelLayout | None = None) -> Packer:
+        return Packer(self.layout.features, source, self.layout.element, 1, panels)
+
+    def _block_packer(self, slot: int) -> Packer | None:
+        return self._packer(Strided(self._element(slot), self._order(slot))) if self.reason_to_pack(slot) else None
+
+    def _strip_packer(self, kind: type[ScaledQueries | AdditiveMask], slot: int) -> Packer:
+        source = kind(self._element(slot), Order.DEPTHS, self.layout.element, self._order(slot) != Order.DEPTHS)
+        return self._packer(source, None if self.layout.along_keys else self._panel)
+
+    @property
+    def _panel(self) -> PanelLayout:
+        return PanelLayout(self.layout.element, 1, STRIP_ROWS)
+
+    def _kernel(self, form: type[Microkernel], sink: Sink, **fields: Any) -> Microkernel:
+        element = self.layout.element
+        plain = {"accumulates": False, "lower_only": False, "known_depth": None, "prefetches_stack": False, "chains": 1}
+        epilogue = Epilogue(element, element, (), sink)
+        return form(self.layout.features, self.variants[0].arithmetic, epilogue, element, **plain | fields)
+
+    def _tile_column(self, vectors: int, rows: int | None, sink: Sink, **fields: Any) -> list[Microkernel | None]:
+        """The kernels for whole tiles and for the rest. A known, small number of `rows` is cut into equal tiles."""
+        height = max(each.row_tile for each in self.variants if each.vectors >= vectors)
+        rest = min(ceil_div(CHAINS, vectors), height)
+        if rows:
+            height = rest = ceil_div(rows, ceil_div(rows, height))
+
+        def kernel(height: int, *, is_generic: bool) -> Microkernel:
+            shape = {"rows": height, "vectors": vectors, "lanes": self.layout.lanes, "is_generic": is_generic}
+            return self._kernel(OuterKernel, sink, **shape, **fields)
+
+        return [
+            kernel(height, is_generic=False),
+            None if rows and rows % height == 0 else kernel(rest, is_generic=True),
+        ]
+
+    @cached_property
+    def scores(self) -> dict[int, list[Microkernel | None]]:
+        """By their place in `Tiling.columns`. Along the keys they are q @ k.T, and otherwise its transpose."""
+        if not self.layout.along_keys:
+            widest = self.variants[0].vectors
+            fields = {"right": self._panel, "masked": False}
+            return {at: self._tile_column(at or widest, None, StoreScores(), **fields) for at in range(widest)}
+        sums = registry.vector_registers(self.layout.features) // 2
+        rows = ceil_div(self.rows, ceil_div(self.rows, sums // 4))
+        keys = min(8, sums // power_of_two(rows))
+        shape = {"rows": rows, "vectors": 1, "lanes": keys, "live_columns": keys, "depth_lanes": self.layout.lanes}
+
+        def kernel(*, is_edge: bool) -> Microkernel:
+            edges = {"masked": is_edge, "is_generic": is_edge or self.rows % rows > 0}
+            return self._kernel(FetchingDotKernel, StoreScores(), right=self._as_read(KEYS), **shape, **edges)
+
+        return {0: [None, kernel(is_edge=False)], 1: [None, kernel(is_edge=True)]}
+
+    @cached_property
+    def value_vectors(self) -> int:
+        rows = self.rows if self.layout.along_keys else STRIP_ROWS
+        return registry.best_tile(self.variants, rows, self.width).vectors
+
+    @cached_property
+    def values(self) -> dict[int, list[Microkernel | None]]:
+        """Likewise, for weights @ v."""
+        layout, right = self.layout, self._as_read(VALUES)
+        sink = AddValues(Product(self.variants[0].arithmetic, layout.element, layout.element), right)
+        whole, edge = divmod(self.width, self.value_vectors * layout.lanes)
+        places = [0] * (whole > 0) + [ceil_div(edge, layout.lanes)] * (edge > 0)
+        return {
+            at: self._tile_column(
+                at or self.value_vectors,
+                self.rows if layout.along_keys else None,
+                sink,
+                right=right,
+                masked=at > 0 and edge % layout.lanes > 0,
+                left_is_strided=not layout.along_keys,
+                prefetch=Prefetch(right_depths=layout.along_keys),
+            )
+            for at in places
+        }
+
+    def compiled(self) -> Kernels:
+        layout, has_mask = self.layout, self.signature.has(MASK)
+        routines = {
+            "pack_queries": self._strip_packer(ScaledQueries, QUERIES),
+            "pack_keys": self._block_packer(KEYS),
+            "pack_values": self._block_packer(VALUES),
+            "pack_mask": self._strip_packer(AdditiveMask, MASK) if has_mask else None,
+            "start": Start(layout),
+            "trim": TrimBlock(layout) if has_mask else None,
+            "softmax": RunningSoftmax(layout, has_mask),
+            "finish": Finish(layout, self._element(OUT), self._order(OUT) != Order.DEPTHS),
+        }
+        addresses = {name: routine.address() for name, routine in routines.items() if routine}
+        kernels = Kernels(
+            layout.element.size, layout.lanes, layout.along_keys, layout.row_stride, layout.key_stride, **addresses
+        )
+        widest = self.scores[0][1]
+        assert widest
+        kernels.scores.width, kernels.scores.lanes = widest.columns, widest.lanes
+        kernels.values.width, kernels.values.lanes = self.value_vectors * layout.lanes, layout.lanes
+        for tiling, columns in (kernels.scores, self.scores), (kernels.values, self.values):
+            for at, (whole, rest) in columns.items():
+                tiling.columns[at] = TileColumn(
+                    whole.rows if whole else 0, *(each.address() if each else 0 for each in (whole, rest))
+                )
+        return kernels
+
+
+_kernel_sets: dict[int, KernelSet] = {}
+
+
+@cached_callback
+def kernels_for(types: int, options: int, layouts: int, sizes: int) -> int:
+    """The address of a call's `Kernels`. `sizes` has the rows in its lowest byte, and v's depth above them."""
+    kernel_set = KernelSet(Signature.decode(types, 0, options), layouts, sizes & 255, sizes >> 8)
+    address = immortal(kernel_set.compiled()).address
+    _kernel_sets[address] = kernel_set
+    return address
+
+
+def kernel_set_at(address: int) -> KernelSet:
+    return _kernel_sets[address]

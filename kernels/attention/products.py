@@ -1,0 +1,94 @@
+"""GEMM's microkernels as attention uses them: one product gives a block's scores, and another adds up its values."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+from ..dtypes import Element, integer
+from ..matmul.epilogue.access import TilePosition
+from ..matmul.epilogue.evaluation import Evaluation
+from ..matmul.epilogue.sinks import Sink
+from ..matmul.forms.dot import DotKernel
+from ..matmul.forms.prefetch import CACHE_LINE
+from ..simd import memory
+from ..simd.code import State
+from ..simd.value import MASK, Value
+from ..tiles.product import Product
+from ..tiles.reduce import SUM, down_columns
+from ..tiles.tile import Tile, TileView
+
+# What the driver leaves in `Block.bases`: the address of the rows' shrinks, and whether some weights are HIDDEN.
+SHRINKS, HIDES = range(2)
+
+
+def _in_scratch(site: TilePosition, sums: Tile) -> TileView:
+    """`Block.partial` has room for whole vectors."""
+    block = site.block
+    place = sums.code.address(block.partial) + site.row * block.partial_stride + site.column * sums.element.size
+    return TileView(place, sums.element, block.partial_stride, last_row=site.last_row)
+
+
+class StoreScores(Sink):
+    def put(self, run: Evaluation, x: Tile) -> None:
+        _in_scratch(run.position, x).store(x)
+
+
+@dataclass(frozen=True)
+class AddValues(Sink):
+    """Adds a block's weighted values to the rows' running sums, once those have been shrunk.
+
+    A hidden key's weight of zero would turn a NaN or an infinity among its values into NaN. So where keys are hidden
+    and a tile holds NaN, it is summed again without them, in the same order.
+    """
+
+    product: Product
+    values: Element
+
+    def put(self, run: Evaluation, x: Tile) -> None:
+        site, code = run.position, x.code
+
+        def has_nan() -> State:
+            total = reduce(add, down_columns(x, SUM).values)
+            return [total.differs(total).any()]
+
+        (is_spoilt,) = code.branch(site.block.bases[HIDES].differs(0), has_nan, lambda: [code.constant(MASK, 0)])
+        code.branch(is_spoilt, lambda: self._add_seen(site, x), lambda: self._add(site, x), likely=False, odds=1 << 20)
+
+    def _add(self, site: TilePosition, sums: Tile) -> None:
+        element, running = sums.element, _in_scratch(site, sums)
+        shrinks = sums.code.address(site.block.bases[SHRINKS]) + site.row * element.size
+        shrinking = replace(running, address=shrinks, row_stride=element.size, is_column=True)
+        earlier = (view.load(sums.height, sums.vectors, sums.lanes, element) for view in (running, shrinking))
+        running.store(sums.map(lambda new, old, shrink: sums.code.isa.multiply_add(old, shrink, new), *earlier))
+
+    def _add_seen(self, site: TilePosition, model: Tile) -> None:
+        """A row at a time, which keeps this rare path's code short."""
+        code, block, element = model.code, site.block, model.element
+        with code.loop(site.row, site.row + (site.rows if site.last_row is None else site.last_row + 1)) as row:
+            zeros = Tile.filled(1, site.vectors, model.values[0].like(0))
+
+            def add_key(key: Value, state: State) -> State:
+                weight = memory.load(
+                    code.address(block.left) + row * block.left_stride + key * block.left_step, element
+                )
+                place = code.address(block.right) + key * block.right_stride + site.column * self.values.size
+                values = TileView(place, self.values, None, live=site.live).load(1, site.vectors, site.lanes, element)
+                bits = weight.view(integer(element.size))
+                is_hidden = bits.equals(bits.element.limits[0]).splat(site.lanes)  # only the sign is set
+                seen = [is_hidden.select(0, vector) for vector in values.values]
+                return self.product.step(zeros.holding(state), lambda _: weight, seen).values
+
+            sums = zeros.holding(code.fold(0, block.depth, 1, zeros.values, add_key))
+            self._add(site._replace(row=row, rows=1, last_row=None), sums)
+
+
+class FetchingDotKernel(DotKernel):
+    """Fetches the keys `depth_ahead` places on. The dot form's own prefetching suits only long lines."""
+
+    def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
+        ahead = right + (site.column + block.depth_ahead) * block.right_stride
+        with left.code.loop(0, site.row.equals(0).select(block.depth * self.right.size, 0), CACHE_LINE) as offset:
+            for key in range(self.columns):
+                memory.prefetch(ahead + block.right_stride * key + offset, level=2)
+        return super().product(block, site, left, right)

@@ -1,0 +1,142 @@
+"""The running softmax (Milakov and Gimelshein, 2018), which turns a block's scores into weights where they lie."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from ..dtypes import I32, I64
+from ..simd import memory, shuffles
+from ..simd.code import Code, State
+from ..simd.convert import convert
+from ..simd.elementary import exp_of_difference
+from ..simd.routine import Fields
+from ..simd.value import Value
+from .strip import PEAKS, TOTALS, Strip, StripRoutine
+
+# The weight of a key that a row does not see. It adds nothing, and unlike a weight that has underflowed it has a sign.
+HIDDEN = -0.0
+_CHAINS = 4
+
+
+@dataclass(frozen=True)
+class _Line:
+    """`count` vectors of scores, for one row or for one row in each lane. The first `plain` have no hidden lanes."""
+
+    scores: Callable[[Value], Value]
+    mask: Callable[[Value], Value]
+    is_within_limit: Callable[[Value], Value]
+    count: Value
+    plain: Value
+
+
+@dataclass(frozen=True)
+class RunningSoftmax(StripRoutine):
+    """Hides what the rows do not see, brings their peaks and totals up to date, and sets their `shrinks`."""
+
+    has_mask: bool
+
+    def emit(self, code: Code, *words: Value) -> None:
+        strip, layout = Fields.at(Strip, words[0]), self.layout
+        rows_at_once = 1 if layout.along_keys else layout.lanes
+        with code.loop(strip.first_row, strip.rows, rows_at_once) as row:
+            line, offset = self._line(code, strip, row), row * layout.element.size
+            peaks, totals = (code.address(strip.state) + offset + part for part in (PEAKS, TOTALS))
+            old_peak, old_total = (memory.load(place, layout.element, rows_at_once) for place in (peaks, totals))
+            self._hide(code, line)
+            peak = old_peak.at_least(self._of_each_row(self._peak(code, line), Value.at_least))
+            shrink = exp_of_difference(old_peak, peak)
+            total = self._exponentiate(code, line, peak.splat(layout.lanes) if layout.along_keys else peak)
+            memory.store(peaks, peak)
+            memory.store(totals, code.isa.multiply_add(old_total, shrink, self._of_each_row(total, Value.__add__)))
+            memory.store(code.address(strip.shrinks) + offset, shrink)
+
+    def _of_each_row(self, vector: Value, combine: shuffles.Combine) -> Value:
+        return shuffles.reduce_each([vector], combine) if self.layout.along_keys else vector
+
+    def _line(self, code: Code, strip: Any, row: Value) -> _Line:
+        layout, lanes = self.layout, self.layout.lanes
+        keys_at_once = lanes if layout.along_keys else 1
+        limits = memory.load(strip.place_of("limits") + row * 8, I64, 1 if layout.along_keys else lanes)
+        limits = (limits - strip.first_key).at_least(0).at_most(strip.keys)
+        least, short_limits = limits.lane(0), convert(limits, I32)
+
+        def vectors(start: Value, key_stride: int) -> Callable[[Value], Value]:
+            return lambda at: code.address(start) + row * layout.row_stride + at * (keys_at_once * key_stride)
+
+        def is_within_limit(at: Value) -> Value:
+            return (
+                memory.first_lanes(least - at * lanes, lanes) if layout.along_keys else short_limits > convert(at, I32)
+            )
+
+        return _Line(
+            vectors(strip.scores, layout.key_stride),
+            vectors(strip.mask, layout.mask_key_stride),
+            is_within_limit,
+            count=(strip.keys + (keys_at_once - 1)) // keys_at_once,
+            plain=code.index(0) if self.has_mask else least // keys_at_once,
+        )
+
+    def _load(self, place: Value) -> Value:
+        return memory.load(place, self.layout.element, self.layout.lanes)
+
+    def _hide(self, code: Code, line: _Line) -> None:
+        """By choosing, since adding -inf to NaN would leave NaN."""
+        with code.loop(line.plain, line.count) as at:
+            scores, is_seen = self._load(line.scores(at)), line.is_within_limit(at)
+            if self.has_mask:
+                mask = self._load(line.mask(at))
+                scores, is_seen = scores + mask, is_seen & mask.differs(-math.inf)
+            memory.store(line.scores(at), is_seen.select(scores, -math.inf))
+
+    def _peak(self, code: Code, line: _Line) -> Value:
+        """It passes over NaN, which reaches the total through its weight."""
+        whole = line.count & -_CHAINS
+
+        def include(first: Value, peaks: State) -> State:
+            return [peak.at_least(self._load(line.scores(first + at))) for at, peak in enumerate(peaks)]
+
+        lowest = code.constant(self.layout.element, -math.inf, self.layout.lanes)
+        peak = reduce(Value.at_least, code.fold(0, whole, _CHAINS, [lowest] * _CHAINS, include))
+        return code.fold(whole, line.count, 1, [peak], include)[0]
+
+    def _exponentiate(self, code: Code, line: _Line, peak: Value) -> Value:
+        """Gives the total of the weights."""
+
+        def add_weights(begin: Value, end: Value, total: Value, *, marks: bool) -> Value:
+            def step(at: Value, totals: State) -> State:
+                scores = self._load(line.scores(at))
+                weights = exp_of_difference(scores, peak)
+                memory.store(line.scores(at), scores.equals(-math.inf).select(HIDDEN, weights) if marks else weights)
+                return [totals[0] + weights]
+
+            return code.fold(begin, end, 1, [total], step)[0]
+
+        total = add_weights(code.index(0), line.plain, peak.like(0), marks=False)
+        return add_weights(line.plain, line.count, total, marks=True)
+
+
+class TrimBlock(StripRoutine):
+    """Takes from both ends of a block the keys that the mask hides from every row, such as padding."""
+
+    def emit(self, code: Code, *words: Value) -> None:
+        strip, layout = Fields.at(Strip, words[0]), self.layout
+        lanes = 1 if layout.along_keys else layout.lanes
+
+        def is_hidden(key: Value) -> Value:
+            place = code.address(strip.mask) + key.at_least(0) * layout.mask_key_stride
+
+            def include(row: Value, found: State) -> State:
+                return [
+                    found[0] | memory.load(place + row * layout.row_stride, layout.element, lanes).differs(-math.inf)
+                ]
+
+            nothing = code.constant(I32, 0, lanes).differs(0)
+            return ~code.fold(strip.first_row, strip.rows, lanes, [nothing], include)[0].any()
+
+        (end,) = code.fold_while(lambda at: (at[0] > 0) & is_hidden(at[0] - 1), [strip.keys], lambda at: [at[0] - 1])
+        (begin,) = code.fold_while(lambda at: (at[0] < end) & is_hidden(at[0]), [code.index(0)], lambda at: [at[0] + 1])
+        memory.store(strip.place_of("first_key"), strip.first_key + begin)
+        memory.store(strip.place_of("keys"), end - begin)
+        memory.store(strip.place_of("mask"), strip.mask + begin * layout.mask_key_stride)

@@ -1,0 +1,86 @@
+"""What the driver and the routines share: a strip of rows, and where its numbers lie in the working memory."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from ...hwinfo import CpuFeatures
+from ..dtypes import Element
+from ..jit.records import Record, record
+from ..registry import vector_bytes
+from ..simd.routine import Routine
+
+STRIP_ROWS = 64
+MAX_BLOCK = 256  # keys
+
+# A strip's running state has, for each row, the greatest score so far, the total of exp(score - peak), and the sums
+# of the values by those weights. These are offsets in bytes.
+PEAKS, TOTALS, SUMS = (8 * STRIP_ROWS * at for at in range(3))
+
+
+@record
+class Strip(Record):
+    """For each of the `rows`: the address of its query, its mask and its result, and how many keys it may see.
+
+    The block at hand has `keys` from `first_key` on, which no row before `first_row` sees. `mask` holds what to add to
+    its `scores`. Each row's earlier sums are multiplied by its place in `shrinks`, to suit its new peak.
+    `state` is the first of `parts` states, which lie `part_stride` apart, and in which a row has `width` sums.
+    """
+
+    rows: int
+    first_row: int
+    first_key: int
+    keys: int
+    scores: int
+    mask: int
+    shrinks: int
+    state: int
+    sums_stride: int
+    width: int
+    parts: int
+    part_stride: int
+    out_step: int
+    queries: Annotated[list[int], STRIP_ROWS]
+    masks: Annotated[list[int], STRIP_ROWS]
+    results: Annotated[list[int], STRIP_ROWS]
+    limits: Annotated[list[int], STRIP_ROWS]
+
+
+@dataclass(frozen=True)
+class ScoreLayout:
+    """How a block's scores lie. A vector holds one key's scores for neighbouring rows, so softmax needs no shuffles.
+
+    Too few rows would leave most lanes empty. Then vectors run `along_keys`.
+    """
+
+    features: CpuFeatures
+    element: Element
+    along_keys: bool
+
+    @property
+    def lanes(self) -> int:
+        return vector_bytes(self.features) // self.element.size
+
+    @property
+    def row_stride(self) -> int:
+        """A spare cache line, here and between keys, spreads the lines over the cache's sets."""
+        return MAX_BLOCK * self.element.size + 64 if self.along_keys else self.element.size
+
+    @property
+    def key_stride(self) -> int:
+        return self.element.size if self.along_keys else STRIP_ROWS * self.element.size + 64
+
+    @property
+    def mask_key_stride(self) -> int:
+        """The mask's rows lie as the scores' do."""
+        return self.element.size * (1 if self.along_keys else STRIP_ROWS)
+
+
+@dataclass(frozen=True)
+class StripRoutine(Routine):
+    """Its one argument is a `Strip`."""
+
+    layout: ScoreLayout
+
+    @property
+    def target(self) -> CpuFeatures:
+        return self.layout.features
