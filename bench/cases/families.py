@@ -6,7 +6,7 @@ every seed covers the same ground with different numbers.
 
 from collections.abc import Iterator
 
-from . import attention, complex_products, convolution
+from . import attention, complex_products, convolution, nearest
 from .case import (
     BF16,
     F16,
@@ -220,5 +220,6 @@ FAMILIES = {
         complex_products.FAMILY,
         convolution.FAMILY,
         attention.FAMILY,
+        nearest.FAMILY,
     )
 }
