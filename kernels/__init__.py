@@ -26,6 +26,7 @@ from .rowwise.rms_norm import rms_norm
 from .rowwise.softmax import softmax
 from .runtime.arguments import conj
 from .runtime.conjugate import Conjugate
+from .search.operation import nearest
 from .selection import variants
 from .subgroup.operands import as_bfloat16, as_float16
 from .threads.limits import get_num_threads, set_num_threads
@@ -80,6 +81,7 @@ __all__ = [
     "get_num_threads",
     "layer_norm",
     "load",
+    "nearest",
     "pack",
     "pack_filters",
     "parallel_for",

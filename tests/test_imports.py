@@ -28,6 +28,7 @@ BUILDS_ON = {
     "attention": ("matmul",),
     "rowwise": ("activation", "explaining"),
     "convolution": ("matmul",),
+    "search": ("matmul",),
     "subgroup": ("tiles", "runtime"),
     "jitted": ("activation", "subgroup"),
     "selection": ("runtime",),

@@ -148,7 +148,7 @@ def widen_float(bits: int) -> int:
 
 @instruction(lambda builder, number: builder.bitcast(builder.sitofp(number, ir.DoubleType()), WORD))
 def float_bits(number: int) -> int:
-    """The bits of the nearest float64."""
+    """The bits of the closest float64."""
     return _compiled_only()
 
 

@@ -1,0 +1,162 @@
+"""Chooses whether and how to filter, and cuts a search into units: a block of queries against a part of the points.
+
+No choice here changes a result. Costs are in cycles, as measured on Zen 5.
+"""
+
+from ..jit.native import native
+from ..jit.primitives import bit_length, ceil_div, quotient, round_up, view
+from ..jit.records import Record, Ref, record
+from ..runtime.call import DONE, RAISED, Call, Operand, Packed
+from ..threads.jobs import Job
+from ..threads.limits import threads_for
+from .memory import HEAP_BYTES, LEFT_BYTES, MAX_FILTERED_DEPTH, MAX_FILTERED_K
+from .metrics import METRIC, POINTS, QUERIES, K
+from .records import MAX_BLOCK, NEIGHBOUR_BYTES, Rows
+from .select import (
+    ADJACENT_DEPTHS,
+    ADJACENT_LINES,
+    NARROW,
+    ROUNDED,
+    ROWS_SHIFT,
+    STRIDED,
+    WANTS_ONE,
+    Traits,
+    filter_for,
+    scorer_for,
+    traits_for,
+)
+
+_CYCLES_PER_NANOSECOND = 4
+_NARROW_POINTS = 32
+_PART_MULTIPLE = 64
+_LARGE = 1 << 20  # sizes are capped at this where only their order of magnitude matters, so that no product overflows
+CANDIDATE_CYCLES = 40
+
+
+@record
+class Plan(Record):
+    """`exact` and `rounded` are the addresses of `Filter`s, or 0. A unit that finds `rounded` too coarse clears it.
+
+    `heaps` holds every query's neighbours for each of the `parts`, or is 0 if a block's are in its thread's arena.
+    """
+
+    job: Job
+    call: Ref[Call]
+    traits: Ref[Traits]
+    kind: int
+    options: int
+    queries: Rows
+    points: Rows
+    query_count: int
+    point_count: int
+    k: int
+    score: int
+    exact: int
+    rounded: int
+    block: int
+    parts: int
+    part_length: int
+    heaps: int
+
+
+@native
+def _describe(rows: Rows, operand: Operand, depth: int) -> int:
+    """Gives the operand's order."""
+    rows.data, rows.depth, rows.first, rows.centre = operand.data, depth, 0, 0
+    rows.stride, rows.step = operand.strides[0] if operand.ndim == 2 else 0, operand.strides[operand.ndim - 1]
+    if rows.step == operand.size or depth <= 1:
+        return ADJACENT_DEPTHS
+    return ADJACENT_LINES if rows.stride == operand.size else STRIDED
+
+
+@native
+def _describe_operands(plan: Plan, call: Call) -> None:
+    queries, points = call.operands[QUERIES], call.operands[POINTS]
+    plan.call, plan.k, plan.query_count, plan.point_count = call, call.settings[K], call.extents[1], call.extents[0]
+    query_order, point_order = _describe(plan.queries, queries, call.depth), _describe(plan.points, points, call.depth)
+    plan.kind = queries.code | points.code << 8 | call.settings[METRIC] << 16 | query_order << 24
+    plan.points.packed = view(Packed, call.packed)
+    plan.kind |= plan.points.packed.layout << 40 if call.packed else point_order << 32
+
+
+@native
+def scoring_cycles(plan: Plan) -> int:
+    """For one pair."""
+    return 2 + quotient(plan.points.depth, plan.traits.scoring_rate)
+
+
+@native
+def rounding_gain(plan: Plan) -> int:
+    """What an int8 product saves on 256 pairs, less its longer epilogue."""
+    depth, traits = plan.points.depth << 8, plan.traits
+    return quotient(depth, traits.product_rate) - quotient(depth, traits.rounded_rate) - 48
+
+
+@native
+def _choose_filter(plan: Plan) -> int:
+    """Sets `options` to -1 for no filter. Gives the cycles that one query takes."""
+    traits, depth, k, points = plan.traits, plan.points.depth, plan.k, min(plan.point_count, 1 << 32)
+    pair, rows = scoring_cycles(plan), min(plan.query_count, plan.block)
+    improvements = min(k, points) * bit_length(quotient(points, min(k, points))) * 3 >> 2
+    plan.options = -1
+    direct = points * min(pair, _LARGE) + 2 * CANDIDATE_CYCLES * improvements
+    if depth == 0 or depth > MAX_FILTERED_DEPTH or k > MAX_FILTERED_K:
+        return direct
+    packing = quotient(points * (2 + quotient(depth, traits.packing_rate)), rows)
+    product = quotient(points * depth, traits.product_rate) + (points >> 2)
+    filtered = packing + product + improvements * (CANDIDATE_CYCLES + (k >> 4)) + k * (2 * pair + 100)
+    if filtered + quotient(1000, rows) > direct:
+        return direct
+    most_rows = 1 if rows == 1 else 4 if rows <= 4 or rows == 7 or rows == 8 else 8
+    plan.options = NARROW * (points <= _NARROW_POINTS) | WANTS_ONE * (k == 1) | most_rows << ROWS_SHIFT
+    if traits.rounded_rate:
+        # Each side is read twice more, and a few times as many pairs get through.
+        extra = quotient(points * depth, 3 * rows) + depth + (k * (4 * pair + 100) + improvements * CANDIDATE_CYCLES)
+        gain = (points * rounding_gain(plan) >> 8) - extra
+        if 8 * gain > filtered:
+            plan.options |= ROUNDED
+            return filtered - gain
+    return filtered
+
+
+@native
+def _share_out(plan: Plan) -> None:
+    """Threads that share out the queries each read every point. Those that share out the points each keep heaps."""
+    job, count = plan.job, plan.query_count
+    blocks = ceil_div(count, plan.block)
+    plan.parts, plan.part_length = 1, plan.point_count
+    if blocks < job.threads:
+        reading = min(plan.point_count, _LARGE) * (
+            2 + quotient(min(plan.points.depth, _LARGE), plan.traits.packing_rate)
+        )
+        if count < job.threads or reading > count * min(plan.k, _LARGE) * (400 + 2 * min(scoring_cycles(plan), _LARGE)):
+            plan.part_length = round_up(ceil_div(plan.point_count, ceil_div(job.threads, blocks)), _PART_MULTIPLE)
+            plan.parts = ceil_div(plan.point_count, plan.part_length)
+    plan.block = ceil_div(count, round_up(blocks, job.threads) if plan.parts == 1 else blocks)
+    job.units, job.grain, job.stretch = ceil_div(count, plan.block) * plan.parts, 1, 1
+
+
+@native
+def make_plan(plan: Plan, call: Call) -> int:
+    """Returns a status."""
+    _describe_operands(plan, call)
+    address = traits_for(plan.kind)
+    if address == 0:
+        return RAISED
+    job, plan.traits = plan.job, view(Traits, address)
+    fitting = min(quotient(LEFT_BYTES, 4 * call.depth + 128) - 16, quotient(HEAP_BYTES, plan.k * NEIGHBOUR_BYTES))
+    plan.block = max(min(fitting, MAX_BLOCK), 1)
+    job.duration = quotient(min(_choose_filter(plan), 1 << 30) * min(plan.query_count, _LARGE), _CYCLES_PER_NANOSECOND)
+    job.threads = threads_for(call.threads, job.duration)
+    plan.score = scorer_for(plan.kind, plan.options >= 0) if job.threads else 0
+    if plan.score == 0:
+        return RAISED
+    _share_out(plan)
+    plan.exact = plan.rounded = plan.heaps = 0
+    if plan.options < 0:
+        return DONE
+    plan.exact = filter_for(plan.kind, plan.options & ~ROUNDED)
+    if plan.exact and plan.options & ROUNDED:
+        plan.rounded = filter_for(plan.kind, plan.options)
+        return DONE if plan.rounded else RAISED
+    return DONE if plan.exact else RAISED

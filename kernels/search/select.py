@@ -1,0 +1,114 @@
+"""The decisions that Python makes once for each kind of call. The kernels' modules are imported only then."""
+
+from typing import TYPE_CHECKING
+
+from ... import hwinfo
+from .. import dtypes
+from ..jit.callbacks import cached_callback
+from ..jit.records import Record, immortal, record
+from ..matmul.packing.source import Order, Source
+from ..matmul.planning.kernel_params import LAYOUTS
+from ..registry import vector_bytes
+from .metrics import BYTES, HAMMING, score_type
+
+if TYPE_CHECKING:
+    from .filtering.routines import FilterRoutines
+    from .scoring import RangeScorer
+
+# A kind of call is one word: a byte each for the two element codes, the metric and the two orders, and then the layout.
+ADJACENT_DEPTHS, ADJACENT_LINES, STRIDED = range(3)
+_ORDERS = Order.DEPTHS, Order.LINES, Order.NEITHER
+# The options of a filter. Above them is the most rows that a tile may have.
+ROUNDED, NARROW, WANTS_ONE, ROWS_SHIFT = 1, 2, 4, 3
+
+
+@record
+class Traits(Record):
+    """What planning needs to know of a kind. Each rate is in elements of the depth for a cycle.
+
+    `rounded_rate` is 0 where rounding to int8 would gain nothing.
+    """
+
+    scoring_rate: int
+    packing_rate: int
+    product_rate: int
+    rounded_rate: int
+    write: int
+
+
+@record
+class Filter(Record):
+    """The addresses of `FilterRoutines.routines`, or 0, and their sizes. A word is one line's group of depths."""
+
+    centre: int
+    stage_queries: int
+    stage_points: int
+    summarise: int
+    pack_queries: int
+    round_points: int
+    product: int
+    collect: int
+    prune: int
+    mr: int
+    nr: int
+    group: int
+    header: int
+
+
+def _decoded(kind: int) -> tuple[int, Source, Source]:
+    from .sources import source_of
+
+    query_code, point_code, metric, query_order, point_order = (kind >> 8 * at & 255 for at in range(5))
+    queries = source_of(dtypes.from_code(query_code), _ORDERS[query_order], None)
+    return metric, queries, source_of(dtypes.from_code(point_code), _ORDERS[point_order], LAYOUTS[kind >> 40])
+
+
+def range_scorer(kind: int) -> "RangeScorer":
+    from .scoring import RangeScorer
+
+    return RangeScorer(hwinfo.target_features(), *_decoded(kind))
+
+
+def filter_routines(kind: int, options: int) -> "FilterRoutines":
+    from .filtering.routines import FilterRoutines
+
+    flags = bool(options & ROUNDED), bool(options & NARROW), options >> ROWS_SHIFT, bool(options & WANTS_ONE)
+    return FilterRoutines(hwinfo.target_features(), *_decoded(kind), *flags)
+
+
+@cached_callback
+def score_code(query_code: int, point_code: int, metric: int) -> int:
+    return score_type(metric, dtypes.from_code(query_code), dtypes.from_code(point_code)).code
+
+
+@cached_callback
+def traits_for(kind: int) -> int:
+    from .scoring import Writer
+
+    (metric, queries, points), features = _decoded(kind), hwinfo.target_features()
+    plain, rounded = filter_routines(kind, 0), filter_routines(kind, ROUNDED)
+    lanes, are_bytes = vector_bytes(features) // 4, queries.element in BYTES and points.element in BYTES
+    scoring_rate = lanes * (8 if metric == HAMMING else 4 if are_bytes else 1) // 2
+    traits = Traits(
+        scoring_rate=scoring_rate if queries.order == points.order == Order.DEPTHS else 1,
+        packing_rate=lanes * plain.arithmetic.group // 4,
+        product_rate=2 * lanes * plain.arithmetic.group,
+        rounded_rate=8 * rounded.variant.lanes * (rounded.arithmetic.group == 4 and not plain.is_exact),
+        write=Writer(features, metric, score_type(metric, queries.element, points.element)).address(),
+    )
+    return immortal(traits).address
+
+
+@cached_callback
+def scorer_for(kind: int, is_filtered: int) -> int:
+    from .scoring import CandidateScorer
+
+    return (CandidateScorer(hwinfo.target_features(), *_decoded(kind)) if is_filtered else range_scorer(kind)).address()
+
+
+@cached_callback
+def filter_for(kind: int, options: int) -> int:
+    described = filter_routines(kind, options)
+    addresses = {name: routine.address() if routine else 0 for name, routine in described.routines().items()}
+    (mr, nr), panels = described.tile, described.panels
+    return immortal(Filter(**addresses, mr=mr, nr=nr, group=panels.group, header=panels.header_bytes)).address
