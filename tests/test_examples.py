@@ -3,6 +3,7 @@
 import importlib.util
 import math
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -143,3 +144,9 @@ def test_transformers_works_in_the_same_process_and_agrees(downloaded, monkeypat
     # `python -m pytest` puts the checkout on the path, which no installation does.
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if Path(entry).resolve() != ROOT.resolve()])
     check_every_precision(*downloaded, embed(SENTENCES))
+
+
+def test_kmeans_finds_separate_clusters():
+    names = runpy.run_path(str(ROOT / "examples" / "kmeans.py"), run_name="__main__")
+    assert np.bincount(names["groups"]).tolist() == [5000] * 8
+    np.testing.assert_allclose(names["found"][names["groups"][::5000]], names["places"], atol=0.1)

@@ -22,7 +22,6 @@ from ..timing.worker import ROOT
 sys.path.insert(0, str(ROOT / "examples"))
 
 import convolution
-import nearest_neighbours
 
 ROUNDS, TURN_SECONDS = 5, 0.02
 LEFT, RIGHT, SUMS = subgroup.fastest(np.float32)
@@ -68,25 +67,11 @@ def convolution_layer(side, channels, count):
     return f"3x3 convolution, {side}x{side}, {channels} to {count}", lambda: layer(x), "PyTorch", peer
 
 
-def neighbours(asked, count, depth):
-    queries, embeddings = (RANDOM.integers(-128, 128, (rows, depth), np.int8) for rows in (asked, count))
-    index, a, b = kernels.pack(embeddings.T), queries.astype(np.float32), embeddings.astype(np.float32)
-    scores = a @ b.T
-    np.testing.assert_array_equal(nearest_neighbours.nearest(queries, index)[0], scores.argmax(axis=1))
-    peer = [lambda right=right: np.matmul(a, right, out=scores).argmax(axis=1) for right in (b.T, b.T.copy())]
-    name = f"neighbours, {asked} among {count} x {depth}"
-    return name, lambda: nearest_neighbours.nearest(queries, index), "NumPy", peer
-
-
 CONTESTS = [
     *((product, (size,)) for size in (64, 100, 128, 192, 200, 256)),
     *(
         (convolution_layer, shape)
         for shape in ((56, 64, 64), (28, 128, 128), (14, 256, 256), (112, 32, 32), (112, 3, 64))
-    ),
-    *(
-        (neighbours, shape)
-        for shape in ((256, 20_000, 128), (1000, 10_000, 384), (100, 20_000, 768), (256, 20_000, 100))
     ),
 ]
 

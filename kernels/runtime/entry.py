@@ -235,7 +235,7 @@ def _take_known_type(call: Call, role: int, takes: int, value: int) -> bool:
 
 @native
 def _take_value(call: Call, role: int, takes: int, value: int) -> bool:
-    """Describe one argument, unless it needs Python's attention."""
+    """Describe one argument, unless Python has to look at it."""
     known, kind = objects(), view(Object, value).type
     if kind == known.ndarray:
         return takes & ARRAY != 0 and _take_array(call, role, view(Array, value), 0)

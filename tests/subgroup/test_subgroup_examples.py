@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from numba.core.dispatcher import Dispatcher
 
-from tilejit import kernels
-
 pytestmark = pytest.mark.kernel
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -41,12 +39,3 @@ def test_convolution(example):
         sums = np.einsum("nyxcij,ijcf->nyxf", windows, filters) + bias
         result = layer((9, 7), filters, bias, slope, padding, stride)(x)
         np.testing.assert_allclose(result, np.where(sums < 0, sums * slope, sums), atol=1e-4)
-
-
-def test_nearest_neighbours(example):
-    nearest = example("nearest_neighbours")["nearest"]
-    queries, embeddings = RANDOM.integers(-128, 128, (21, 70), np.int8), RANDOM.integers(1, 128, (301, 70), np.int8)
-    queries[3], queries[4], embeddings[200:250] = -128, 0, embeddings[:50]  # only negative scores, and ties
-    scores = queries.astype(np.int64) @ embeddings.T
-    rows, best = nearest(queries, kernels.pack(embeddings.T))
-    assert (rows.tolist(), best.tolist()) == (scores.argmax(axis=1).tolist(), scores.max(axis=1).tolist())

@@ -13,7 +13,7 @@ from tilejit import kernels
 from tilejit.kernels.matmul.planning.heat import all_cold
 from tilejit.kernels.runtime.builtin import dry_run
 
-from . import convolutions, reference
+from . import convolutions, neighbours, reference
 from .arrays import BYTES, COMPLEX, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
 
 SEEDS_PER_KIND = 200
@@ -302,6 +302,17 @@ def attention(case):
     reference.check_attention(result, q, k, v, **options)
 
 
+def search(case):
+    metric, dtype = case.pick(neighbours.METRICS), case.pick([FLOATS[0], *FLOATS, *BYTES])
+    types = [np.dtype(np.uint8)] * 2 if metric == "hamming" else [dtype, case.pick([dtype] * 8 + FLOATS + BYTES)]
+    count, bits = max(case.columns, 1) * case.pick([1, 7]), case.pick([1, 8])
+    queries = case.array((case.rows, case.depth), types[0], bits, specials=True)
+    points = case.array((count, case.depth), types[1], bits, specials=True)
+    k = min(case.pick([1, 1, 3, 20, count]), count)
+    result = case.run("nearest", queries, kernels.pack(points.T) if case.chance(0.2) else points, k, metric=metric)
+    neighbours.check([part[-40:] for part in result], queries[-40:], points, k, metric)
+
+
 _FAMILIES = (float_product, integer_product, prelu, float_product, quantized_product) * 2 + (
     quantized_weights,
     normalization,
@@ -309,6 +320,7 @@ _FAMILIES = (float_product, integer_product, prelu, float_product, quantized_pro
     complex_product,
     convolution,
     attention,
+    search,
 )
 
 

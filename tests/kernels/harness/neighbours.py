@@ -59,6 +59,8 @@ def hard_rows(rng, name, count, depth):
             return rows[rng.integers(count // 20 + 1, size=count)]
         case "whole numbers":
             return np.rint(rows)
+        case "near ties":  # the later rows are a few float32 steps apart, and not near the queries
+            return np.where(np.arange(count)[:, None] < count // 10, rows, rows[-1] + rows * 1e-6)
         case "worst to best":
             return rows / 100 + np.r_[np.zeros(count // 50), np.linspace(50, 1, count - count // 50)][:, None]
         case "far from the origin":
@@ -80,6 +82,6 @@ def hard_rows(rng, name, count, depth):
 
 
 HARD = (
-    *("normal", "duplicates", "whole numbers", "worst to best", "far from the origin", "far clusters"),
+    *("normal", "duplicates", "whole numbers", "near ties", "worst to best", "far from the origin", "far clusters"),
     *("all magnitudes", "huge", "large", "small", "tiny", "one large coordinate", "special values"),
 )
