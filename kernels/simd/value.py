@@ -247,10 +247,13 @@ class Value:
         signs = self.code.vector(word, [0, 1 << word.bits - 1] * self.lanes)
         return (self.view(word) ^ signs).view(self.element)
 
-    def times_i(self) -> Value:
-        """Of complex lanes."""
-        parts = self.conjugate().view(self.element.part)
+    def crossed(self) -> Value:
+        """Of complex lanes: with the real and the imaginary part exchanged."""
+        parts = self.view(self.element.part)
         return parts.shuffle([lane ^ 1 for lane in range(parts.lanes)]).view(self.element)
+
+    def times_i(self) -> Value:
+        return self.conjugate().crossed()
 
     def lane(self, index: Value | int) -> Value:
         if self.element.is_complex:

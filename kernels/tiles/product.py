@@ -7,9 +7,9 @@ Here `step(sums, k)` loads the operands at depth `k` and passes them to `product
 the library's forms of product and users' kernels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from ..dtypes import I8, I64, U8, Element, integer
 from ..registry import Arithmetic
@@ -80,16 +80,26 @@ class Product:
         return _added(sums, factor, right)
 
     def _complex_step(self, sums: Tile, left: Callable[[int], Value], right: Sequence[Value]) -> Tile:
-        def add(sums: Tile, part: int, vectors: Sequence[Value]) -> Tile:
-            reals, lanes = [vector.view(self.right.part) for vector in vectors], vectors[0].lanes
-            reals = [-vector for vector in reals] if part and self.left.conjugated else reals
-            return _added(sums, lambda row: convert(left(row), self.left).spread(part, lanes, self.right.parts), reals)
+        def spread(part: int, row: int) -> Value:
+            return convert(left(row), self.left).spread(part, right[0].lanes, self.right.parts)
 
+        def add(sums: Tile, factor: Callable[[int], Value], vectors: Iterable[Value], subtracts: bool = False) -> Tile:
+            reals = [vector.view(self.right.part) for vector in vectors]
+            return _added(sums, factor, [-vector for vector in reals] if subtracts else reals)
+
+        def with_signs(row: int) -> Value:
+            return imaginary(row).view(self.right).conjugate().view(self.right.part)
+
+        real, imaginary, is_conjugate = partial(spread, 0), partial(spread, 1), self.left.conjugated
         if self.arithmetic.splits_left:
-            halves = [add(Tile(sums.rows[part::2]), part, right).rows for part in range(2)]
-            return Tile([row for pair in zip(*halves, strict=True) for row in pair])
-        sums = add(sums, 0, right)
-        return add(sums, 1, [vector.times_i() for vector in right]) if self.left.is_complex else sums
+            halves = add(Tile(sums.rows[::2]), real, right), add(Tile(sums.rows[1::2]), imaginary, right, is_conjugate)
+            return Tile([half.rows[row] for row in range(sums.height // 2) for half in halves])
+        sums = add(sums, real, right)
+        if not self.left.is_complex:
+            return sums
+        if sums.height < sums.vectors:  # the same products, with the signs changed on the side that has fewer factors
+            return add(sums, with_signs, map(Value.crossed, right), not is_conjugate)
+        return add(sums, imaginary, map(Value.times_i, right), is_conjugate)
 
     def finish(self, sums: Tile) -> Tile:
         """The sums that the accumulators stand for."""

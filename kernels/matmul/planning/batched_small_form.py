@@ -108,7 +108,11 @@ class ShortRows(_Shuffling):
 
     @property
     def _fits_vectors(self) -> bool:
-        return self._together > 0 and self.problem.depth <= registry.vector_registers(self.variant.features) // 2
+        return self._together > 0 and self.problem.depth <= self._registers // 2
+
+    @property
+    def _registers(self) -> int:
+        return registry.vector_registers(self.variant.features)
 
     @property
     def _left_is_transposed(self) -> bool:
@@ -122,7 +126,10 @@ class ShortRows(_Shuffling):
     def product_cycles(self) -> float:
         depth, columns, lanes = self.problem.depth, self.right.lines, self.variant.lanes
         sources = 1 if self.right.order(Order.LINES, depth) == Order.LINES else min(-(-columns * depth // lanes), 5)
-        one_vector = 2 + depth * self.arithmetic.left.parts * (0.5 if self._together == 1 else 0.9)
+        steps = depth * self.arithmetic.left.parts
+        one_vector = 2 + steps * (0.5 if self._together == 1 else 0.9)
+        if self.arithmetic.is_complex and self._together > 1 and 2 * steps > self._registers - 4:
+            one_vector *= 2  # each step wants a register for its right vector, and one for its shuffle's pattern
         return 3 + 0.6 * depth * sources + -(-self.left.lines // self._together) * one_vector
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> ShortRowsKernel:

@@ -54,6 +54,14 @@ class DotProducts(Algorithm):
         group = self.arithmetic.group if self.config.exact else 1  # floats need the lanes of their coarse key
         return self.lanes_for(-(-self.problem.depth // group))
 
+    @property
+    def splits_left(self) -> bool:
+        """A matrix times a vector waits for memory, and without shuffles more of its loads are under way at once.
+
+        Its sums are spread over the lanes, and so are short enough to be kept apart, as BLAS keeps them.
+        """
+        return super().splits_left or (self.arithmetic.left.is_complex and min(self.left.lines, self.right.lines) == 1)
+
     @cached_property
     def tile(self) -> tuple[int, int]:
         if self.generic_tile:

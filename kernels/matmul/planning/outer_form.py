@@ -221,6 +221,8 @@ class OuterProducts(Algorithm):
         problem, config = self.problem, self.config
         if self.swapped or config.exact or config.layout or config.signature.variant:
             return 0
+        if self.arithmetic in registry.COMPLEX.values():  # a lone column would be summed less well than the others
+            return 0
         is_cheap = self.left.depth_step == Stride.UNIT and self.left.bytes(problem.depth) <= FITS_L2
         is_plain = problem.matrices == 1 and not problem.layouts & SYMMETRIC and not self.packs_left
         return (
