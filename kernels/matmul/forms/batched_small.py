@@ -1,7 +1,7 @@
 """The forms for tiny matrices that lie without gaps. Several matrices, or several rows, share a vector, and shuffles
 bring the factors to their lanes."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,13 +51,14 @@ class _ShufflingKernel(Microkernel):
             parts.append(convert(memory.load(start + at * stored.size, stored, lanes, live), element))
         return concatenate(parts)
 
-    def _sum(self, factors: Iterable[tuple[Value, Value]]) -> Value:
-        pairs, element = list(factors), self.arithmetic.accumulator
+    def _sums(self, lefts: Sequence[Sequence[Value]], rights: Sequence[Value]) -> list[Value]:
+        """For each of `lefts`, its sum of products with `rights`. They advance together, to hide the latency."""
+        element = self.arithmetic.accumulator
         product = Product(self.arithmetic, element, element)
-        sums = product.start(Tile([[pairs[0][0].like(0)]]))
-        for one, other in pairs:
-            sums = product.step(sums, [one].__getitem__, [other])
-        return product.finish(sums).values[0]
+        sums = product.start(Tile.filled(len(lefts), 1, rights[0].like(0)))
+        for column, right in zip(zip(*lefts, strict=True), rights, strict=True):
+            sums = product.step(sums, column.__getitem__, [right])
+        return product.finish(sums).values
 
     def _finish(self, block: Any, matrix: Index, first: Value, sums: list[Value], live: Value | None) -> None:
         """Of the elements from `first` on."""
@@ -95,49 +96,64 @@ class BatchedSmallKernel(_ShufflingKernel):
         sums = []
         for start in range(0, len(cells), lanes):
             part = (cells + cells[-1:] * missing)[start : start + lanes]
-            factors = (
-                (
-                    lefts.shuffle([at * a.matrix + row * a.line + k * a.depth for at, row, _ in part]),
-                    rights.shuffle([at * b.matrix + column * b.line + k * b.depth for at, _, column in part]),
-                )
-                for k in range(self._depth)
-            )
-            sums.append(self._sum(factors))
+            depths = range(self._depth)
+            ones = [lefts.shuffle([at * a.matrix + row * a.line + k * a.depth for at, row, _ in part]) for k in depths]
+            others = [rights.shuffle([at * b.matrix + j * b.line + k * b.depth for at, _, j in part]) for k in depths]
+            sums += self._sums([ones], others)
         live = code.index(lanes - missing) if missing else None
         self._finish(block, 0, first * (self.rows * self.lanes), sums, live)
 
 
 @dataclass(frozen=True)
 class ShortRowsKernel(_ShufflingKernel):
-    """A vector holds `together` rows of the result, and the right matrix stays in registers for all of its rows."""
+    """A vector holds `together` rows of the result, and the right matrix stays in registers for all of its rows.
+
+    With `known_rows` there is no loop over them. Up to `at_once` vectors are computed side by side.
+    """
 
     together: int
     left_is_transposed: bool
+    known_rows: int | None
+    at_once: int
 
     def emit(self, code: Code, *words: Value) -> None:
-        block, columns, size = Fields.at(Block, words[0]), self.lanes, self.together * self.lanes
+        block, columns, together = Fields.at(Block, words[0]), self.lanes, self.together
+        size = together * columns
         cells = [divmod(min(cell, size - 1), columns) for cell in range(power_of_two(size))]
-        rest = (block.row_end - block.row_begin) % self.together
         with code.loop(0, block.matrices) as matrix:
             left = code.address(block.left) + matrix * block.left_gap
             rights = self._right_rows(code.address(block.right) + matrix * block.right_gap, [at for _, at in cells])
 
-            def rows(first: Value, count: Value | None) -> None:
+            def rows(first: Value, counts: Sequence[Value | None]) -> None:
+                """A vector for each count of rows, which is None where they fill it."""
                 if self.prefetches_stack:
-                    next_matrices(block, matrix, first, self.together)
-                lefts = self._left_columns(block, left + first * block.left_stride, [row for row, _ in cells], count)
-                live = count * columns if count is not None else code.index(size) if size < len(cells) else None
-                self._finish(block, matrix, first * columns, [self._sum(zip(lefts, rights, strict=True))], live)
+                    next_matrices(block, matrix, first, together * len(counts))
+                starts = [(first + at * together, count) for at, count in enumerate(counts)]
+                lefts = [self._left_columns(block, left, *start, [row for row, _ in cells]) for start in starts]
+                for (row, count), sums in zip(starts, self._sums(lefts, rights), strict=True):
+                    live = count * columns if count is not None else code.index(size) if size < len(cells) else None
+                    self._finish(block, matrix, row * columns, [sums], live)
 
-            with code.loop(block.row_begin, block.row_end - rest, self.together) as row:
-                rows(row, None)
-            if self.together > 1:
-                with code.when(rest > 0):
-                    rows(block.row_end - rest, rest)
+            if self.known_rows:
+                whole, rest = divmod(self.known_rows, together)
+                counts = [*[None] * whole, *[code.index(rest)] * (rest > 0)]
+                for at in range(0, len(counts), self.at_once):
+                    rows(code.index(at * together), counts[at : at + self.at_once])
+                return
+            begin = block.row_begin
+            for vectors in sorted({self.at_once, 1}, reverse=True):
+                end = block.row_end - (block.row_end - begin) % (vectors * together)
+                with code.loop(begin, end, vectors * together) as row:
+                    rows(row, [None] * vectors)
+                begin = end
+            if together > 1:
+                with code.when(begin < block.row_end):
+                    rows(begin, [block.row_end - begin])
 
-    def _left_columns(self, block: Any, start: Value, rows: list[int], count: Value | None) -> list[Value]:
-        """For each depth, a vector with these rows, of which there are `count` if not all."""
+    def _left_columns(self, block: Any, left: Value, first: Value, count: Value | None, rows: list[int]) -> list[Value]:
+        """For each depth, a vector with these rows from `first` on, of which there are `count` if not all."""
         depth, stored = self._depth, self.left
+        start = left + first * (stored.size * (1 if self.left_is_transposed else depth))
         step = block.left_step if self.left_is_transposed else stored.size
         if self.left_is_transposed or self.together == 1:
             return [self._load(start + step * k, stored, self.together, count).shuffle(rows) for k in range(depth)]

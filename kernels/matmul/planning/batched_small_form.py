@@ -120,7 +120,12 @@ class ShortRows(_Shuffling):
 
     @property
     def tile(self) -> tuple[int, int]:
-        return 1, self.right.lines
+        return self._known_rows or 1, self.right.lines
+
+    @property
+    def _known_rows(self) -> int | None:
+        """Sizes up to 16 are exact in a hot key."""
+        return self.left.lines if self.left.lines <= 16 else None
 
     @property
     def product_cycles(self) -> float:
@@ -134,6 +139,9 @@ class ShortRows(_Shuffling):
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> ShortRowsKernel:
         shared = {**shared, "known_depth": self.problem.depth}
+        spare = (
+            registry.vector_registers(self.variant.features) - self.problem.depth - 4
+        ) // self.arithmetic.left.parts
         return ShortRowsKernel(
             **shared,
             left=self.left.element,
@@ -143,5 +151,7 @@ class ShortRows(_Shuffling):
             masked=False,
             right_order=self._dense(self.right, True),
             together=self._together,
+            known_rows=self._known_rows,
+            at_once=max(1, min(spare, 8 if self._known_rows else 4 if self.left.lines > 64 else 1)),
             left_is_transposed=self._left_is_transposed,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 from ... import registry
@@ -24,6 +24,15 @@ _FULL_COMPLEX_TILES = ((4, 4), (5, 4), (6, 3))
 _WORTH_SPLITTING = 400 << 10  # bytes of the operands
 
 _GATHERED = Packing(False, "it is read once, so the kernel gathers it beside the other operand")
+
+
+@lru_cache(1024)
+def _covering_cycles(rows: int, columns: int, tile: tuple[int, int], steps: float, slowness: float) -> float:
+    return sum(
+        tall * wide * (steps * max(slowness * mr * nr / 2, (mr + nr) * 0.9) + 12 + mr * (1.5 * nr + 1))
+        for tall, mr in registry.pieces(rows, tile[0])
+        for wide, nr in registry.pieces(columns, tile[1])
+    )
 
 
 class DotProducts(Algorithm):
@@ -72,6 +81,9 @@ class DotProducts(Algorithm):
             return min(_FULL_COMPLEX_TILES, key=self._tile_cycles)
         if rows > 2 and columns > 2 and registers >= 32 and self.arithmetic in (registry.FLOAT32, registry.FLOAT64):
             return min(_FULL_TILES, key=self._tile_cycles)
+        has_short_sums = self.problem.matrices > 1 and self.problem.depth < 16 * self.lanes
+        if has_short_sums and columns > 8 and rows * columns <= min(sums, 16):
+            return rows, columns  # a second kernel would take longer to start than to run
         widest = 8 if rows <= sums // 8 else 5 if sums >= 20 and columns % 5 == 0 else 4
         nr = columns if columns <= min(widest + 2, 8) else widest
         return max(1, min(sums // nr, 8 if nr <= 2 else 5 if rows == 5 else 4)), nr
@@ -102,11 +114,7 @@ class DotProducts(Algorithm):
         elif left.lines > 8 and right.bytes(depth) > FITS_L2 and left.bytes(depth) <= FITS_L1:
             steps *= 1.25  # the first row of tiles waits for each block, and the others read it again from L2
         parts = 1 + self.arithmetic.splits_left
-        return sum(
-            tall * wide * (steps * max(self.slowness * mr * nr / 2, (mr + nr) * 0.9) + 12 + mr * (1.5 * nr + 1))
-            for tall, mr in registry.pieces(self.left.lines * parts, tile[0] * parts)
-            for wide, nr in registry.pieces(self.right.lines, tile[1])
-        )
+        return _covering_cycles(left.lines * parts, right.lines, (tile[0] * parts, tile[1]), steps, self.slowness)
 
     @property
     def product_cycles(self) -> float:

@@ -107,7 +107,7 @@ class KernelSet:
     def kernel(self, rows: int, columns: int) -> Microkernel:
         """For tiles of this size: MR x NR, or less at an edge."""
         algorithm, problem = self.algorithm, self.algorithm.problem
-        is_repeated = problem.matrices * problem.rows * problem.columns >= 4096  # enough to pay for a kernel of its own
+        is_repeated = problem.matrices > 1 or problem.rows * problem.columns >= 4096  # worth a kernel of its own
         is_repeated &= not algorithm.is_generic
         shared = SharedFields(
             features=algorithm.variant.features,
