@@ -133,7 +133,7 @@ def layout_key(call: Call) -> int:
         index += 1
     a, b, out = call.operands[LEFT], call.operands[RIGHT], call.operands[OUT]
     n, m, k = call.extents[0], call.extents[1], call.depth
-    if max(n, k) <= 2 * TINY and (m > TINY or call.extents[2] > 1) and extra_axes == 0:
+    if max(n, k) <= 2 * TINY and extra_axes == 0:
         if _is_dense(a, a.depth_step, k, a.steps[1], m) and _is_dense(b, b.steps[0], n, b.depth_step, k):
             problem |= DENSE * _is_dense(out, out.steps[0], n, out.steps[1], m)
         problem |= SHARED_LEFT * (a.steps[2] == 0) | SHARED_RIGHT * (b.steps[2] == 0)
