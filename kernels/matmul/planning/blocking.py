@@ -97,7 +97,8 @@ def _nc(algorithm: Algorithm, caches: CoreCaches, column_bytes: int, prefetching
     has_depth_blocks = algorithm.problem.depth > algorithm.depth_limit
     if (algorithm.config.layout and prefetching.right) or (algorithm.streams_panels and has_depth_blocks):
         return nr, "one panel, so that the weights are a single run of memory"
-    if algorithm.packs_right and rows <= 2 * mr and algorithm.right.depth_step == Stride.UNIT:
+    has_few_rows = rows <= 2 * mr or (rows <= 32 and (nr + rows) * column_bytes <= caches.l1_size * 4 // 5)
+    if algorithm.packs_right and has_few_rows and algorithm.right.depth_step == Stride.UNIT:
         return caches.l1_size * 3 // 5 // column_bytes, "to stay in L1, since few rows use it"
     return in_l2, "to stay in L2"
 
