@@ -21,6 +21,7 @@ from ..forms.prefetch import CACHE_LINE
 from .source import Arguments, Order, Source
 
 _DEPTHS_AHEAD, _NARROW_DEPTHS_AHEAD = 8, 256
+_SHORT_LINES_AHEAD = 128
 SHORT_WORDS = 4  # up to here, the end of the depth is transposed from narrow loads, with a fraction of the shuffles
 
 
@@ -167,6 +168,8 @@ class Packer(Routine):
             for fewer, words in pairwise(sorted({0, min(SHORT_WORDS, lanes), lanes})):
                 applies = (rest > fewer * self.group) & (rest <= words * self.group)
                 with code.loop(0, applies.select(whole_lines, 0), lanes) as line:
+                    for at in range(lanes) if self.prefetches and words < lanes else ():
+                        self.source.prefetch(block, line + (at + _SHORT_LINES_AHEAD), whole)
                     square(line, whole, words, lacks_lines=False)
         with code.loop(0, (whole_lines < block.lines).select(block.depth, 0), step) as k:
             square(whole_lines, k, lanes, lacks_lines=True)

@@ -54,7 +54,7 @@ class Source(ABC):
 
     @abstractmethod
     def prefetch(self, block: Arguments, line: Value, k: Value, offset: int = 0) -> None:
-        """Start fetching the cache line that lies `offset` bytes after an element."""
+        """Start fetching the cache line that lies `offset` bytes after an element, which may be past the block."""
 
 
 class Strided(Source):

@@ -115,6 +115,16 @@ class ShortRows(_Shuffling):
         return registry.vector_registers(self.variant.features)
 
     @property
+    def _spare_registers(self) -> int:
+        """Each depth holds a row of the right matrix, and where rows share a vector a shuffle's pattern too."""
+        held = (
+            self.problem.depth
+            * self.arithmetic.left.parts
+            * (1 if self._together == 1 or self._left_is_transposed else 2)
+        )
+        return self._registers - 3 - held
+
+    @property
     def _left_is_transposed(self) -> bool:
         return self.left.order(Order.DEPTHS, self.problem.depth) != Order.DEPTHS
 
@@ -133,15 +143,12 @@ class ShortRows(_Shuffling):
         sources = 1 if self.right.order(Order.LINES, depth) == Order.LINES else min(-(-columns * depth // lanes), 5)
         steps = depth * self.arithmetic.left.parts
         one_vector = 2 + steps * (0.5 if self._together == 1 else 0.9)
-        if self.arithmetic.is_complex and self._together > 1 and 2 * steps > self._registers - 4:
-            one_vector *= 2  # each step wants a register for its right vector, and one for its shuffle's pattern
+        one_vector *= 1 if self._spare_registers > 0 or self._together == 1 else 2
         return 3 + 0.6 * depth * sources + -(-self.left.lines // self._together) * one_vector
 
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> ShortRowsKernel:
         shared = {**shared, "known_depth": self.problem.depth}
-        spare = (
-            registry.vector_registers(self.variant.features) - self.problem.depth - 4
-        ) // self.arithmetic.left.parts
+        spare = self._spare_registers // self.arithmetic.left.parts
         return ShortRowsKernel(
             **shared,
             left=self.left.element,
