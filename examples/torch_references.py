@@ -1,6 +1,9 @@
 """The same models in PyTorch, which the tests and benchmarks hold the examples against."""
 
+from functools import cache
+
 import numpy as np
+import smollm2
 import torch
 from face_networks import POOLS, read_weights
 from minilm import MODEL, MOST_TOKENS
@@ -45,3 +48,16 @@ def embed(sentences):
     batch = tokenizer(sentences, padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt")
     sums = (model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1).numpy()
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+
+@cache
+def language_model():
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(smollm2.MODEL, dtype=torch.float32)
+
+
+@torch.inference_mode()
+def next_token_logits(tokens):
+    """SmolLM2's, after each of the tokens."""
+    return language_model()(torch.tensor([tokens])).logits[0].numpy()

@@ -12,6 +12,7 @@ import minilm
 import numpy as np
 import pnet
 import pytest
+import smollm2
 from face_networks import POOLS, SHA256, FusedNetwork, Network, NumpyNetwork
 from numpy.testing import assert_allclose
 from PIL import Image
@@ -150,3 +151,49 @@ def test_kmeans_finds_separate_clusters():
     names = runpy.run_path(str(ROOT / "examples" / "kmeans.py"), run_name="__main__")
     assert np.bincount(names["groups"]).tolist() == [5000] * 8
     np.testing.assert_allclose(names["found"][names["groups"][::5000]], names["places"], atol=0.1)
+
+
+PROMPT = "The capital of France is"
+# From `transformers` in float32, as the last test shows.
+CONTINUATION = " the capital of the country.\n\nThe capital of France is"
+
+
+@pytest.fixture(scope="module")
+def language_model():
+    try:
+        return smollm2.SmolLM2(smollm2.read_weights("float32"), np.float32), smollm2.read_tokenizer()
+    except OSError as error:
+        pytest.skip(f"cannot download {smollm2.MODEL}: {error}")
+
+
+def test_smollm2_reads_a_text_alike_whole_and_in_pieces(language_model, monkeypatch):
+    model, tokenizer = language_model
+    model.length, prompt = 0, tokenizer.encode(PROMPT).ids
+    generated = list(model.generate(prompt, 13))
+    assert tokenizer.decode(generated) == CONTINUATION
+    last = model(generated[-1:])
+    monkeypatch.setattr(smollm2, "CHUNK", 7)
+    model.length = 0
+    every = model(prompt + generated, every=True)
+    assert every.argmax(axis=1)[len(prompt) - 1 : -1].tolist() == generated
+    assert_allclose(every[-1], last, atol=1e-3)
+
+
+def test_smollm2_prints_a_continuation_at_8_bits(language_model, capsys):
+    smollm2.main(["One, two, three, four,", "--tokens", "4"])
+    assert capsys.readouterr().out.startswith("One, two, three, four, five, six,")
+
+
+@needs("torch")
+@needs("transformers")
+def test_smollm2_gives_pytorchs_greedy_tokens(language_model, monkeypatch):
+    from torch_references import next_token_logits
+
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if Path(entry).resolve() != ROOT.resolve()])
+    model, tokenizer = language_model
+    for text in PROMPT, "def fibonacci(n):", " ".join(SENTENCES):
+        model.length, prompt = 0, tokenizer.encode(text).ids
+        generated = list(model.generate(prompt, 40))
+        expected = next_token_logits(prompt + generated)[len(prompt) - 1 :]
+        assert len(generated) == 40 and generated == expected[:-1].argmax(axis=1).tolist()
+        assert_allclose(model(generated[-1:]), expected[-1], atol=1e-3)

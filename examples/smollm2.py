@@ -1,0 +1,142 @@
+"""SmolLM2-135M continues a text, in float32 or with 8- or 4-bit weights. The first run downloads 270 MB."""
+
+import argparse
+import time
+from functools import cache, partial
+
+import ml_dtypes  # noqa: F401  (safetensors needs it to read bfloat16)
+import numpy as np
+from huggingface_hub import hf_hub_download
+from numba import njit, typed
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from tilejit import kernels
+from tilejit.kernels import subgroup
+
+MODEL = "HuggingFaceTB/SmolLM2-135M"
+LAYERS, HEADS, KEY_HEADS, DEPTH, ROPE_BASE, END_OF_TEXT, MOST_TOKENS = 30, 9, 3, 64, 1e5, 0, 8192
+HALF, CHUNK = DEPTH // 2, 512  # a long prompt goes through in chunks, whose rows stay in the CPU's caches
+# How each precision stores the layers' weights and the head's, and the type of its KV cache.
+PRECISIONS = {
+    "float32": (kernels.pack, kernels.pack, np.float32),
+    "int8": (partial(kernels.quantize, block=32), partial(kernels.quantize, block=32), np.float16),
+    "int4": (partial(kernels.quantize, bits=4), kernels.quantize, np.float16),
+}
+HALF_HEAD = subgroup.Result(np.float32, 1, HALF)
+
+
+@cache
+def compiled_layers(cache_type):
+    """Numba has no float16, so such a cache comes as its bits."""
+    as_floats = kernels.as_float16 if cache_type == np.float16 else np.asarray
+
+    @njit(cache=True)
+    def run(x, layers, kv_cache, start, turns, wanted):
+        end, mixed = start + len(x), np.empty((len(x), HEADS, DEPTH), np.float32)
+        for number, (attention_norm, to_qkv, mix, mlp_norm, to_up, to_gate, down) in enumerate(layers):
+            qkv, kv = kernels.gemm(kernels.rms_norm(x, attention_norm), to_qkv), kv_cache[number]
+            for row in range(len(x)):
+                place = start + row
+                cos, sin = subgroup.load(HALF_HEAD, turns, place, 0), subgroup.load(HALF_HEAD, turns, place, HALF)
+                for head in range(HEADS + 2 * KEY_HEADS):
+                    a = subgroup.load(HALF_HEAD, qkv, row, head * DEPTH)
+                    b = subgroup.load(HALF_HEAD, qkv, row, head * DEPTH + HALF)
+                    if head < HEADS + KEY_HEADS:  # queries and keys are rotated by their place (RoPE)
+                        a, b = a * cos - b * sin, b * cos + a * sin
+                    if head < HEADS:
+                        subgroup.store(a, qkv, row, head * DEPTH)
+                        subgroup.store(b, qkv, row, head * DEPTH + HALF)
+                    else:
+                        subgroup.store(subgroup.cast(a, cache_type), kv[head - HEADS], place, 0)
+                        subgroup.store(subgroup.cast(b, cache_type), kv[head - HEADS], place, HALF)
+            if number == len(layers) - 1:  # the other rows have left their keys and values, and lead to nothing more
+                x, qkv, mixed = x[-wanted:], qkv[-wanted:], mixed[-wanted:]
+            q = qkv.reshape(len(x), -1, DEPTH)[:, :HEADS].transpose(1, 0, 2)
+            k, v = as_floats(kv[:KEY_HEADS, :end]), as_floats(kv[KEY_HEADS:, :end])
+            kernels.attention(q, k, v, causal=True, out=mixed.transpose(1, 0, 2))
+            kernels.gemm(mixed.reshape(x.shape), mix, residual=x, out=x)
+            normed = kernels.rms_norm(x, mlp_norm)
+            up = kernels.gemm(normed, to_up)
+            kernels.gemm(normed, to_gate, activation="silu", gate=up, out=up)
+            kernels.gemm(up, down, residual=x, out=x)
+        return x
+
+    return run
+
+
+def read_weights(precision):
+    """Vectors and packed matrices by name. A layer's queries, keys and values come from one matrix."""
+    stored, (pack, pack_head, _) = load_file(hf_hub_download(MODEL, "model.safetensors")), PRECISIONS[precision]
+
+    def floats(*names):
+        return np.concatenate([stored[f"model.{name}.weight"] for name in names], dtype=np.float32).T
+
+    weights = {"head": pack_head(floats("embed_tokens")), "norm": floats("norm")}
+    for number in range(LAYERS):
+        layer = f"layers.{number}"
+        weights |= {
+            f"{number}.attention_norm": floats(f"{layer}.input_layernorm"),
+            f"{number}.qkv": pack(floats(*(f"{layer}.self_attn.{part}_proj" for part in "qkv"))),
+            f"{number}.mix": pack(floats(f"{layer}.self_attn.o_proj")),
+            f"{number}.mlp_norm": floats(f"{layer}.post_attention_layernorm"),
+            **{f"{number}.{part}": pack(floats(f"{layer}.mlp.{part}_proj")) for part in ("up", "gate", "down")},
+        }
+    return weights
+
+
+class SmolLM2:
+    """Its KV cache holds the `length` tokens that it has read so far. To forget some, lower `length`."""
+
+    def __init__(self, weights, cache_type=np.float16):
+        parts = "attention_norm", "qkv", "mix", "mlp_norm", "up", "gate", "down"
+        self.layers = typed.List(tuple(weights[f"{number}.{part}"] for part in parts) for number in range(LAYERS))
+        self.head, self.norm, self.run = weights["head"], weights["norm"], compiled_layers(cache_type)
+        held = np.uint16 if cache_type == np.float16 else cache_type
+        self.kv_cache, self.length = np.empty((LAYERS, 2 * KEY_HEADS, MOST_TOKENS, DEPTH), held), 0
+        angles = np.outer(np.arange(MOST_TOKENS), ROPE_BASE ** -(np.arange(HALF) / HALF))
+        self.turns = np.hstack([np.cos(angles), np.sin(angles)], dtype=np.float32)
+
+    def __call__(self, tokens, every=False):
+        """Read more tokens. Gives the logits of what follows the last of them, or `every` one."""
+        if not 0 < len(tokens) <= MOST_TOKENS - self.length:
+            raise ValueError(f"a text must have from 1 to {MOST_TOKENS} tokens")
+        rows = []
+        for begin in range(0, len(tokens), CHUNK):
+            x = np.ascontiguousarray(self.head.take(tokens[begin : begin + CHUNK]).T)  # the head is the embeddings too
+            rows.append(self.run(x, self.layers, self.kv_cache, self.length, self.turns, len(x) if every else 1))
+            self.length += len(x)
+        return kernels.gemm(kernels.rms_norm(np.vstack(rows) if every else rows[-1][0], self.norm), self.head)
+
+    def generate(self, prompt, count):
+        """Up to `count` tokens, each the likeliest."""
+        tokens = prompt
+        for _ in range(min(count, max(MOST_TOKENS - self.length - len(prompt), 1))):
+            tokens = [int(self(tokens).argmax())]
+            if tokens[0] == END_OF_TEXT:
+                return
+            yield tokens[0]
+
+
+def read_tokenizer():
+    return Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+
+
+def main(command_line=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prompt", nargs="?", default="The capital of France is")
+    parser.add_argument("--precision", choices=PRECISIONS, default="int8")
+    parser.add_argument("--tokens", type=int, default=50, help="the most to generate")
+    options, tokenizer = parser.parse_args(command_line), read_tokenizer()
+    model = SmolLM2(read_weights(options.precision), PRECISIONS[options.precision][-1])
+    prompt, tokens, times = tokenizer.encode(options.prompt).ids or [END_OF_TEXT], [], []
+    for token in model.generate(prompt, options.tokens):
+        tokens.append(token)
+        times.append(time.perf_counter())
+    print(options.prompt + tokenizer.decode(tokens))
+    if len(times) > 1:
+        print(f"\n{1 / np.median(np.diff(times)):.0f} tokens a second")
+
+
+if __name__ == "__main__":
+    main()
