@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ..jit.native import native
-from ..jit.primitives import call_pointer, ceil_div, on_stack, pointer_to, quotient, view, words_at
+from ..jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, view, words_at
 from ..jit.records import Record, record
 from ..matmul.forms.prefetch import CACHE_LINE
 from ..matmul.slots import LEFT, PRODUCT_SLOTS, RIGHT
@@ -17,8 +17,8 @@ from ..threads.jobs import Worker, keep_going
 from ..threads.pool import run_job
 from .geometry import Span, find_span
 from .microkernels import RUN_BYTES, Piece, Run
-from .plan import BOX_PIXELS, MOST_DEPTH, Plan, make_plan
-from .select import HAS_ROWS, LARGE, SLOT_BITS, Kernels
+from .plan import BOX_PIXELS, MOST_DEPTH, Plan, make_plan, part, strip_kind
+from .select import HAS_ROWS, SLOT_BITS, Kernels
 
 # The arena's parts, in bytes: the runs, each slot's table, a packed block of plain filters, and partial sums.
 _TABLES_START = MOST_DEPTH * RUN_BYTES
@@ -37,6 +37,7 @@ class _Box(Record):
 
     begin: Annotated[list[int], 4]
     end: Annotated[list[int], 4]
+    filter_block: int
     first_group: int
     top: int
     bottom: int
@@ -44,13 +45,6 @@ class _Box(Record):
     tabled: int
     down: Span
     across: Span
-
-
-@native
-def _part(total: int, parts: int, index: int) -> int:
-    """Where the `index`th of so many even parts begins."""
-    each = quotient(total, parts)
-    return each * index + min(index, total - each * parts)
 
 
 @native
@@ -72,17 +66,21 @@ def _start(piece: Piece, box: _Box, plan: Plan, arena: int) -> None:
 @native
 def _find_box(piece: Piece, box: _Box, plan: Plan, unit: int) -> None:
     call, block, nr = plan.call, piece.block, plan.params.nr
+    if plan.shares_filters:
+        box.filter_block, unit = quotient(unit, plan.boxes), unit % plan.boxes
+    else:
+        box.filter_block, unit = unit % plan.filter_blocks, quotient(unit, plan.filter_blocks)
     for axis in range(1, 4):
         rest = quotient(unit, plan.cuts[axis])
         index, unit = unit - rest * plan.cuts[axis], rest
-        box.begin[axis] = _part(call.extents[axis], plan.cuts[axis], index)
-        box.end[axis] = _part(call.extents[axis], plan.cuts[axis], index + 1)
-    rest = quotient(unit, plan.column_blocks)
-    index = unit - rest * plan.column_blocks
-    box.begin[0] = _part(plan.column_tiles, plan.column_blocks, index) * nr
-    box.end[0] = min(_part(plan.column_tiles, plan.column_blocks, index + 1) * nr, plan.columns)
-    box.first_group = _part(plan.groups, plan.group_blocks, rest)
-    block.matrices = _part(plan.groups, plan.group_blocks, rest + 1) - box.first_group
+        box.begin[axis] = part(call.extents[axis], plan.cuts[axis], index)
+        box.end[axis] = part(call.extents[axis], plan.cuts[axis], index + 1)
+    rest = quotient(box.filter_block, plan.column_blocks)
+    index = box.filter_block - rest * plan.column_blocks
+    box.begin[0] = part(plan.column_tiles, plan.column_blocks, index) * nr
+    box.end[0] = min(part(plan.column_tiles, plan.column_blocks, index + 1) * nr, plan.columns)
+    box.first_group = part(plan.groups, plan.group_blocks, rest)
+    block.matrices = part(plan.groups, plan.group_blocks, rest + 1) - box.first_group
     block.left = call.operands[LEFT].data + box.first_group * block.left_gap
     for index in range(call.count):
         operand = call.operands[call.slots[index]]
@@ -107,9 +105,8 @@ def _pack_filters(plan: Plan, box: _Box, groups: int, target: int) -> None:
 
 
 @native
-def _point_at_filters(worker: Worker, piece: Piece, box: _Box, plan: Plan, number: int) -> None:
-    """`number` tells the box's block of the filters from all others."""
-    call, params, block = plan.call, plan.params, piece.block
+def _point_at_filters(worker: Worker, piece: Piece, box: _Box, plan: Plan) -> None:
+    call, params, block, number = plan.call, plan.params, piece.block, box.filter_block + 1
     before = quotient(box.begin[0], params.width) * plan.panel_stride
     if params.pack:
         if worker.notes[_PACKED_BLOCK] != number or plan.depth_block < call.depth:
@@ -118,7 +115,7 @@ def _point_at_filters(worker: Worker, piece: Piece, box: _Box, plan: Plan, numbe
         return
     start = call.operands[RIGHT].data
     block.right = start + box.first_group * plan.group_stride + box.top * params.depth_bytes
-    if plan.kind & LARGE:  # the next block follows on. It is fetched in the first two thirds of this one's steps
+    if plan.prefetches:  # the next block follows on. It is fetched in the first two thirds of this one's steps
         panels = ceil_div(box.end[0] - box.begin[0], params.width)
         piece.ahead = block.right + before + (panels - 1) * plan.panel_stride
         piece.ahead += (box.bottom - box.top) * params.depth_bytes
@@ -132,8 +129,7 @@ def _point_at_filters(worker: Worker, piece: Piece, box: _Box, plan: Plan, numbe
 def _list_runs(piece: Piece, box: _Box, plan: Plan) -> None:
     """The parts of the box's block of the depth whose taps lie inside the image."""
     channels, line, end = plan.channels, plan.across.taps * plan.channels, piece.runs
-    first, last = quotient(box.top, max(line, 1)), ceil_div(box.bottom, max(line, 1))
-    for row in range(max(box.down.first, first), min(box.down.last, last)):
+    for row in range(box.down.first, box.down.last):
         k = max(row * line + box.across.first * channels, box.top)
         stop = min(row * line + box.across.last * channels, box.bottom)
         while k < stop:
@@ -147,18 +143,13 @@ def _list_runs(piece: Piece, box: _Box, plan: Plan) -> None:
 
 
 @native
-def _fill_table(table: list[int], steps: list[int], box: _Box, stop: int) -> None:
+def _fill_table(table: int, steps: list[int], box: _Box, plan: Plan, stop: int) -> None:
     """The offset of each pixel of a piece. Rows from there to `stop` repeat the last."""
-    row, width, step = box.row, box.across.end - box.across.begin, steps[1]
-    for image in range(box.begin[3], box.end[3]):
-        for line in range(box.down.begin, box.down.end):
-            offset, end = image * steps[3] + line * steps[2] + box.across.begin * step, row + width
-            while row < end:
-                table[row] = offset
-                row, offset = row + 1, offset + step
-    while row < stop:
-        table[row] = table[row - 1]
-        row += 1
+    first = box.begin[3] * steps[3] + box.down.begin * steps[2] + box.across.begin * steps[1]
+    width, lines, images = box.across.end - box.across.begin, box.down.end - box.down.begin, box.end[3] - box.begin[3]
+    call_pointer(plan.params.list_offsets, table + 8 * box.row, first, address_of(steps), width, lines, images)
+    for row in range(box.row + width * lines * images, stop):
+        words_at(table)[row] = words_at(table)[row - 1]
 
 
 @native
@@ -173,26 +164,69 @@ def _multiply_piece(piece: Piece, box: _Box, plan: Plan) -> None:
     for index in range(call.count if box.top == 0 else 0):
         slot = call.slots[index]
         if box.tabled >> slot & 1:
-            _fill_table(words_at(piece.tables[slot]), call.operands[slot].steps, box, stop)
+            _fill_table(piece.tables[slot], call.operands[slot].steps, box, plan, stop)
     _list_runs(piece, box, plan)
     whole = box.end[0] - box.end[0] % plan.params.nr
-    for part in range(4):
-        block.row_begin, block.row_end = middle if part & 2 else box.row, stop if part & 2 else middle
-        block.column_begin, block.column_end = whole if part & 1 else box.begin[0], box.end[0] if part & 1 else whole
+    for corner in range(4):
+        block.row_begin, block.row_end = middle if corner & 2 else box.row, stop if corner & 2 else middle
+        block.column_begin, block.column_end = (
+            whole if corner & 1 else box.begin[0],
+            box.end[0] if corner & 1 else whole,
+        )
         if block.row_begin < block.row_end and block.column_begin < block.column_end:
-            call_pointer(view(Kernels, plan.kernels[part & 1]).addresses[height - (part >> 1)], piece.address)
+            call_pointer(view(Kernels, plan.kernels[corner & 1]).addresses[height - (corner >> 1)], piece.address)
     box.row = stop
 
 
 @native
+def _slide_down(piece: Piece, box: _Box, plan: Plan) -> None:
+    """The lines of a strip that share their rows of the filter."""
+    call, block, x = plan.call, piece.block, plan.call.operands[LEFT]
+    _list_runs(piece, box, plan)
+    block.matrices, block.row_begin, block.left_gap = box.down.end - box.down.begin, box.begin[1], x.steps[2]
+    block.column_begin, block.column_end = box.begin[0], box.end[0]
+    for image in range(box.begin[3], box.end[3]):
+        for index in range(call.count):
+            operand = call.operands[call.slots[index]]
+            block.bases[call.slots[index]] = operand.data + image * operand.steps[3] + box.down.begin * operand.steps[2]
+        block.left = block.bases[LEFT] + box.begin[1] * x.steps[1]
+        call_pointer(plan.kernels[strip_kind(plan, box.begin[1], box.end[1])], piece.address)
+
+
+@native
+def _next_lines(box: _Box, plan: Plan) -> None:
+    """Move `box.down` on to the next lines, and keep only the rows of the filter that are in this block of the depth.
+
+    Lines that then agree are joined, which fills the tiles at the corners. That keeps the pixels' order in the tables,
+    unless the shape is cold and each piece ends with spare rows.
+    """
+    down, following, length = box.down, on_stack(Span), max(plan.across.taps * plan.channels, 1)
+    down.begin = down.end
+    while down.end < box.end[2]:
+        find_span(following, plan.down, down.end, box.end[2])
+        first, last = max(following.first, quotient(box.top, length)), min(following.last, ceil_div(box.bottom, length))
+        if down.end > down.begin and (first != down.first or last != down.last):
+            return
+        down.first, down.last, down.end = first, last, following.end
+        if not (plan.is_hot and plan.depth_block < plan.call.depth):
+            return
+
+
+@native
 def _multiply_box(piece: Piece, box: _Box, plan: Plan) -> None:
-    box.row, box.down.end = 0, box.begin[2]
-    while box.down.end < box.end[2]:
-        find_span(box.down, plan.down, box.down.end, box.end[2])
-        box.across.end = box.begin[1]
-        while box.across.end < box.end[1]:
+    box.row, box.across.end = 0, box.begin[1]
+    while box.across.end < box.end[1]:
+        if plan.strips:
+            box.across.first, box.across.last, box.across.end = 0, plan.across.taps, box.end[1]
+        else:
             find_span(box.across, plan.across, box.across.end, box.end[1])
-            _multiply_piece(piece, box, plan)
+        box.down.end = box.begin[2]
+        while box.down.end < box.end[2]:
+            _next_lines(box, plan)
+            if plan.strips:
+                _slide_down(piece, box, plan)
+            else:
+                _multiply_piece(piece, box, plan)
 
 
 @native
@@ -200,6 +234,8 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
     plan, piece, box = view(Plan, worker.job.plan), on_stack(Piece), on_stack(_Box)
     block, depth, size = piece.block, plan.call.depth, plan.params.total_size
     _start(piece, box, plan, worker.arena)
+    # The hardware prefetches a line or two past a box. Neighbouring threads move apart, to spare each other's results.
+    piece.goes_up = plan.job.threads > 1 and quotient(begin * plan.job.threads, plan.job.units) & 1 == 0
     block.partial_stride = plan.params.nr * size
     for unit in range(begin, end):
         _find_box(piece, box, plan, unit)
@@ -209,7 +245,7 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
                 return
             box.top, box.bottom = box.bottom, min(box.bottom + plan.depth_block, depth)
             block.partial_count, block.finish = box.top > 0, box.bottom == depth
-            _point_at_filters(worker, piece, box, plan, quotient(unit, plan.boxes) + 1)
+            _point_at_filters(worker, piece, box, plan)
             _multiply_box(piece, box, plan)
 
 

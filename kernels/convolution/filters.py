@@ -1,7 +1,7 @@
 """`PackedFilters`: a convolution's filters, laid out once in GEMM's panels.
 
 A group's filters are a matrix with a column for each, and a row for each tap's channels. Depthwise filters are one
-such matrix, with a row for each tap.
+such matrix for all their groups.
 
 Version 1 of their pickle is a dict: `version`, `shape`, `groups`, `checksum` (a CRC-32 of those three), and `values`,
 a `PackedMatrix` with each filter as a column, which has a version and a checksum of its own.
@@ -20,7 +20,7 @@ from ..matmul.weights.packed import narrowed, pack
 from ..runtime.arguments import as_array
 from ..runtime.entry import CarriesFilters
 from .geometry import SETTINGS, Filters
-from .select import layout_for
+from .select import are_depthwise, layout_for, most_depthwise_channels
 
 VERSION = 1
 
@@ -44,7 +44,7 @@ class PackedFilters(CarriesFilters, Tabular):
 
     def __init__(self, w: np.ndarray, groups: int) -> None:
         element, (count, channels, *_) = dtypes.from_dtype(w.dtype).native_order, w.shape
-        is_depthwise = channels == 1 and count == groups > 1
+        is_depthwise = are_depthwise(count, channels, groups, most_depthwise_channels())
         matrices, depth = 1 if is_depthwise else groups, prod(w.shape[1:])
         self._layout = layout = layout_for(element, count // matrices, channels, is_depthwise)
         shape = matrices, -(-count // matrices // layout.width), layout.block_bytes(depth)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
+from ...hwinfo import CpuFeatures
 from ..dtypes import I64
 from ..jit.records import FIELDS, Record, record, size_of
 from ..matmul.epilogue.access import Access, TilePosition
@@ -16,7 +17,7 @@ from ..matmul.slots import LEFT, PRODUCT_SLOTS
 from ..simd import memory
 from ..simd.code import Code, State
 from ..simd.convert import convert
-from ..simd.routine import Fields
+from ..simd.routine import Fields, Routine
 from ..simd.value import Value
 from ..tiles.panels import PanelLayout
 from ..tiles.product import Product, load_group
@@ -37,12 +38,16 @@ class Run(Record):
 RUN_BYTES = size_of(Run)
 
 
+def read_run(address: Value) -> list[Value]:
+    return [memory.load(address.code.address(address) + each.offset, I64) for each in FIELDS[Run].values()]
+
+
 @record
 class Piece(Record):
     """A `Block` whose matrices are groups, `group_columns` apart in the result, and whose depth is a list of `Run`s.
 
     Each of the `tables` has an operand's offset for every row. `ahead` is the next byte of the filters to prefetch,
-    and moves by `pace` in each step.
+    and moves by `pace` in each step. The sliding kernel takes its lines from the last if it `goes_up`.
     """
 
     block: Block
@@ -51,7 +56,34 @@ class Piece(Record):
     runs_end: int
     ahead: int
     pace: int
+    goes_up: int
     tables: Annotated[list[int], PRODUCT_SLOTS]
+
+
+@dataclass(frozen=True)
+class ListOffsets(Routine):
+    """Fills a table for a box of pixels: along a line fastest, then over images. It may write a vector past the end."""
+
+    arguments = 6
+
+    features: CpuFeatures
+
+    @property
+    def target(self) -> CpuFeatures:
+        return self.features
+
+    def emit(self, code: Code, *words: Value) -> None:
+        (table, first, steps, width, lines, images), lanes = words, code.lanes(I64)
+        step, line_step, image_step = (memory.load(code.address(steps) + axis * I64.size, I64) for axis in (1, 2, 3))
+        ramp, leap = code.vector(I64, range(lanes)) * step, step * lanes
+        with code.loop(0, lines) as line, code.loop(0, images) as image:
+            start = code.address(table) + (line * images + image) * width * I64.size
+
+            def put(index: Value, offsets: State) -> State:
+                memory.store(start + index * I64.size, offsets[0])
+                return [offsets[0] + leap]
+
+            code.fold(0, width, lanes, [ramp + (first + line * line_step + image * image_step)], put)
 
 
 @dataclass(frozen=True)
@@ -115,14 +147,19 @@ class DenseKernel(Microkernel):
             return [code.unrelated(offset + advance), ahead, *step(zeros.holding(sums), offset, right + at).values]
 
         def one_run(run: Value, state: State) -> State:
-            offset, begin, end = (memory.load(code.address(run) + each.offset, I64) for each in FIELDS[Run].values())
-            return code.fold(begin, end, self.right.step_bytes, [offset, *state], one_step)[1:]
+            offset, begin, end = read_run(run)
+            return code.fold(begin, end, self._step_bytes, [offset, *state], one_step)[1:]
 
         start = code.address(memory.load(piece.place_of("ahead"), I64))
         ahead, *sums = code.fold(piece.runs, piece.runs_end, RUN_BYTES, [start, *zeros.values], one_run)
         if self.accumulates:
             memory.store(piece.place_of("ahead"), ahead)
         return zeros.holding(sums)
+
+    @property
+    def _step_bytes(self) -> int:
+        """Of a panel."""
+        return self.right.step_bytes
 
     def _filter_vectors(self, place: Value) -> list[list[Value]]:
         """Of one step, for each multiply-add that it takes."""
@@ -153,7 +190,20 @@ class DenseKernel(Microkernel):
 
 @dataclass(frozen=True)
 class DepthwiseKernel(DenseKernel):
-    """Each channel has a filter of its own, so a step multiplies lane by lane, for one tap."""
+    """Each group has as many filters as `channels`, and one vector holds several groups. A step is one tap, and
+    multiplies lane by lane.
+    """
+
+    channels: int
+
+    @property
+    def _step_bytes(self) -> int:
+        return self.channels * self.right.step_bytes
+
+    def _spread(self, pixel: Value) -> list[Value]:
+        """For each channel of a group, a vector with that channel in all of the group's lanes."""
+        starts = [lane - lane % self.channels for lane in range(pixel.lanes)]
+        return [pixel.shuffle([start + channel for start in starts]) for channel in range(self.channels)]
 
     def _step(self, block: Any, site: Any, left: Value) -> tuple[Callable[[Tile, Value, Value], Tile], Value | int]:
         total, stride = (
@@ -165,9 +215,11 @@ class DepthwiseKernel(DenseKernel):
 
         def step(sums: Tile, offset: Value, place: Value) -> Tile:
             pixels = _ListedRows(first + offset, self.left, 0, stride, live=site.live, offsets=offsets)
-            weights = Tile([[convert(vector, total) for vector in self._filter_vectors(place)[0]]] * self.rows)
-            return pixels.load(self.rows, self.vectors, self.lanes, total).map(
-                left.code.isa.multiply_add, weights, sums
-            )
+            spread = [self._spread(pixel) for pixel in pixels.load(self.rows, self.vectors, self.lanes, total).values]
+            for channel, factors in enumerate(zip(*spread, strict=True)):
+                (stored,) = self._filter_vectors(place + channel * self.right.step_bytes)
+                weights = Tile([[convert(vector, total) for vector in stored]] * self.rows)
+                sums = sums.holding(factors).map(left.code.isa.multiply_add, weights, sums)
+            return sums
 
         return step, block.left_step

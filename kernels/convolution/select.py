@@ -1,7 +1,7 @@
 """The decisions for which a convolution calls back to Python: its types, its tile and its kernels."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Annotated
 
 from ... import hwinfo
@@ -9,6 +9,7 @@ from .. import registry
 from ..activation.user_function import UserFunction
 from ..dtypes import BF16, F64, Element
 from ..jit.callbacks import cached_callback
+from ..jit.native import native
 from ..jit.records import Record, immortal, record
 from ..matmul.epilogue.access import Access, Stride
 from ..matmul.epilogue.pipeline import Epilogue
@@ -21,11 +22,13 @@ from ..registry import BFLOAT16_PAIRS, FLOAT32, FLOAT64, MAX_TILE_ROWS, Arithmet
 from ..runtime.call import OUT
 from ..runtime.operation import Signature
 from ..tiles.panels import PanelLayout
-from .microkernels import DenseKernel, DepthwiseKernel
+from .microkernels import DenseKernel, DepthwiseKernel, ListOffsets
+from .sliding import SlidingKernel, Window
 
 # A kind of call is one word. Each slot has three bits: a `Stride` along the channels, and HAS_ROWS. These flags follow.
 SLOT_BITS, HAS_ROWS = 3, 4
 DEPTHWISE, EVEN_CHANNELS, LARGE, PACKS, ADJACENT_FILTERS = (1 << SLOT_BITS * (UPPER + 1) + bit for bit in range(5))
+CHANNELS_SHIFT = SLOT_BITS * (UPPER + 1) + 5  # and then the channels of a depthwise group
 MOST_COLUMNS = 1024  # that the choice of a tile tells apart
 _MANY_ROWS = 960
 
@@ -33,6 +36,7 @@ _MANY_ROWS = 960
 @record
 class Types(Record):
     result_code: int
+    most_channels: int  # of a depthwise group
 
 
 @record
@@ -41,10 +45,14 @@ class Params(Record):
 
     mr: int
     nr: int
+    lanes: int
+    registers: int
+    l1_room: int
     width: int
     total_size: int
     depth_bytes: int
     pack: int
+    list_offsets: int
     needs_gil: int
     products_per_nanosecond: int
     epilogue_cycles: int
@@ -68,6 +76,18 @@ def config_for(signature: Signature) -> TypeConfig:
     return type_config_for(signature, None)
 
 
+def most_depthwise_channels() -> int:
+    """A larger group has columns enough for the dense kernel, and may not fit a vector."""
+    return _variants(FLOAT64)[0].lanes
+
+
+@native
+def are_depthwise(count: int, channels: int, groups: int, most_channels: int) -> bool:
+    """Whether `count` filters of so many channels take the depthwise kernel."""
+    is_small = 0 < channels <= most_channels and channels & channels - 1 == 0
+    return groups > 1 and is_small and count == groups * channels
+
+
 def _variants(arithmetic: Arithmetic) -> tuple[Variant, ...]:
     return registry.best_rows("gemm", arithmetic, hwinfo.target_features())
 
@@ -79,7 +99,7 @@ def _tile_for(arithmetic: Arithmetic, columns: int, is_depthwise: bool) -> Varia
 
 def layout_for(stored: Element, columns: int, channels: int, is_depthwise: bool) -> PanelLayout:
     """Of packed filters that have so many `columns` and `channels` in a group."""
-    has_pairs = stored == BF16 and channels % 2 == 0 and _variants(BFLOAT16_PAIRS)
+    has_pairs = stored == BF16 and channels % 2 == 0 and not is_depthwise and _variants(BFLOAT16_PAIRS)
     arithmetic = BFLOAT16_PAIRS if has_pairs else FLOAT64 if stored == F64 else FLOAT32
     return PanelLayout(stored, arithmetic.group, _tile_for(arithmetic, columns, is_depthwise).channel_tile)
 
@@ -115,9 +135,12 @@ class KernelSet:
         source = Strided(self.config.signature.element(RIGHT), order)
         return Packer(self.variant.features, source, self.layout.element, self.layout.group, self.layout)
 
-    def kernel(self, rows: int, columns: int) -> DenseKernel:
-        variant = self.variant
-        return (DepthwiseKernel if self.kind & DEPTHWISE else DenseKernel)(
+    def kernel(self, rows: int, columns: int, window: Window | None = None) -> DenseKernel:
+        variant, build = self.variant, partial(DenseKernel)
+        if self.kind & DEPTHWISE:
+            build = partial(SlidingKernel, window=window) if window else partial(DepthwiseKernel)
+            build = partial(build, channels=self.kind >> CHANNELS_SHIFT)
+        return build(
             features=variant.features,
             arithmetic=variant.arithmetic,
             epilogue=self.epilogue,
@@ -158,7 +181,7 @@ KERNEL_SETS: dict[int, KernelSet] = {}
 
 @cache
 def _types(config: TypeConfig) -> int:
-    types = immortal(Types(config.result.code))
+    types = immortal(Types(config.result.code, most_depthwise_channels()))
     _configs[types.address] = config
     return types.address
 
@@ -175,10 +198,14 @@ def _params(kernel_set: KernelSet) -> int:
     params = Params(
         mr=variant.row_tile,
         nr=variant.channel_tile,
+        lanes=variant.lanes,
+        registers=registry.vector_registers(variant.features),
+        l1_room=hwinfo.core_caches().l1_size * 7 // 8,
         width=layout.width,
         total_size=epilogue.total.size,
         depth_bytes=layout.width * layout.element.size,
         pack=packer.address() if packer else 0,
+        list_offsets=ListOffsets(variant.features).address(),
         needs_gil=isinstance(activation, UserFunction) and activation.lowered(epilogue.working).takes_gil,
         products_per_nanosecond=variant.lanes * (4 if kernel_set.kind & DEPTHWISE else 8 * variant.arithmetic.group),
         epilogue_cycles=epilogue.cycles,
@@ -201,3 +228,12 @@ def kernels_for(params: int, columns: int, is_hot: int) -> int:
         kernels.rows[rows] = rows if is_hot else most
         kernels.addresses[rows] = kernel_set.kernel(kernels.rows[rows], columns).address()
     return kernels.address
+
+
+@cached_callback
+def sliding_kernel_for(params: int, rows: int, is_masked: int, window: int) -> int:
+    """`window` has a byte for each field of a `Window`."""
+    kernel_set = KERNEL_SETS[params]
+    return kernel_set.kernel(
+        rows, kernel_set.variant.lanes - is_masked, Window(*window.to_bytes(4, "little"))
+    ).address()

@@ -10,6 +10,7 @@ import pytest
 from harness import convolutions, reference
 from harness.arrays import BFLOAT16, placed, random_values, take_result
 from numba.core.errors import TypingError
+from threadpoolctl import threadpool_limits
 
 from tilejit import kernels
 from tilejit.kernels.matmul.planning.heat import all_cold
@@ -20,17 +21,23 @@ RANDOM = np.random.default_rng(0)
 # Written when the format was at version 1. Users have such files, so it is never written again.
 VERSION_1 = Path(__file__).parent / "data" / "filters_version_1.pickle"
 # Groups, and the channels and filters of each.
-FORMS = {"dense": (1, 5, 19), "one channel": (1, 1, 19), "grouped": (3, 2, 19), "depthwise": (35, 1, 1)}
+FORMS = {
+    "dense": (1, 5, 19),
+    "one channel": (1, 1, 19),
+    "grouped": (3, 2, 19),
+    "depthwise": (35, 1, 1),
+    "pairs": (9, 2, 2),
+}
 
 
 def normal(*shape, dtype=np.float32):
     return random_values(RANDOM, shape, dtype)
 
 
-def random_layers(form, count, dtype=np.float32):
+def random_layers(form, count, largest=20, dtype=np.float32):
     groups, channels, columns = FORMS[form]
     for seed in range(count):
-        size, taps, geometry = convolutions.random_geometry(np.random.default_rng(seed), 20)
+        size, taps, geometry = convolutions.random_geometry(np.random.default_rng(seed), largest)
         x = normal(1 + seed % 3, *size, groups * channels, dtype=dtype)
         yield x, normal(groups * columns, channels, *taps, dtype=dtype), groups, geometry
 
@@ -47,9 +54,21 @@ def test_random_geometries_between_inaccessible_pages(form):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_random_geometries_agree_with_pytorch_in_float64(form):
+def test_hot_shapes_keep_their_bits(form):
+    for index, (x, w, groups, geometry) in enumerate(random_layers(form, 25, 50)):
+        x, filters = placed(x, at_end=index % 2), kernels.pack_filters(w, groups)
+        with all_cold():
+            cold = kernels.conv2d(x, filters, **geometry)
+        out = placed(cold * np.nan, at_end=index % 2)
+        kernels.explain("conv2d", x, filters, out=out, **geometry)
+        reference.assert_same(take_result(kernels.conv2d(x, filters, out=out, **geometry)), cold)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_random_geometries_agree_with_pytorch_in_float64(form, request):
     torch = pytest.importorskip("torch")
-    for x, w, groups, geometry in random_layers(form, 60, np.float64):
+    request.addfinalizer(threadpool_limits(1, "openmp").restore_original_limits)  # its threads crawl on a busy machine
+    for x, w, groups, geometry in random_layers(form, 60, dtype=np.float64):
         bias, (down, across) = normal(len(w), dtype=np.float64), geometry["padding"]
         padded = torch.from_numpy(np.pad(x, [(0, 0), down, across, (0, 0)])).permute(0, 3, 1, 2)
         expected = torch.conv2d(
@@ -63,6 +82,7 @@ def test_random_geometries_agree_with_pytorch_in_float64(form):
     ("x", "w", "groups"),
     [
         ((2, 9, 8, 300), (192, 300, 3, 3), 1),  # several blocks of the depth, which end within a tap
+        ((2, 5, 4, 512), (64, 512, 3, 3), 1),  # or keep to a row of the filter
         ((1, 5, 5, 400), (128, 200, 3, 3), 2),
         ((3, 31, 30, 4), (64, 4, 3, 3), 1),  # several boxes of pixels
         ((1, 1, 2500, 2), (64, 2, 1, 31), 1),
@@ -80,6 +100,12 @@ def test_large_layers_give_the_same_bits_hot_or_cold_packed_or_not_on_any_thread
         kernels.explain("conv2d", x, filters, padding=1, groups=groups)
         for threads in 1, 2, 3:
             reference.assert_same(kernels.conv2d(x, filters, padding=1, groups=groups, threads=threads), cold)
+
+
+def test_pointwise_filters_are_a_product():
+    x, w, residual = normal(3, 9, 7, 64), normal(64, 64, 1, 1), normal(3, 9, 8, 64)
+    for term in residual[:, :, :7], residual[:, :, :7].copy():
+        convolutions.check(kernels.conv2d(x, w, residual=term), x, w, residual=term)
 
 
 def test_channels_first_goes_in_and_out_as_transposed_views():
