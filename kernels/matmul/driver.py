@@ -65,13 +65,14 @@ def _multiply_block(
         notes[_LEFT_SOURCE], notes[_LEFT_BEGIN], notes[_LEFT_END] = source, top, bottom
     index = begin
     while index < end:
-        block.depth = min(plan.depth_block, call.depth - index * plan.depth_block)
+        block.first_depth = index * plan.depth_block
+        block.depth = min(plan.depth_block, call.depth - block.first_depth)
         block.partial_count, block.finish = index > begin, index == end - 1 and plan.split_k == 1
         _ready_right(worker, plan, block, index, first, last)
         row = top
         while row < bottom:
             stop = min(row + params.chunk_rows, bottom)
-            block.left = source + index * plan.depth_block * left.depth_step
+            block.left = source + block.first_depth * left.depth_step
             if plan.shared_left:
                 pack_left(plan, block, shared_rows(plan, index, row), row, stop, True)
             elif params.pack_left:
@@ -162,7 +163,8 @@ def _mirror(plan: Plan) -> int:
 
 @native
 def _may_be_cached(plan: Plan) -> bool:
-    return plan.is_hot != 0 and plan.scans.can_repeat != 0 and plan.call.is_part | plan.call.copies == 0
+    call = plan.call
+    return plan.is_hot != 0 and plan.scans.can_repeat != 0 and call.is_part | call.copies | call.scatter == 0
 
 
 @native

@@ -9,6 +9,7 @@ from ..threads.arenas import borrow_arena, return_arena
 from .forms.contract import ROW_HEADER, Block
 from .planning.blocking import LEFT_START, PARTIAL_START
 from .planning.plan import Plan
+from .scatter.tables import Scatter
 
 
 @record
@@ -22,7 +23,7 @@ def start_block(block: Block, plan: Plan, matrix: int) -> None:
     call = plan.call
     block.call, block.status, block.matrices, block.depth = call, plan.job.address, 1, call.depth
     block.partial_count, block.finish, block.depth_ahead, block.chains = 0, 1, 0, plan.params.chains
-    index = 0
+    index = block.first_depth = 0
     while index < call.count:
         slot = call.slots[index]
         block.bases[slot] = call.operands[slot].data + offset_of(call, slot, 2, matrix)
@@ -51,6 +52,11 @@ def macrokernel(plan: Plan, block: Block, top: int, bottom: int, first: int, las
 
 
 @native
+def _is_scattered(plan: Plan, slot: int) -> bool:
+    return plan.call.scatter != 0 and view(Scatter, plan.call.scatter).key >> slot & 1 != 0
+
+
+@native
 def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_there: bool) -> None:
     """Copy some of the block's columns to the arena, and point the block at the copy.
 
@@ -61,7 +67,11 @@ def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_t
     block.right_gap = 0
     if block.matrices > 1 and right.steps[2]:
         block.right_gap = pitch * (columns if params.right_is_rows else ceil_div(columns, params.nr))
-    while matrix < (block.matrices if block.right_gap else 1):
+    end = block.matrices if block.right_gap else 1
+    if matrix < end and _is_scattered(plan, plan.right):
+        call_pointer(view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.right, first, last, target, matrix)
+        matrix = end
+    while matrix < end:
         source, copy = block.right + first * right.steps[0] + matrix * right.steps[2], target + matrix * block.right_gap
         call_pointer(params.pack_right, source, right.steps[0], right.depth_step, columns, block.depth, copy, pitch)
         matrix += 1
@@ -75,7 +85,11 @@ def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_t
     left, pitch = plan.call.operands[plan.left], plan.left_pitch
     rows, matrix = bottom - top, 0 + is_there
     block.left_gap = rows * pitch if left.steps[2] else 0
-    while matrix < (block.matrices if block.left_gap else 1):
+    end = block.matrices if block.left_gap else 1
+    if matrix < end and _is_scattered(plan, plan.left):
+        call_pointer(view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.left, top, bottom, target, matrix)
+        matrix = end
+    while matrix < end:
         source, copy = block.left + top * left.steps[1] + matrix * left.steps[2], target + matrix * block.left_gap
         call_pointer(plan.params.pack_left, source, left.steps[1], left.depth_step, rows, block.depth, copy, pitch)
         matrix += 1

@@ -45,9 +45,10 @@ def _pack_pieces(worker: Worker, begin: int, end: int) -> None:
         first = begin - index * pieces
         last = min(first + end - begin, panels if first < panels else pieces)
         start_block(block, plan, 0)
-        block.depth = min(plan.depth_block, plan.call.depth - index * plan.depth_block)
-        block.left += index * plan.depth_block * plan.call.operands[plan.left].depth_step
-        block.right += index * plan.depth_block * plan.call.operands[plan.right].depth_step
+        block.first_depth = index * plan.depth_block
+        block.depth = min(plan.depth_block, plan.call.depth - block.first_depth)
+        block.left += block.first_depth * plan.call.operands[plan.left].depth_step
+        block.right += block.first_depth * plan.call.operands[plan.right].depth_step
         if first < panels:
             target = shared_panels(plan, index, first * nr)
             pack_right(plan, block, target, first * nr, min(last * nr, plan.columns), False)

@@ -48,8 +48,9 @@ def arrange_stack(call: Call) -> int:
     """Returns a status."""
     sort_axes(call, OUT, _FIRST)  # which makes neighbours of any axes that can be joined
     merge_axes(call, _FIRST)
-    _fold(call, _ROWS, LEFT, RIGHT)
-    has_fixed_columns = call.packed != 0 or has(call, LEFT_ZERO) or has(call, RIGHT_ZERO)
+    if not call.scatter:  # its tables fix the rows and the columns
+        _fold(call, _ROWS, LEFT, RIGHT)
+    has_fixed_columns = call.packed | call.scatter != 0 or has(call, LEFT_ZERO) or has(call, RIGHT_ZERO)
     if not has_fixed_columns and call.extents[_ROWS] * call.depth > _TINY_MATRIX:
         _fold(call, _COLUMNS, RIGHT, LEFT)
     merge_axes(call, _FIRST)

@@ -116,7 +116,8 @@ class Call(Record):
 
     `extents` is the space to loop over, innermost axis first, and `depth` the length of the axis that is summed over.
     A dry run plans and compiles, reports its plan to Python, and computes nothing. `is_part` marks a call that has
-    been cut down to a part of its result. `config` is the operation's own.
+    been cut down to a part of its result. `config` and `scatter` are the operation's own. A call that
+    `repeats` is planned once, and then run that many times on other addresses.
     """
 
     operation: Ref[Description]
@@ -128,6 +129,8 @@ class Call(Record):
     fresh_out: int
     is_dry_run: int
     is_part: int
+    repeats: int
+    scatter: int
     config: int
     result_code: int
     result_ndim: int
@@ -148,7 +151,7 @@ def begin(call: Call, operation: Description, options: int) -> None:
     """Start describing a call."""
     call.operation, call.options, call.axis = operation, operation.number | options, NO_AXIS
     call.types[0] = call.types[1] = call.packed = call.threads = call.fresh_out = 0
-    call.is_dry_run = call.copies = call.count = call.is_part = 0
+    call.is_dry_run = call.copies = call.count = call.is_part = call.repeats = call.scatter = 0
 
 
 @native

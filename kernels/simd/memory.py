@@ -60,7 +60,12 @@ def load(
         with code.loop(0, lanes if count is None else count.at_most(lanes)) as lane:
             store(staged + lane * element.size, _load_bits(address + lane * stride, plain, 0, None))
         value = _load_bits(staged, plain, lanes, None)
-    if plain == BOOL:
+    return decoded(value, element)
+
+
+def decoded(value: Value, element: Element) -> Value:
+    """The numbers that these bits stand for, if they were stored as `element`."""
+    if element == BOOL:
         return convert(value.differs(0), U8)
     value = _byte_swapped(value) if element.swapped else value
     return value.conjugate() if element.conjugated else value
@@ -82,10 +87,15 @@ def gather(address: Value, element: Element, lanes: int, stride: Value, count: V
     Lanes from `count` on read element `count - 1` before they are zeroed, so that one must exist.
     """
     places = [address + stride * (lane if count is None else (count - 1).at_most(lane)) for lane in range(lanes)]
-    each = 16 // element.size  # lanes are inserted only into the narrowest registers
-    groups = ([load(place, element) for place in places[start : start + each]] for start in range(0, lanes, each))
-    whole = concatenate([_joined(scalars) for scalars in groups])
+    whole = gather_from(places, element)
     return whole if count is None else first_lanes(count, lanes).select(whole, whole.like(0))
+
+
+def gather_from(places: list[Value], element: Element) -> Value:
+    """A vector with the element at each address."""
+    each = 16 // element.size  # lanes are inserted only into the narrowest registers
+    groups = ([load(place, element) for place in places[at : at + each]] for at in range(0, len(places), each))
+    return concatenate([_joined(scalars) for scalars in groups])
 
 
 def store(
@@ -105,8 +115,15 @@ def store(
     elif value.element.is_complex:
         store(address, value.view(value.element.part), count * 2)
     else:
-        name, mask = f"llvm.masked.store.{value.suffix}.p0", first_lanes(count, value.lanes)
-        code.intrinsic(name, ir.VoidType(), value.ir, address.ir, *_ALIGNMENT, mask.ir)
+        store_where(address, first_lanes(count, value.lanes), value)
+
+
+def store_where(address: Value, mask: Value, value: Value, *, swapped: bool = False) -> None:
+    """Write only the lanes that the mask has set."""
+    value, mask = _byte_swapped(value) if swapped else value, mask.spread(0, mask.lanes, value.element.parts)
+    address.code.intrinsic(
+        f"llvm.masked.store.{value.suffix}.p0", ir.VoidType(), value.ir, address.ir, *_ALIGNMENT, mask.ir
+    )
 
 
 def stream(address: Value, value: Value) -> None:

@@ -5,8 +5,13 @@ from typing import Any, NamedTuple
 
 from ...dtypes import I64, Element
 from ...simd import memory
+from ...simd.routine import Fields
 from ...simd.value import Value
 from ...tiles.tile import Tile, TileView, clamped
+from ..scatter.moves import Offsets, ScatteredView
+from ..scatter.runs import Runs
+from ..scatter.tables import Scatter
+from ..slots import LEFT, RIGHT
 
 
 class Stride(IntEnum):
@@ -19,13 +24,18 @@ class Stride(IntEnum):
 
 
 class Access(NamedTuple):
-    """How a kernel reaches one operand that is broadcast against the result."""
+    """How a kernel reaches one operand that is broadcast against the result.
+
+    A scattered result has the `runs` of the kernel's rows, and the slot of the factor that those rows come from.
+    """
 
     slot: int
     element: Element
     has_rows: bool
     columns: Stride
     has_adjacent_rows: bool = False
+    runs: Runs | None = None
+    rows_slot: int = LEFT
 
 
 class TilePosition(NamedTuple):
@@ -60,6 +70,17 @@ class TilePosition(NamedTuple):
         is_column = access.columns == Stride.STILL
         edges = self.live, self.last_row
         return TileView(address, access.element, row_stride, column_stride, is_column, *edges, access.has_adjacent_rows)
+
+    def store(self, access: Access, tile: Tile) -> None:
+        if not access.runs:
+            self.view(access).store(tile)
+            return
+        call = self.block.call
+        address = self.row.code.address(self.block.bases[access.slot]) + self.matrix * call.operands[access.slot].steps[2]
+        groups = Fields.at(Scatter, call.scatter).groups
+        rows = Offsets.at(groups[access.rows_slot].out_table, self.row)
+        columns = Offsets.at(groups[LEFT + RIGHT - access.rows_slot].out_table, self.column)
+        ScatteredView(address, access.element, rows, columns, access.runs, self.live, self.last_row).store(tile)
 
     def load(self, access: Access, element: Element) -> Tile:
         return self.view(access).load(self.rows, self.vectors, self.lanes, element)

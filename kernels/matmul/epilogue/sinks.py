@@ -24,7 +24,7 @@ class Store(Sink):
     """Converts as `astype` does: floats are rounded once, and integers wrap."""
 
     def put(self, run: Evaluation, x: Tile) -> None:
-        run.position.view(run.accesses[OUT]).store(x)
+        run.position.store(run.accesses[OUT], x)
 
 
 class CheckedStore(Store):

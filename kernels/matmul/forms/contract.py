@@ -31,6 +31,7 @@ class Block(Record):
     The kernel adds `partial_count` earlier sums, `partial_gap` bytes apart,
     and then either stores to `partial` or, if `finish`, runs the epilogue on the operands at `bases`.
     `depth_ahead` is how many more steps of the right operand follow this block's, to be prefetched.
+    `first_depth` is where the block starts, for the packer of a scattered factor.
     """
 
     call: Ref[Call]
@@ -41,6 +42,7 @@ class Block(Record):
     column_begin: int
     column_end: int
     depth: int
+    first_depth: int
     depth_ahead: int
     left: int
     left_stride: int

@@ -42,7 +42,7 @@ class AcrossStack(Algorithm):
         cls, config: TypeConfig, problem: ProblemKey, sums: Sums, variants: Sequence[Variant], left: Side, right: Side
     ) -> Iterator[Self]:
         arithmetic = variants[0].arithmetic
-        if config.layout or config.signature.variant or config.exact or left.slot != LEFT:
+        if config.layout or config.signature.variant or config.exact or config.scatter or left.slot != LEFT:
             return
         if arithmetic in _ARITHMETICS and StackKey.decode(problem.layouts).length:
             bare = cls(config, problem, sums, variants[0], left, right)

@@ -25,6 +25,7 @@ from ..forms.outer import Shift
 from ..packing.packer import SHORT_WORDS
 from ..packing.row_quantizer import bytes_per_depth
 from ..packing.source import Order
+from ..scatter.runs import Runs, Scattering
 from ..slots import LEFT_ZERO, RIGHT, RIGHT_ZERO
 from .exactness import BYTES, Range, Sums
 from .problem_key import ProblemKey
@@ -49,6 +50,7 @@ class Side(NamedTuple):
     line_step: Stride
     depth_step: Stride
     values: Range
+    scattering: Scattering | None = None
 
     def bytes(self, depth: int) -> int:
         return self.lines * depth * self.element.size
@@ -77,6 +79,7 @@ class Packing(NamedTuple):
 
 IN_PLACE = Packing(False, "a copy would cost more than it saves")
 REORDERED = Packing(True, "its elements are not adjacent in the order that the kernel reads")
+SCATTERED = Packing(True, "it spans more axes than two strides can describe, so the packer follows tables of offsets")
 
 
 class Prefetching(NamedTuple):
@@ -217,10 +220,16 @@ class Algorithm(ABC):
         return Stride.UNIT if self.right.lines == 1 else self.problem.steps(OUT)[self.swapped]
 
     @property
+    def out_runs(self) -> Runs | None:
+        """Along the kernel's rows, if the result is scattered."""
+        scattering = self.config.scattering(OUT)
+        return scattering[not self.swapped] if scattering else None
+
+    @property
     def stores_columns(self) -> bool:
         """Whether `out` is transposed for the kernel, so that each column of a tile is one run of memory."""
         is_transposed = self.out_step > Stride.UNIT and self.problem.steps(OUT)[not self.swapped] == Stride.UNIT
-        return is_transposed and self.left.lines > 1 and not self.is_generic
+        return is_transposed and self.left.lines > 1 and not (self.is_generic or self.out_runs)
 
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
         """Whether the kernel prefetches the left and the right operand, given the last-level cache's size."""
@@ -308,6 +317,9 @@ class Algorithm(ABC):
         else:  # each square takes a load for each lane, and shuffles and a store for each vector that it fills
             filled = power_of_two(side.lines) if wanted == Order.DEPTHS else lanes if words > SHORT_WORDS else 0
             copying = across * along * (lanes + 3 * min(lanes, max(filled, SHORT_WORDS)))
+        if side.scattering:
+            runs = side.scattering[order == Order.DEPTHS]
+            copying += side.lines * depth * runs.moves(lanes) / lanes
         return call + side.lines * depth * side.element.size / 48 + copying
 
     @property
@@ -338,6 +350,8 @@ class Algorithm(ABC):
         cycles = self.product_cycles
         if self.out_step != Stride.UNIT:
             cycles += self._scattering_cycles
+        elif self.out_runs:
+            cycles += self.result_vectors * self.out_runs.moves(self.lanes)
         cycles += self.result_vectors * self.sums.epilogue.cycles + self._interleaving_cycles
         if self.packs_left:
             cycles += self._packing_cycles(self.left, Order.DEPTHS)

@@ -12,6 +12,7 @@ from ...jit.primitives import round_up
 from ..epilogue.access import Stride
 from ..forms.contract import ROW_HEADER
 from ..packing.source import Order
+from ..scatter.tables import MOST_DEPTH
 from .algorithm import Algorithm, Prefetching
 from .stack_key import StackKey
 
@@ -51,7 +52,7 @@ class SumOrder(NamedTuple):
 
     @classmethod
     def of(cls, algorithm: Algorithm) -> "SumOrder":
-        kc = algorithm.depth_limit
+        kc = min(algorithm.depth_limit, MOST_DEPTH) if algorithm.config.scatter else algorithm.depth_limit
         return cls(kc, _split_k(algorithm, kc), algorithm.chains, algorithm.most_split_off)
 
 

@@ -12,7 +12,7 @@ from ...registry import Variant
 from ..forms.contract import CHAINS, SharedFields
 from ..forms.dot import DotKernel
 from ..packing.source import Order
-from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, Algorithm, Packing, Prefetching, Side
+from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, SCATTERED, Algorithm, Packing, Prefetching, Side
 from .exactness import BYTES, Sums
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
@@ -35,6 +35,10 @@ def _covering_cycles(rows: int, columns: int, tile: tuple[int, int], steps: floa
     )
 
 
+def _packing(side: Side, depth: int) -> Packing:
+    return SCATTERED if side.scattering else IN_PLACE if side.order(Order.DEPTHS, depth) == Order.DEPTHS else REORDERED
+
+
 class DotProducts(Algorithm):
     form = "inner products"
     summary = "vectors run along the depth"
@@ -47,11 +51,9 @@ class DotProducts(Algorithm):
         arithmetic = variants[0].arithmetic
         if config.layout or config.signature.variant or config.has_zero_points or arithmetic.splits_right:
             return
-        left_packing, right_packing = (
-            IN_PLACE if side.order(Order.DEPTHS, problem.depth) == Order.DEPTHS else REORDERED for side in (left, right)
-        )
+        left_packing, right_packing = _packing(left, problem.depth), _packing(right, problem.depth)
         is_read_once = left.lines == 1 and right.lines <= 4 and problem.depth >= 1024 and arithmetic.group == 1
-        if left_packing.packs and is_read_once:
+        if left_packing == REORDERED and is_read_once:
             left_packing = _GATHERED
         # The kernel corrects the sign of bytes only as the caller stored them.
         are_bytes = {left.element, right.element} <= {I8, U8} and left_packing == right_packing == IN_PLACE

@@ -1,5 +1,6 @@
 """The decisions for which compiled code calls back to Python, and the records in which it gets them."""
 
+from dataclasses import replace
 from functools import cache
 
 from .... import hwinfo
@@ -102,6 +103,11 @@ def _types(config: TypeConfig) -> int:
 @cached_callback
 def types_for(low_types: int, high_types: int, options: int, layout: int) -> int:
     return _types(type_config_for(Signature.decode(low_types, high_types, options), LAYOUTS[layout]))
+
+
+@cached_callback
+def scattered_types(types: int, key: int) -> int:
+    return _types(replace(_configs[types], scatter=key))
 
 
 @cached_callback

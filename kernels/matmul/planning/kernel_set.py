@@ -18,7 +18,8 @@ from ..forms.outer import Shift
 from ..packing.complex_mirror import ComplexMirror
 from ..packing.packer import Packer
 from ..packing.row_quantizer import RowQuantizer
-from ..packing.source import Order, Strided
+from ..packing.source import Order, Source, Strided
+from ..scatter.source import Scattered
 from . import tuned
 from .algorithm import FITS_L2, Algorithm, Side
 from .blocking import Blocking, SumOrder, blocking_for
@@ -45,8 +46,22 @@ class KernelSet:
             columns = algorithm.out_step if slot == OUT else columns
             element = config.signature.element(slot) if config.signature.has(slot) else config.result
             has_rows, by_columns = slot == OUT or rows != Stride.STILL, slot == OUT and algorithm.stores_columns
-            accesses.append(Access(slot, element, has_rows, min(columns, Stride.STRIDED), by_columns))
+            access = Access(slot, element, has_rows, min(columns, Stride.STRIDED), by_columns)
+            accesses.append(self._scattered(access) if slot == OUT else access)
         return replace(algorithm.sums.epilogue, accesses=tuple(accesses))
+
+    def _scattered(self, access: Access) -> Access:
+        algorithm, runs = self.algorithm, self.algorithm.out_runs
+        if runs and algorithm.right_order == Order.DEPTHS:  # the dot form's tiles may have any width
+            runs = runs.from_anywhere
+        return access._replace(runs=runs, rows_slot=algorithm.left.slot) if runs else access
+
+    def _source(self, side: Side, wanted: Order) -> Source:
+        order = side.order(wanted, self.algorithm.problem.depth)
+        if not side.scattering:
+            return Strided(side.element, order)
+        lines, depths = side.scattering
+        return Scattered(side.element, order, lines if wanted == Order.LINES else lines.from_anywhere, depths)
 
     @property
     def panels(self) -> PanelLayout | None:
@@ -56,7 +71,7 @@ class KernelSet:
         algorithm, arithmetic = self.algorithm, self.algorithm.arithmetic
         return Packer(
             algorithm.variant.features,
-            Strided(side.element, side.order(wanted, algorithm.problem.depth)),
+            self._source(side, wanted),
             arithmetic.left if side is algorithm.left else arithmetic.right,
             arithmetic.group,
             self.panels if wanted == Order.LINES else None,

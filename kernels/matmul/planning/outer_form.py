@@ -22,6 +22,7 @@ from .algorithm import (
     FITS_L2,
     IN_PLACE,
     REORDERED,
+    SCATTERED,
     Algorithm,
     Packing,
     Prefetching,
@@ -93,6 +94,8 @@ class OuterProducts(Algorithm):
     def _pack_left(self) -> Packing:
         left, arithmetic, depth, layout = self.left, self.arithmetic, self.problem.depth, self.config.layout
         step_depth = layout.step_depth if layout else arithmetic.group
+        if left.scattering:
+            return SCATTERED
         if self.config.is_quantized:
             return Packing(True, "its rows are quantized on the way")
         if shift := self.right_shift:
@@ -119,6 +122,8 @@ class OuterProducts(Algorithm):
         right, arithmetic, depth, rows = self.right, self.arithmetic, self.problem.depth, self.left.lines
         if self.config.layout:
             return Packing(False, "it is packed already")
+        if right.scattering:
+            return SCATTERED
         if arithmetic.group > 1:
             return _grouped(arithmetic.group)
         if right.order(Order.LINES, depth) != Order.LINES:
@@ -219,7 +224,7 @@ class OuterProducts(Algorithm):
     @property
     def most_split_off(self) -> int:
         problem, config = self.problem, self.config
-        if self.swapped or config.exact or config.layout or config.signature.variant:
+        if self.swapped or config.exact or config.layout or config.signature.variant or config.scatter:
             return 0
         if self.arithmetic in registry.COMPLEX.values():  # a lone column would be summed less well than the others
             return 0

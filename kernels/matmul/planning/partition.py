@@ -90,7 +90,7 @@ def partition(plan: Plan) -> int:
     """Cut the work into blocks and units, for as many threads as pay. Returns a status."""
     job, params = plan.job, plan.params
     plan.depth_blocks = max(ceil_div(plan.call.depth, plan.depth_block), 1)
-    plan.split_blocks = ceil_div(plan.depth_blocks, params.split_k)
+    plan.split_blocks = ceil_div(plan.depth_blocks, 1 if plan.call.repeats else params.split_k)
     plan.split_k = ceil_div(plan.depth_blocks, plan.split_blocks)
     if plan.split_k > 1:
         job.duration = params.picoseconds >> 10

@@ -71,7 +71,7 @@ class Plan(CacheAligned):
 def choose(plan: Plan, call: Call) -> int:
     """Settle the algorithm and have its kernels compiled. Returns a status."""
     plan.call, plan.scans.magnitudes, plan.scans.count, plan.scans.can_repeat = call, 0, 0, 1
-    if view(Types, call.config).scanned:
+    if view(Types, call.config).scanned and not call.scatter | call.repeats:  # a scan would not see all the values
         status = scan_operands(call, plan.scans)
         if status != DONE:
             return status
@@ -82,7 +82,7 @@ def choose(plan: Plan, call: Call) -> int:
             return RAISED
         layouts |= stack
     plan.matrices, cold = count_from(call.extents, 2, call.ndim), cold_sizes(sizes, layouts, types.cold_mask)
-    plan.is_hot = types.names_variant != 0 or is_hot(call, layouts, plan.matrices)
+    plan.is_hot = types.names_variant != 0 or is_hot(call, layouts, plan.matrices * max(call.repeats, 1))
     if plan.is_hot:
         address = params_for(call.config, sizes, layouts, cold)
     else:

@@ -131,13 +131,15 @@ def layout_key(call: Call) -> int:
         problem |= (columns | rows << 2) << 4 * slot
         extra_axes += operand.ndim if slot > RIGHT else 0
         index += 1
+    if call.scatter:
+        return problem
     a, b, out = call.operands[LEFT], call.operands[RIGHT], call.operands[OUT]
     n, m, k = call.extents[0], call.extents[1], call.depth
     if max(n, k) <= 2 * TINY and extra_axes == 0:
         if _is_dense(a, a.depth_step, k, a.steps[1], m) and _is_dense(b, b.steps[0], n, b.depth_step, k):
             problem |= DENSE * _is_dense(out, out.steps[0], n, out.steps[1], m)
         problem |= SHARED_LEFT * (a.steps[2] == 0) | SHARED_RIGHT * (b.steps[2] == 0)
-    is_one_array = a.data == b.data and a.code | CONJUGATED == b.code | CONJUGATED
+    is_one_array = a.data == b.data and a.code | CONJUGATED == b.code | CONJUGATED and not call.repeats
     if is_one_array and m == n and call.ndim == 3 and call.extents[2] == 1:
         problem |= SYMMETRIC * (a.depth_step == b.depth_step and a.steps[1] == b.steps[0])
     return problem

@@ -26,8 +26,8 @@ def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeature
     """Every valid algorithm, cheapest first. Of equals, the narrower arithmetic and the unswapped product lead."""
     sums, named, element = sums_for(config, problem), config.variant, config.signature.element
     (a_depth, a_line), (b_line, b_depth) = problem.steps(LEFT), problem.steps(RIGHT)
-    a = Side(LEFT, element(LEFT), problem.rows, a_line, a_depth, sums.left)
-    b = Side(RIGHT, element(RIGHT), problem.columns, b_line, b_depth, sums.right)
+    a = Side(LEFT, element(LEFT), problem.rows, a_line, a_depth, sums.left, config.scattering(LEFT))
+    b = Side(RIGHT, element(RIGHT), problem.columns, b_line, b_depth, sums.right, config.scattering(RIGHT))
     orientations = [(a, b)] if config.layout or config.has_zero_points else [(a, b), (b, a)]
     found: list[Algorithm] = []
     for arithmetic in sums.options:

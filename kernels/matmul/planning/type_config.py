@@ -12,6 +12,7 @@ from ...runtime.operation import Signature
 from ...tiles.arithmetic import default_result
 from ...tiles.panels import PanelLayout
 from ..epilogue.steps import INTEGER_ACTIVATIONS
+from ..scatter.runs import Scattering
 from ..slots import ALPHA, BETA, BIAS, GATE, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
 
 EPILOGUE_SLOTS = (ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER)
@@ -24,6 +25,7 @@ class TypeConfig:
     `real` is the float type of the epilogue, or None if it is in integers. The products are summed in that type too,
     unless they are `exact`; complex ones have parts of that type.
     If `never_wraps`, an integer that does not fit the result is an error.
+    `scatter` is the `Scatter.key` of a product with scattered operands.
     """
 
     signature: Signature
@@ -32,6 +34,10 @@ class TypeConfig:
     real: Element | None
     exact: bool
     never_wraps: bool
+    scatter: int = 0
+
+    def scattering(self, slot: int) -> Scattering | None:
+        return Scattering.decode(self.scatter, slot)
 
     @property
     def is_quantized(self) -> bool:

@@ -1,0 +1,65 @@
+"""What a kernel knows, while it is emitted, of the runs of adjacent elements in a scattered operand."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from ...jit.native import native
+from ...jit.primitives import bit_length
+
+LONGEST_PIECE = 16
+RUNS_BITS = 5
+
+
+class Cut(IntEnum):
+    """How the ends of the runs fall among the pieces."""
+
+    NEVER = 0  # there is only one run
+    BETWEEN = 1
+    WITHIN = 2  # a piece may have the end of one run and the start of the next
+
+
+_NEVER, _BETWEEN, _WITHIN = map(int, Cut)
+
+
+@native
+def runs_code(run: int, extent: int) -> int:
+    """For `extent` elements in runs of `run`."""
+    if run == extent:
+        return _NEVER << 3 | 4
+    longest, aligned = bit_length(min(run, LONGEST_PIECE)) - 1, bit_length(run & -run) - 1
+    return _BETWEEN << 3 | min(aligned, longest) if aligned + 1 >= longest else _WITHIN << 3 | longest
+
+
+class Runs(NamedTuple):
+    """Along one direction. A vector is moved in pieces of `piece` elements: a power of two, no longer than a run."""
+
+    piece: int
+    cut: Cut
+
+    @classmethod
+    def decode(cls, code: int) -> "Runs":
+        return cls(1 << (code & 7), Cut(code >> 3 & 3))
+
+    @property
+    def from_anywhere(self) -> "Runs":
+        """For vectors that need not start at a multiple of their length."""
+        if self.cut != Cut.BETWEEN:
+            return self
+        return Runs(self.piece, Cut.WITHIN) if self.piece > 2 else Runs(1, Cut.BETWEEN)
+
+    def moves(self, lanes: int) -> float:
+        """How many loads or stores a vector takes."""
+        return max(1, lanes // self.piece) * (1.5 if self.cut == Cut.WITHIN else 1)
+
+
+class Scattering(NamedTuple):
+    """Of a factor, along its lines and its depth. Of the result, along a's rows and b's columns."""
+
+    first: Runs
+    second: Runs
+
+    @classmethod
+    def decode(cls, key: int, slot: int) -> "Scattering | None":
+        """From `Scatter.key`."""
+        codes = key >> 3 + 2 * RUNS_BITS * slot
+        return cls(Runs.decode(codes), Runs.decode(codes >> RUNS_BITS)) if key >> slot & 1 else None
