@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from . import jitted, old_pickles, subgroup  # noqa: F401  (the first two register with Numba and with imports)
 from .activation.catalogue import Clamp, PReLU
 from .attention.operation import attention
+from .contraction.operations import einsum, tensordot
 from .convolution.filters import PackedFilters, pack_filters
 from .convolution.operation import conv2d
 from .jitted.parallel_for import parallel_for
@@ -76,6 +77,7 @@ __all__ = [
     "compare",
     "conj",
     "conv2d",
+    "einsum",
     "explain",
     "gemm",
     "get_num_threads",
@@ -95,6 +97,7 @@ __all__ = [
     "set_num_threads",
     "softmax",
     "subgroup",
+    "tensordot",
     "tune",
     "variants",
     "warmup",

@@ -26,6 +26,7 @@ BUILDS_ON = {
     "explaining": ("simd", "runtime"),
     "matmul": ("activation", "explaining"),
     "attention": ("matmul",),
+    "contraction": ("matmul",),
     "rowwise": ("activation", "explaining"),
     "convolution": ("matmul",),
     "search": ("matmul",),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..runtime.builtin import dry_run
-from ..runtime.operation import OPERATIONS
+from ..runtime.operation import OPERATIONS, operation_named
 from .explanation import Decision, Explanation
 from .wording import call_title
 
@@ -18,6 +18,7 @@ def explain(op: str, /, *operands: Any, **options: Any) -> Explanation:
     >>> explain("prelu", x, 0.25, variant="f32_prelu_scalar_2x4").variant
     f32_prelu_scalar_2x4
     """
+    operands = operation_named(op).prepared(operands, options)
     plan = dry_run(op, *operands, **options)
     arguments = OPERATIONS[op].bind(operands, options)
     title = call_title(op, arguments)

@@ -33,9 +33,11 @@ def _operand(value: Any) -> str:
 def call_title(op: str, arguments: Arguments) -> str:
     """Such as `gemm(float32[2x3], float32[3x4], bias, relu)`."""
     operation = OPERATIONS[op]
-    parts = [_operand(arguments[name]) for name in operation.operands if name in operation.required]
+    parts = [_operand(arguments[name]) for name in operation.factors(arguments)]
+    if operation.subscripts and (subscripts := arguments.get(operation.subscripts.name)) is not None:
+        parts.insert(0 if operation.variadic else len(parts), repr(subscripts))
     terms = (name for name, slot in operation.operands.items() if slot.takes & ARRAY and slot.neutral is None)
-    parts += [name for name in terms if name not in operation.required and arguments.get(name) is not None]
+    parts += [name for name in terms if name not in operation.factors(arguments) and arguments.get(name) is not None]
     if (activation := arguments.get("activation")) is not None:
         parts.append(
             activation if isinstance(activation, str) else getattr(activation, "__name__", type(activation).__name__)

@@ -20,6 +20,7 @@ from ..runtime.call import (
     DONE,
     DTYPE,
     RAISED,
+    SUBSCRIPTS,
     THREADS,
     VARIANT,
     Call,
@@ -42,6 +43,7 @@ from .signatures import (
     is_absent,
     is_single_number,
     parameter_of_field,
+    subscript_words,
     widened,
 )
 
@@ -107,6 +109,9 @@ class CallSite:
         if name in self.operation.settings:
             self._take_setting(name, kind, value)
             return
+        if role == SUBSCRIPTS:
+            self._take_subscripts(kind, value)
+            return
         if is_absent(kind) or role in (DTYPE, VARIANT):
             return
         if isinstance(kind, types.Optional):
@@ -153,6 +158,16 @@ class CallSite:
             words = flattened(kind, value, setting.words)
         for index, word in enumerate(words, setting.first):
             builder.store(word, self.field("settings", index))
+
+    def _take_subscripts(self, kind: Any, value: ir.Value) -> None:
+        def number_at(place: tuple[int, ...]) -> ir.Value:
+            item_kind, item = kind, value
+            for index in place:
+                item_kind, item = item_kind[index], self.builder.extract_value(item, index)
+            return self.context.cast(self.builder, item, item_kind, types.int64)
+
+        for index, word in enumerate(subscript_words(self.operation, kind, number_at)):
+            self.builder.store(WORD(word) if isinstance(word, int) else word, self.field("subscripts", index))
 
     def _take_number(self, parameter: Parameter, kind: Any, value: ir.Value) -> None:
         builder, held, (name, role, takes) = self.builder, types.unliteral(kind), parameter

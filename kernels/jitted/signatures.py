@@ -1,6 +1,6 @@
 """Reads a call's Numba types: which it refuses, which options they fix, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -26,6 +26,8 @@ from ..runtime.call import (
     NUMBER,
     OUT,
     PACKED,
+    SLOTS,
+    SUBSCRIPTS,
     THREADS,
     VARIANT,
 )
@@ -142,6 +144,27 @@ def _fits_setting(setting: Setting, kind: Any, nesting: int) -> bool:
     return isinstance(kind, types.Boolean if setting.is_flag else types.Integer)
 
 
+def subscript_words(operation: Operation, kind: Any, unknown: Callable[[tuple[int, ...]], Any]) -> Sequence[Any]:
+    """`unknown(place)` stands for an integer that lies at that place within nested tuples."""
+    assert operation.subscripts
+    name = operation.subscripts.name
+
+    def value(kind: Any, place: tuple[int, ...]) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            return tuple(value(item, (*place, index)) for index, item in enumerate(kind))
+        if place and isinstance(kind, types.Integer):
+            return unknown(place)
+        if not place and isinstance(kind, types.StringLiteral | types.IntegerLiteral):
+            return kind.literal_value
+        raise TypeError(
+            f"{name} decides the result's type, so it must be a constant or hold tuples of ints, not {kind}"
+        )
+
+    return operation.subscripts.words(
+        operation.declared.parameters[name].default if is_absent(kind) else value(kind, ())
+    )
+
+
 def _undecided(name: str) -> TypeError:
     return TypeError(f"{name} may or may not be None here, which must be known when the function is compiled")
 
@@ -159,6 +182,8 @@ def _signature(operation: Operation, kinds: Sequence[Any]) -> Signature:
         if setting := operation.settings.get(name):
             if not _fits_setting(setting, kind, setting.nesting):
                 raise TypeError(f"{name} must be {setting.form}, not {kind}")
+        elif role == SUBSCRIPTS:
+            subscript_words(operation, kind, lambda place: 0)
         elif role == DTYPE:
             options["dtype"] = _dtype(kind)
         elif role == VARIANT:
@@ -227,6 +252,12 @@ def result_type(operation: Operation, kinds: tuple[Any, ...]) -> Any:
         ndim, layout = (
             ranks[operation.like],
             "F" if getattr(array_of(by_role[operation.like]), "layout", "") == "F" else "C",
+        )
+    elif operation.subscripts:
+        given = {role: rank for role, rank in ranks.items() if role < SLOTS and signature.has(role)}
+        ndim, layout = (
+            operation.subscripts.rank(subscript_words(operation, by_role[SUBSCRIPTS], lambda place: 0), given),
+            "C",
         )
     else:
         assert operation.result_rank

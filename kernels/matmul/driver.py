@@ -86,9 +86,8 @@ def _multiply_block(
 
 
 @native
-def _compute_units(worker: Worker, begin: int, end: int) -> None:
-    plan, block = view(Plan, worker.job.plan), on_stack(Block)
-    call, params = plan.call, plan.params
+def compute_units(worker: Worker, plan: Plan, begin: int, end: int) -> None:
+    call, params, block = plan.call, plan.params, on_stack(Block)
     is_one_per_matrix = plan.units_per_block * plan.column_blocks * plan.row_blocks * plan.depth_blocks == 1
     while begin < end and keep_going(worker):
         block_index = quotient(begin, plan.units_per_block)
@@ -111,7 +110,12 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
         begin += count
 
 
-_compute_task = pointer_to(_compute_units)
+@native
+def _compute_own_units(worker: Worker, begin: int, end: int) -> None:
+    compute_units(worker, view(Plan, worker.job.plan), begin, end)
+
+
+_compute_task = pointer_to(_compute_own_units)
 
 
 @on_demand
@@ -244,3 +248,16 @@ def multiply(call: Call) -> int:
     """Compute a call that has passed `find_result` and has an `out`. Returns a status."""
     status = run_cached_plan(call)
     return _plan_and_run(call) if status == CACHE_MISS else status
+
+
+@native
+def plan_repeats(plan: Plan, call: Call) -> int:
+    """Plan a call that `repeats`, for a task to run with `compute_units`. It is not empty. Returns a status."""
+    call.threads, status = 1, find_steps(call)
+    if status == DONE:
+        status = simplify_stack(call)
+    if status == DONE:
+        status = choose(plan, call)
+    if status == DONE:
+        status = partition(plan)
+    return report_plan(plan.address) if status == DONE and call.is_dry_run else status

@@ -102,7 +102,7 @@ def _blocking(plan: Planned, blocks: Blocks) -> Iterator[Decision]:
 def _stack(plan: Planned, arguments: Arguments) -> Iterator[Decision]:
     algorithm = plan.kernel_set.algorithm
     stacks = (np.shape(arguments[algorithm.config.signature.name(slot)])[:-2] for slot in (LEFT, RIGHT))
-    if prod(np.broadcast_shapes(*stacks)) != plan.matrices:
+    if "a" in arguments and prod(np.broadcast_shapes(*stacks)) != plan.matrices:
         products = "one product" if plan.matrices == 1 else f"{plan.matrices} products"
         yield Decision("stack", products, "where one factor is shared, the other's matrices are more rows or columns")
     if plan.matrices > 1 and plan.depth <= plan.depth_block and algorithm.run_length > 1:

@@ -69,7 +69,9 @@ def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_t
         block.right_gap = pitch * (columns if params.right_is_rows else ceil_div(columns, params.nr))
     end = block.matrices if block.right_gap else 1
     if matrix < end and _is_scattered(plan, plan.right):
-        call_pointer(view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.right, first, last, target, matrix)
+        call_pointer(
+            view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.right, first, last, target, matrix
+        )
         matrix = end
     while matrix < end:
         source, copy = block.right + first * right.steps[0] + matrix * right.steps[2], target + matrix * block.right_gap
@@ -87,7 +89,9 @@ def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_t
     block.left_gap = rows * pitch if left.steps[2] else 0
     end = block.matrices if block.left_gap else 1
     if matrix < end and _is_scattered(plan, plan.left):
-        call_pointer(view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.left, top, bottom, target, matrix)
+        call_pointer(
+            view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.left, top, bottom, target, matrix
+        )
         matrix = end
     while matrix < end:
         source, copy = block.left + top * left.steps[1] + matrix * left.steps[2], target + matrix * block.left_gap

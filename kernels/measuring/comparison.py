@@ -95,14 +95,15 @@ def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
     places = np.random.default_rng(0).choice(result.size, count, replace=False)
     index = np.unravel_index(places, result.shape) if result.ndim else ()
 
-    positional = [given[each.name] for each in operation.parameters if each.name in operation.required]
-    keywords = {name: value for name, value in given.items() if name not in operation.required}
+    by_position = operation.required.union(operation.factors(given))
+    positional = [given[each.name] for each in operation.parameters if each.name in by_position]
+    keywords = {name: value for name, value in given.items() if name not in by_position}
     ours = least_time(partial(DISPATCHERS[workload.op].builtin, *positional, **keywords), seconds)
     with threadpool_limits(given.get("threads")), np.errstate(all="ignore"):
         exact = reference.exactly_at(index)
         errors = [_error(widest(np.asarray(each)[index]), exact) for each in (result, reference.run())]
         theirs = least_time(reference.run, seconds)
-    traffic = result.nbytes + sum(getattr(arrays[name], "nbytes", 0) for name in operation.required)
+    traffic = result.nbytes + sum(getattr(arrays[name], "nbytes", 0) for name in by_position)
     return Comparison(explanation, ours, theirs, errors[0], errors[1], reference.operations, traffic)
 
 

@@ -11,7 +11,7 @@ from ..explaining.wording import call_title
 from ..matmul.weights.packed import pack
 from ..runtime.arguments import as_out, as_whole_number
 from ..runtime.builtin import DISPATCHERS, dry_run
-from ..runtime.operation import OPERATIONS, Arguments
+from ..runtime.operation import OPERATIONS, Arguments, operation_named
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Workload:
 
 def own_call(op: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Workload:
     """A checked call that may be run any number of times, since it has a copy of `out`."""
+    operands = operation_named(op).prepared(operands, options)
     dry_run(op, *operands, **options)
     arguments = OPERATIONS[op].bind(operands, options)
     if arguments.get("out") is not None:

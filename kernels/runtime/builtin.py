@@ -50,6 +50,8 @@ def converted(operation: Operation, parameter: Parameter, value: Any) -> Any:
     if name in operation.settings:
         entry.accept_whole_numbers(value)
         return operation.settings[name].expanded(value, name)
+    if operation.subscripts and name == operation.subscripts.name:
+        return operation.subscripts.accept(value)
     if role == DTYPE:
         element = dtypes.from_dtype(value).native_order
         value = value if isinstance(value, type | str) else element.dtype
@@ -115,12 +117,14 @@ class Dispatcher(int):
         """Compile the operation's steps, and send later calls straight to the compiled entry."""
         description = view(Description, self)
         if not description.shape:
+            description.take_subscripts = export(self.operation.subscripts.take) if self.operation.subscripts else 0
             description.run = export(self.operation.run)
             description.shape = export(self.operation.shape)
         view(c_api.Builtin, id(self.builtin)).vectorcall = export(entry.enter)
 
     def __call__(self, *positional: Any, **keywords: Any) -> Any:
         operation = self.operation
+        positional = operation.prepared(positional, keywords)
         try:
             given = operation.bind(positional, keywords)
         except TypeError as error:
@@ -145,18 +149,28 @@ class Dispatcher(int):
         return _PACKAGE
 
 
-def _new_dispatcher(operation: Operation, doc: str, *, is_dry_run: bool) -> Dispatcher:
+def _new_dispatcher(operation: Operation, text: str, *, is_dry_run: bool) -> Dispatcher:
     dispatcher = immortal(Dispatcher(immortal(_description(operation, is_dry_run)).address))
     dispatcher.operation = operation
     # The method is CPython's own "call this object", so importing compiles nothing. Such a builtin has an empty
     # vectorcall slot, which takes precedence once `compile` has filled it.
     forward = c_api.address_in_python("PyObject_Call")
-    text = f"{operation.name}{operation.declared}\n--\n\n{doc}"
     dispatcher.method = method = _Method(operation.name.encode(), forward, _TAKES_TUPLE_AND_DICT, text.encode())
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2, ctypes.c_void_p)
     new_method = prototype(("PyCMethod_New", ctypes.pythonapi))
     dispatcher.builtin = new_method(ctypes.addressof(method), dispatcher, _PACKAGE, None)
     return dispatcher
+
+
+def _spelled_out(declared: inspect.Signature, operation: Operation) -> inspect.Signature:
+    """With the `variadic` operands in place of a starred parameter."""
+    parameters, either = list[inspect.Parameter](), inspect.Parameter.POSITIONAL_OR_KEYWORD
+    for each in declared.parameters.values():
+        if each.kind == each.VAR_POSITIONAL:
+            parameters += [inspect.Parameter(name, either, default=...) for name in operation.variadic]
+        else:
+            parameters.append(each.replace(kind=either) if each.kind == each.POSITIONAL_ONLY else each)
+    return inspect.Signature(parameters)
 
 
 DISPATCHERS: dict[str, Dispatcher] = {}
@@ -170,9 +184,10 @@ def public(operation: Operation) -> Callable[[Function], Function]:
         name, doc = declaration.__name__, inspect.getdoc(declaration) or ""
         parameters = inspect.signature(declaration).parameters.values()
         declared = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
-        OPERATIONS[name] = named = replace(operation, name=name, declared=declared)
-        DISPATCHERS[name] = _new_dispatcher(named, doc, is_dry_run=False)
-        _dry_dispatchers[name] = _new_dispatcher(named, doc, is_dry_run=True)
+        OPERATIONS[name] = named = replace(operation, name=name, declared=_spelled_out(declared, operation))
+        text = f"{name}{declared}\n--\n\n{doc}"
+        DISPATCHERS[name] = _new_dispatcher(named, text, is_dry_run=False)
+        _dry_dispatchers[name] = _new_dispatcher(named, text, is_dry_run=True)
         # Users' code from Numba's cache finds the description by this symbol.
         shared(f"operation_{name}", view(Description, DISPATCHERS[name]))
         return DISPATCHERS[name].builtin
@@ -185,6 +200,11 @@ def report_plan(address: int) -> int:
     """Ends a dry run."""
     _dry_runs.plan = _dry_runs.describe(address)
     return DONE
+
+
+def reported_plan() -> Any:
+    """What this dry run has reported so far, or None. An operation of several steps adds each to it."""
+    return _dry_runs.plan
 
 
 def dry_run(name: str, /, *operands: Any, **options: Any) -> Any:

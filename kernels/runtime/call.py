@@ -14,6 +14,7 @@ SLOTS, OUT = 16, 0
 THREADS, AXIS, DTYPE, VARIANT, ACTIVATION = range(SLOTS, SLOTS + 5)
 # The role of a `Setting` is FIRST_SETTING plus its place in `Call.settings`.
 FIRST_SETTING, SETTING_WORDS = 32, 12
+SUBSCRIPTS, SUBSCRIPT_WORDS = FIRST_SETTING - 1, 256
 
 # What a parameter takes, and the Python numbers for which it is left out.
 ARRAY, NUMBER, PACKED, NONE, NEUTRAL_ZERO, NEUTRAL_ONE, NEUTRAL_REAL_ZERO = (1 << bit for bit in range(7))
@@ -55,6 +56,7 @@ class Description(Record):
     number: int
     shape: int
     run: int
+    take_subscripts: int
     is_dry_run: int
     like: int
     indices: int
@@ -144,13 +146,14 @@ class Call(Record):
     result_shape: Annotated[list[int], MAX_AXES]
     settings: Annotated[list[int], SETTING_WORDS]
     operands: Annotated[list[Operand], SLOTS]
+    subscripts: Annotated[list[int], SUBSCRIPT_WORDS]
 
 
 @native
 def begin(call: Call, operation: Description, options: int) -> None:
     """Start describing a call."""
     call.operation, call.options, call.axis = operation, operation.number | options, NO_AXIS
-    call.types[0] = call.types[1] = call.packed = call.threads = call.fresh_out = 0
+    call.types[0] = call.types[1] = call.packed = call.threads = call.fresh_out = call.subscripts[0] = 0
     call.is_dry_run = call.copies = call.count = call.is_part = call.repeats = call.scatter = 0
 
 

@@ -36,6 +36,7 @@ from .call import (
     PACKED,
     RAISED,
     SETTING_WORDS,
+    SUBSCRIPTS,
     THREADS,
     VARIANT,
     VARIANT_SHIFT,
@@ -321,6 +322,9 @@ def _take_all(call: Call, operation: Description, arguments: list[int], count: i
         parameter = operation.parameters[index]
         if parameter.role >= FIRST_SETTING:
             if not _take_setting(call, parameter, parameter.role, parameter.words, arguments[position]):
+                return False
+        elif parameter.role == SUBSCRIPTS:
+            if not call_pointer(operation.take_subscripts, call.address, arguments[position]):
                 return False
         elif not _take(call, parameter.role, parameter.takes, arguments[position]):
             return False

@@ -29,6 +29,7 @@ from .call import (
     NONE,
     OUT,
     SLOTS,
+    SUBSCRIPTS,
     THREADS,
     VARIANT,
     VARIANT_SHIFT,
@@ -36,6 +37,7 @@ from .call import (
 )
 from .reference import Reference
 from .settings import Setting
+from .subscripts import Subscripts
 
 Arguments = dict[str, Any]
 _OPTIONS = {"threads": THREADS, "axis": AXIS, "dtype": DTYPE, "variant": VARIANT, "activation": ACTIVATION}
@@ -106,6 +108,8 @@ class Operation:
     serves       `(variant, element)` says whether a variant suits that type, or any type if it is None.
     settings     Its other options by name, each a `Setting`: whole numbers, pairs of them, flags and names.
     takes_complex  Whether it does. If not, a complex operand or `dtype` is refused before `result_type` sees it.
+    subscripts   A parameter that names its axes. It gives the result's rank, in place of `result_rank`.
+    variadic     The operands that a starred parameter of the declaration stands for, in order.
     failures     Its own statuses, numbered from FIRST_OWN_STATUS.
     """
 
@@ -124,6 +128,8 @@ class Operation:
     serves: Callable[[Variant, Element | None], bool] = lambda variant, element: True
     settings: Mapping[str, Setting] = field(default_factory=dict)
     takes_complex: bool = False
+    subscripts: Subscripts | None = None
+    variadic: tuple[str, ...] = ()
     failures: Mapping[int, Failure] = field(default_factory=dict)
     activations: Activations | None = None
     name: str = ""
@@ -140,6 +146,10 @@ class Operation:
             return Parameter(name, _OPTIONS[name], NONE * (default is None))
         if name in self.settings:
             return Parameter(name, FIRST_SETTING + self.settings[name].first, FLAG * self.settings[name].is_flag)
+        if self.subscripts and name == self.subscripts.name:
+            return Parameter(name, SUBSCRIPTS, 0)
+        if name in self.variadic:
+            return Parameter(name, self.operands[name].number, self.operands[name].takes)
         slot = Slot(OUT) if name == "out" else self.operands[name]
         takes = slot.takes | NONE * (default is None or (default is not declared.empty and bool(slot.takes & ARRAY)))
         takes |= {0: NEUTRAL_ZERO, 1: NEUTRAL_ONE, None: 0}[slot.neutral]  # type: ignore[index]
@@ -153,6 +163,16 @@ class Operation:
     @cached_property
     def required(self) -> frozenset[str]:
         return frozenset(name for name, each in self.declared.parameters.items() if each.default is each.empty)
+
+    def factors(self, arguments: Arguments) -> list[str]:
+        """The names of a call's operands that are not options."""
+        return [
+            name for name in self.operands if name in self.required or (name in self.variadic and name in arguments)
+        ]
+
+    def prepared(self, positional: tuple[Any, ...], keywords: Arguments) -> tuple[Any, ...]:
+        """The positional arguments of a call from Python, ready for `bind`."""
+        return self.subscripts.prepare(positional, keywords) if self.subscripts else positional
 
     def bind(self, positional: Iterable[Any], keywords: Mapping[str, Any]) -> Arguments:
         """The given arguments by name. Raises TypeError, as a Python function would."""

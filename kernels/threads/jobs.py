@@ -75,10 +75,15 @@ def now() -> int:
 
 
 @native
+def forget_notes(worker: Worker) -> None:
+    worker.notes[0] = worker.notes[1] = worker.notes[2] = worker.notes[3] = worker.notes[4] = 0
+
+
+@native
 def join(worker: Worker, job: Job, arena: int) -> None:
     worker.job, worker.arena = job, arena
     worker.member = worker.pause = worker.python_thread = worker.next_signal_check = 0
-    worker.notes[0] = worker.notes[1] = worker.notes[2] = worker.notes[3] = worker.notes[4] = 0
+    forget_notes(worker)
 
 
 @native

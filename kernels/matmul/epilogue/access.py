@@ -76,7 +76,9 @@ class TilePosition(NamedTuple):
             self.view(access).store(tile)
             return
         call = self.block.call
-        address = self.row.code.address(self.block.bases[access.slot]) + self.matrix * call.operands[access.slot].steps[2]
+        address = (
+            self.row.code.address(self.block.bases[access.slot]) + self.matrix * call.operands[access.slot].steps[2]
+        )
         groups = Fields.at(Scatter, call.scatter).groups
         rows = Offsets.at(groups[access.rows_slot].out_table, self.row)
         columns = Offsets.at(groups[LEFT + RIGHT - access.rows_slot].out_table, self.column)

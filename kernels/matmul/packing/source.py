@@ -80,3 +80,11 @@ class Strided(Source):
 
     def prefetch(self, block: Arguments, line: Value, k: Value, offset: int = 0) -> None:
         memory.prefetch(self._address(block, line, k) + offset)
+
+
+class Repeated(Strided):
+    """One number, as an array whose two strides are zero."""
+
+    def _load(self, address: Value, lanes: int, count: Value | None, stride: Value) -> Value:
+        whole = memory.load(address, self.element).splat(lanes)
+        return whole if count is None else memory.first_lanes(count, lanes).select(whole, whole.like(0))

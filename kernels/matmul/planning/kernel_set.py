@@ -18,7 +18,7 @@ from ..forms.outer import Shift
 from ..packing.complex_mirror import ComplexMirror
 from ..packing.packer import Packer
 from ..packing.row_quantizer import RowQuantizer
-from ..packing.source import Order, Source, Strided
+from ..packing.source import Order, Repeated, Source, Strided
 from ..scatter.source import Scattered
 from . import tuned
 from .algorithm import FITS_L2, Algorithm, Side
@@ -59,7 +59,8 @@ class KernelSet:
     def _source(self, side: Side, wanted: Order) -> Source:
         order = side.order(wanted, self.algorithm.problem.depth)
         if not side.scattering:
-            return Strided(side.element, order)
+            is_one_number = side.line_step == side.depth_step == Stride.STILL
+            return (Repeated if is_one_number else Strided)(side.element, order)
         lines, depths = side.scattering
         return Scattered(side.element, order, lines if wanted == Order.LINES else lines.from_anywhere, depths)
 

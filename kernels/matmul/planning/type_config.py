@@ -1,5 +1,6 @@
 """The rules for types: what a product returns, what it sums in, and which mixtures are refused."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -77,7 +78,7 @@ class TypeConfig:
         return self.signature.has(BIAS) and (self.signature.operation == "qgemm" or self.real is None)
 
 
-def _asked_result(signature: Signature) -> Element | None:
+def asked_result(signature: Signature) -> Element | None:
     out = signature.element(OUT).native_order if signature.has(OUT) else None
     if out and signature.dtype and out != signature.dtype:
         raise TypeError(f"dtype is {signature.dtype} but out holds {out}; make them agree, or leave dtype out")
@@ -89,7 +90,7 @@ def _held(signature: Signature, slot: int) -> str:
     return "a float, or an int beyond 64 bits" if is_number else signature.element(slot).name
 
 
-def _refuse_floats(signature: Signature, slots: tuple[int, ...], result: Element) -> None:
+def _refuse_floats(signature: Signature, slots: Sequence[int], result: Element) -> None:
     remedy = "pass a float dtype, such as dtype=np.float32"
     for slot in slots:
         if signature.has(slot) and signature.element(slot).is_float:
@@ -101,8 +102,8 @@ def _refuse_floats(signature: Signature, slots: tuple[int, ...], result: Element
         raise TypeError(f"activation {name} gives floats, which the {result} result would truncate; {remedy}")
 
 
-def _refuse_complex(signature: Signature, result: Element) -> None:
-    for slot in filter(signature.has, (LEFT, RIGHT, *EPILOGUE_SLOTS)):
+def _refuse_complex(signature: Signature, slots: Sequence[int], result: Element) -> None:
+    for slot in filter(signature.has, slots):
         if signature.element(slot).is_complex:
             raise TypeError(
                 f"{signature.name(slot)} is {signature.element(slot).name}, and the {result} result would lose its "
@@ -110,19 +111,31 @@ def _refuse_complex(signature: Signature, result: Element) -> None:
             )
 
 
+def refuse_losses(signature: Signature, slots: Sequence[int], result: Element) -> None:
+    """Raises TypeError if the result would drop the imaginary part or the fraction of one of these operands."""
+    if not result.is_complex:
+        _refuse_complex(signature, slots, result)
+    if result.kind not in "fc":
+        _refuse_floats(signature, slots, result)
+
+
+def working_float(*elements: Element) -> Element:
+    """The float type in which products of these types are summed, or of which their complex sums are made."""
+    return F64 if any(each.part == F64 or (each.kind in "iu" and each.size >= 4) for each in elements) else F32
+
+
 def _for_gemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
     a, b = signature.element(LEFT).native_order, signature.element(RIGHT).native_order
-    asked = _asked_result(signature)
+    asked = asked_result(signature)
     result = asked or default_result(a, b)
     if layout and layout.is_quantized and not a.is_float:
         raise TypeError(f"a is {a}, but quantized weights take float rows; use pack and qgemm for integers")
     if not result.is_complex:
-        _refuse_complex(signature, result)
+        _refuse_complex(signature, (LEFT, RIGHT, *EPILOGUE_SLOTS), result)
     elif signature.activation:
         raise TypeError(f"activations take real numbers, but the result is {result}; leave activation out")
     if result.kind in "fc":
-        is_double = any(side.part == F64 or (side.kind in "iu" and side.size >= 4) for side in (a, b, result))
-        return TypeConfig(signature, layout, result, F64 if is_double else F32, a.size == b.size == 1, False)
+        return TypeConfig(signature, layout, result, working_float(a, b, result), a.size == b.size == 1, False)
     if signature.has(GATE):
         raise TypeError(f"gate needs a float result, not {result}; pass a float dtype, such as dtype=np.float32")
     _refuse_floats(signature, (LEFT, RIGHT, *EPILOGUE_SLOTS), result)
@@ -140,7 +153,7 @@ def _for_qgemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
     for slot in (BIAS, LEFT_ZERO, RIGHT_ZERO, OUT_ZERO):
         if signature.has(slot) and signature.element(slot).kind not in "iu":
             raise TypeError(f"{signature.name(slot)} is {_held(signature, slot)}, but qgemm needs integers there")
-    asked = _asked_result(signature)
+    asked = asked_result(signature)
     result = asked or (F32 if signature.has(ALPHA) else I32)
     if result == BOOL:
         raise TypeError("qgemm cannot give bool; use int32, a float type, int8 or uint8")

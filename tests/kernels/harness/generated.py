@@ -13,7 +13,7 @@ from tilejit import kernels
 from tilejit.kernels.matmul.planning.heat import all_cold
 from tilejit.kernels.runtime.builtin import dry_run
 
-from . import convolutions, neighbours, reference
+from . import contractions, convolutions, neighbours, reference
 from .arrays import BYTES, COMPLEX, FLOATS, INTEGERS, LAYOUTS, is_float, placed, random_values, take_result
 
 SEEDS_PER_KIND = 200
@@ -313,6 +313,11 @@ def search(case):
     neighbours.check([part[-40:] for part in result], queries[-40:], points, k, metric)
 
 
+def contraction(case):
+    dtypes = [case.pick([FLOATS[1], FLOATS[2], COMPLEX[0], INTEGERS[0], INTEGERS[6]])]
+    contractions.check_seed(case.seed, dtypes, layouts=(*contractions.LAYOUTS[:4], case.pick(LAYOUTS)))
+
+
 _FAMILIES = (float_product, integer_product, prelu, float_product, quantized_product) * 2 + (
     quantized_weights,
     normalization,
@@ -321,6 +326,7 @@ _FAMILIES = (float_product, integer_product, prelu, float_product, quantized_pro
     convolution,
     attention,
     search,
+    contraction,
 )
 
 

@@ -1,0 +1,106 @@
+"""Runs a contraction whose axes have their labels."""
+
+from typing import Annotated
+
+from ..jit import c_api
+from ..jit.callbacks import on_demand
+from ..jit.native import native
+from ..jit.primitives import on_stack, view
+from ..jit.records import Record, record, size_of
+from ..runtime.broadcasting import align_with_result, count_from
+from ..runtime.call import DONE, MAX_AXES, OUT, Call
+from ..runtime.overlap import free_copies, separate_from_out
+from .failures import NO_ROOM
+from .pieces import Pieces, choose_pieces, run_pieces
+from .product import contract
+from .program import Program, allocate, free_all, free_factors, lay_out, write_program
+from .terms import Term, count_of, make_one, read_operand, read_term, stride_of
+from .type_rules import Types
+
+_PROGRAM_BYTES = size_of(Program)
+
+
+@record
+class _Shape(Record):
+    extents: Annotated[list[int], MAX_AXES]
+
+
+@native
+def _run_steps(program: Program, mask: int, wanted: int) -> int:
+    """Those whose results have, of the labels in `mask`, the `wanted` ones."""
+    call, status = program.call, DONE
+    for index in range(program.step_count):
+        step = program.steps[index]
+        if step.out.labels & mask == wanted and status == DONE:
+            if index < program.step_count - 1:
+                status = allocate(program, step, lay_out(step, call.extents))
+            if status == DONE and count_of(step.out.labels, call.extents):
+                status = contract(call, index, call.extents, step.out, step.a, step.b)
+            free_factors(program, step)
+    return status
+
+
+@native
+def _run_in_pieces(pieces: Pieces, program: Program) -> int:
+    """First the steps that lack the pieces' label, then the whole pieces, and then the shorter last one."""
+    label, done = pieces.label, pieces.count * pieces.length
+    status = _run_steps(program, 1 << label, 0)
+    if status == DONE:
+        status = run_pieces(pieces, program)
+    program.call.extents[label] -= done
+    if status != DONE or program.call.extents[label] == 0:
+        return status
+    for slot in range(program.operand_count + 1):
+        program.terms[slot].data += done * stride_of(program.terms[slot], label)
+    return _run_steps(program, 1 << label, 1 << label)
+
+
+@on_demand
+def _run_program(call: Call, count: int) -> int:
+    program, pieces = view(Program, c_api.allocate(_PROGRAM_BYTES)), on_stack(Pieces)
+    if program.address == 0:
+        return NO_ROOM
+    status = write_program(program, call, count)
+    if status == DONE:
+        status = _run_in_pieces(pieces, program) if choose_pieces(pieces, program) else _run_steps(program, 0, 0)
+    free_all(program)
+    c_api.free(program.address)
+    return status
+
+
+@native
+def _run_terms(call: Call) -> int:
+    count = call.count - 1
+    if count > 2:
+        return _run_program(call, count)
+    out, a, b = on_stack(Term), on_stack(Term), on_stack(Term)
+    read_term(out, call.operands[OUT], call.subscripts)
+    read_operand(a, call, 1)
+    if count == 1:
+        make_one(b, call, 1)
+    else:
+        read_operand(b, call, 2)
+        if (a.labels ^ b.labels) & ~out.labels and not view(Types, call.config).never_wraps:
+            return _run_program(call, count)
+    return contract(call, 0, call.extents, out, a, b)
+
+
+@native
+def _check_out(call: Call) -> int:
+    shape = on_stack(_Shape)
+    for axis in range(call.result_ndim):
+        shape.extents[axis] = call.result_shape[call.result_ndim - 1 - axis]
+    return align_with_result(call, OUT, shape.extents)
+
+
+@native
+def run(call: Call) -> int:
+    """Compute a call that has passed its `shape` step and has an `out`. Returns a status."""
+    status = DONE if call.fresh_out else _check_out(call)
+    if status != DONE or count_from(call.result_shape, 0, call.result_ndim) == 0:
+        return status
+    status = DONE if call.fresh_out else separate_from_out(call)
+    if status == DONE:
+        status = _run_terms(call)
+    free_copies(call)
+    return status

@@ -1,0 +1,170 @@
+"""A contraction of several steps: which terms each multiplies, and where its partial result lies."""
+
+from typing import Annotated
+
+from ..dtypes import SIZE_MASK
+from ..jit import c_api
+from ..jit.native import native
+from ..jit.primitives import on_stack, view
+from ..jit.records import Record, Ref, record
+from ..runtime.call import DONE, OUT, RAISED, SLOTS, Call
+from ..threads.arenas import ARENA_BYTES, borrow_arena, return_arena
+from .failures import NO_ROOM
+from .order import Order, find_order, merge_at
+from .terms import TOO_MANY, Term, count_of, innermost, make_one, read_operand, read_term
+from .type_rules import Types
+
+MOST_STEPS = 2 * SLOTS
+_LARGEST_EARLY_SUM = 1 << 18  # elements, of a pair's operand once it is summed over its own labels
+
+
+@record
+class Step(Record):
+    """`memory` is its result's, if that has been allocated for it alone."""
+
+    out: Ref[Term]
+    a: Ref[Term]
+    b: Ref[Term]
+    memory: int
+
+
+@record
+class Program(Record):
+    """The first terms are the call's, by slot. Partial results take `used` bytes of `arena`, as long as they fit."""
+
+    call: Ref[Call]
+    operand_count: int
+    step_count: int
+    term_count: int
+    arena: int
+    used: int
+    steps: Annotated[list[Step], MOST_STEPS]
+    terms: Annotated[list[Term], 2 * SLOTS + MOST_STEPS]
+
+
+@native
+def _new_term(program: Program) -> Term:
+    program.term_count += 1
+    return program.terms[program.term_count - 1]
+
+
+@native
+def _add_step(program: Program, a: Term, b: Term, labels: int, is_last: bool) -> Term:
+    """Gives its result."""
+    step, out = program.steps[program.step_count], program.terms[OUT]
+    if not is_last:
+        out = _new_term(program)
+        out.labels = out.moving = labels
+        out.is_complex = a.is_complex | b.is_complex
+        out.code = view(Types, program.call.config).partial_codes[out.is_complex]
+    step.out, step.a, step.b, step.memory = out, a, b, 0
+    program.step_count += 1
+    return out
+
+
+@native
+def _others_labels(order: Order, slot: int) -> int:
+    """With the result's."""
+    labels = 0
+    for other in range(order.count + 1):
+        labels |= order.labels[other] if other != slot else 0
+    return labels
+
+
+@record
+class _Live(Record):
+    """The address of the term that now stands for each slot."""
+
+    terms: Annotated[list[int], SLOTS]
+
+
+@native
+def write_program(program: Program, call: Call, count: int) -> int:
+    """For two or more operands. A label that only one has is summed over first. Returns a status."""
+    order, live = on_stack(Order), on_stack(_Live).terms
+    program.call, program.term_count, order.count, order.ndim = call, count + 1, count, call.ndim
+    program.operand_count = count
+    program.step_count = program.arena = program.used = 0
+    read_term(program.terms[OUT], call.operands[OUT], call.subscripts)
+    for slot in range(count + 1):
+        if slot != OUT:
+            read_operand(program.terms[slot], call, slot)
+        order.labels[slot], live[slot] = program.terms[slot].labels, program.terms[slot].address
+    for slot in range(1, count + 1):
+        kept = order.labels[slot] & _others_labels(order, slot)
+        if kept != order.labels[slot] and (count > 2 or count_of(kept, call.extents) <= _LARGEST_EARLY_SUM):
+            one = _new_term(program)
+            make_one(one, call, slot)
+            order.labels[slot], live[slot] = kept, _add_step(program, program.terms[slot], one, kept, False).address
+    order.merges[0] = 1 | 2 << 4
+    if count > 2 and find_order(order, call.extents) != DONE:
+        return RAISED
+    for index in range(count - 1):
+        first, second = merge_at(order, index) & 15, merge_at(order, index) >> 4
+        both, order.labels[second] = order.labels[first] | order.labels[second], 0
+        order.labels[first] = kept = both & _others_labels(order, first)
+        a, b = view(Term, live[first]), view(Term, live[second])
+        live[first] = _add_step(program, a, b, kept, index == count - 2).address
+    return DONE
+
+
+@native
+def _lay_axes(out: Term, extents: list[int], labels: int, model: Term, stride: int) -> int:
+    """In the order that they have in `model`. Gives the next stride."""
+    while labels:
+        label = innermost(model, labels)
+        out.strides[label], stride, labels = stride, stride * extents[label], labels ^ 1 << label
+    return stride
+
+
+@native
+def lay_out(step: Step, extents: list[int]) -> int:
+    """Give a partial result the strides that its product writes fastest. Gives its bytes, or -1 if they are too many.
+
+    It keeps the larger factor's innermost axis innermost; if that is summed over, the other's axes take its place.
+    """
+    out, large, small = step.out, step.a, step.b
+    if count_of(out.labels, extents) == TOO_MANY:
+        return -1
+    if count_of(large.labels, extents) < count_of(small.labels, extents):
+        large, small = small, large
+    stack = out.labels & large.labels & small.labels
+    own, others = out.labels & large.labels & ~stack, out.labels & ~large.labels
+    inner, stride = 1 << innermost(large, large.moving) if large.moving else 0, 1 << (out.code & SIZE_MASK)
+    if inner & stack:
+        return _lay_axes(out, extents, others, small, _lay_axes(out, extents, own | stack, large, stride))
+    if inner & own:
+        stride = _lay_axes(out, extents, others, small, _lay_axes(out, extents, own, large, stride))
+    else:
+        stride = _lay_axes(out, extents, own, large, _lay_axes(out, extents, others, small, stride))
+    return _lay_axes(out, extents, stack, large, stride)
+
+
+@native
+def allocate(program: Program, step: Step, size: int) -> int:
+    """`size` bytes for a step's result, on a cache line. Returns a status."""
+    if 0 <= size <= ARENA_BYTES - program.used:
+        program.arena = program.arena or borrow_arena()
+        step.out.data = program.arena + program.used
+        program.used += size + 63 & -64
+        return DONE if program.arena else RAISED
+    step.memory = c_api.allocate(size + 64) if size >= 0 else 0
+    step.out.data = step.memory + 63 & -64
+    return DONE if step.memory else NO_ROOM
+
+
+@native
+def free_factors(program: Program, step: Step) -> None:
+    """Of a step that has run."""
+    for index in range(program.step_count):
+        source = program.steps[index]
+        if source.memory and (source.out.address == step.a.address or source.out.address == step.b.address):
+            c_api.free(source.memory)
+            source.memory = 0
+
+
+@native
+def free_all(program: Program) -> None:
+    for index in range(program.step_count):
+        c_api.free(program.steps[index].memory)
+    return_arena(program.arena)
