@@ -6,7 +6,7 @@ every seed covers the same ground with different numbers.
 
 from collections.abc import Iterator
 
-from . import attention, complex_products, convolution, nearest
+from . import attention, complex_products, contractions, convolution, nearest
 from .case import (
     BF16,
     F16,
@@ -221,5 +221,6 @@ FAMILIES = {
         convolution.FAMILY,
         attention.FAMILY,
         nearest.FAMILY,
+        contractions.FAMILY,
     )
 }

@@ -23,6 +23,13 @@ class Setup(NamedTuple):
 Setups = Iterator[Setup]
 
 
+def plain_call(function: Callable[..., object], *arguments: object, **options: object) -> Callable[[], object]:
+    """With each argument written out as in a user's program, since unpacking them would add much to a tiny call."""
+    names = {f"argument{index}": argument for index, argument in enumerate(arguments)}
+    written = ", ".join([*names, *(f"{name}={name}" for name in options)])
+    return eval(f"lambda: function({written})", {"function": function, **names, **options})
+
+
 def equivalent_products(operands: Operands) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Pairs of matrices, all views, whose products have the same bytes. Libraries are quicker at some than others."""
     a, b = operands.matrices
