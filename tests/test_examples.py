@@ -12,6 +12,7 @@ import minilm
 import numpy as np
 import pnet
 import pytest
+import quantum_circuit
 import smollm2
 from face_networks import POOLS, SHA256, FusedNetwork, Network, NumpyNetwork
 from numpy.testing import assert_allclose
@@ -197,3 +198,8 @@ def test_smollm2_gives_pytorchs_greedy_tokens(language_model, monkeypatch):
         expected = next_token_logits(prompt + generated)[len(prompt) - 1 :]
         assert len(generated) == 40 and generated == expected[:-1].argmax(axis=1).tolist()
         assert_allclose(model(generated[-1:]), expected[-1], atol=1e-3)
+
+
+def test_the_quantum_circuit_matches_numpy(capsys):
+    quantum_circuit.main(qubits=8, gates=10)
+    assert "overlap by 1.0000" in capsys.readouterr().out
