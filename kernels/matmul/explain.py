@@ -96,7 +96,9 @@ def _blocking(plan: Planned, blocks: Blocks) -> Iterator[Decision]:
         reason = "split-K: summed apart, so that threads can share a small result"
         yield Decision("depth", f"{plan.split_k} parts", reason)
     if algorithm.lower_only:
-        yield Decision("symmetry", "lower half, mirrored", "b is the transpose of a")
+        yield Decision(
+            "symmetry", "lower half, mirrored", f"b is the {'conjugate ' * algorithm.is_hermitian}transpose of a"
+        )
 
 
 def _stack(plan: Planned, arguments: Arguments) -> Iterator[Decision]:

@@ -96,9 +96,8 @@ def as_number(value: Any, name: str) -> Any:
         return number
     if number.ndim:
         raise TypeError(f"{name} must be a single number, but it has shape {number.shape}")
-    if number.dtype.kind == "c":
-        return complex(np.asarray(number))
-    return int(number) if number.dtype.kind in "biu" else float(number)
+    kind = number.dtype.kind
+    return (int if kind in "biu" else complex if kind == "c" else float)(np.asarray(number))
 
 
 def as_whole_number(value: Any, name: str) -> int:

@@ -179,6 +179,11 @@ class Algorithm(ABC):
         return False
 
     @property
+    def is_hermitian(self) -> bool:
+        """Whether the half that is mirrored is conjugated too."""
+        return self.lower_only and self.left.element.conjugated != self.right.element.conjugated
+
+    @property
     def streams_right(self) -> bool:
         """Whether a large row-major right operand is read in place, a few rows at a time."""
         return False

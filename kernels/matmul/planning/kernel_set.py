@@ -117,7 +117,7 @@ class KernelSet:
         features = algorithm.variant.features
         if not result.is_complex:
             return Packer(features, Strided(integer(result.size), Order.LINES), integer(result.size), 1, exact=True)
-        source = replace(result, conjugated=algorithm.left.element != algorithm.right.element)
+        source = replace(result, conjugated=algorithm.is_hermitian)
         return ComplexMirror(features, Strided(source, Order.LINES), result, 1, exact=True)
 
     def kernel(self, rows: int, columns: int) -> Microkernel:
