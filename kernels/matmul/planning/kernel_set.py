@@ -152,7 +152,15 @@ def _choose_cold(config: TypeConfig, cold: ProblemKey, features: CpuFeatures) ->
     algorithm that needs the most ordinary kernels.
     """
     is_plain = 0 < cold.depth <= TINY and (cold.is_coarse or cold.matrices > 1)
-    model = choose(config, cold, features, lambda each: each.right_order == Order.LINES or not is_plain)
+    has_short_rows = cold.depth <= 2 * TINY and cold.columns <= TINY and cold.steps(OUT)[0] <= Stride.UNIT
+
+    def suits(each: Algorithm) -> bool:
+        if each.right_order != Order.LINES:
+            return not is_plain
+        # A complex product keeps its orientation when it gets hot, and the forms for short rows have only one.
+        return not (each.arithmetic.is_complex and each.swapped and has_short_rows) or bool(config.variant)
+
+    model = choose(config, cold, features, suits)
     if not cold.is_coarse:
         return model, model
     alike = (each for each in candidates_for(config, cold, features) if sums_alike(each, model, is_generic=True))
