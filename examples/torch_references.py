@@ -30,13 +30,27 @@ class TorchNetwork:
         self.model = nn.Sequential(*modules, convolution(weights[None, None], head_bias)).to(memory_format=layout)
         self.layout = layout
 
-    def __call__(self, batches):
-        return [self.forward(x) for x in batches]
-
     @torch.inference_mode()
-    def forward(self, x):
+    def __call__(self, x):
         x = torch.from_numpy(x).permute(0, 3, 1, 2).contiguous(memory_format=self.layout)
         return self.model(x).permute(0, 2, 3, 1).numpy()
+
+
+@torch.inference_mode()
+def resnet18_logits(weights, x):
+    weights = {name: torch.tensor(array) for name, array in weights.items()}
+
+    def layer(x, name, norm, stride=1):
+        filters = weights[f"{name}.weight"]
+        statistics = (weights[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias"))
+        return nn.functional.batch_norm(torch.conv2d(x, filters, None, stride, filters.shape[-1] // 2), *statistics)
+
+    x = torch.max_pool2d(layer(torch.tensor(x).permute(0, 3, 1, 2), "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for stage, block in np.ndindex(4, 2):
+        name, shrinks = f"layer{stage + 1}.{block}", stage > 0 and block == 0
+        y = layer(layer(x, f"{name}.conv1", f"{name}.bn1", 1 + shrinks).relu(), f"{name}.conv2", f"{name}.bn2")
+        x = (y + (layer(x, f"{name}.downsample.0", f"{name}.downsample.1", 2) if shrinks else x)).relu()
+    return nn.functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"]).numpy()
 
 
 @torch.inference_mode()

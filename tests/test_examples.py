@@ -10,14 +10,14 @@ from pathlib import Path
 import find_faces
 import minilm
 import numpy as np
-import pnet
 import pytest
 import quantum_circuit
+import resnet18
 import smollm2
-from face_networks import POOLS, SHA256, FusedNetwork, Network, NumpyNetwork
+from face_networks import POOLS, SHA256, Network, NumpyNetwork
 from numpy.testing import assert_allclose
 from PIL import Image
-from skimage.data import astronaut
+from skimage.data import astronaut, chelsea, coffee
 
 ROOT = Path(__file__).parents[1]
 FACE, LEFT_EYE = (182, 59, 268, 174), (203, 100)
@@ -30,30 +30,23 @@ def needs(name):
 
 @pytest.fixture(scope="module")
 def networks():
-    return [FusedNetwork(name) for name in POOLS]
+    return [Network(name) for name in POOLS]
 
 
-def test_pnet_matches_numpy_and_finds_the_face(capsys):
-    pnet.main()
-    printed = capsys.readouterr().out
-    assert float(re.search(r"at most (\S+)\.", printed)[1]) < 1e-4
-    assert_allclose([int(side) for side in re.search(r"\[(.*)\]", printed)[1].split(",")], FACE, atol=15)
-    assert re.search(r"gemm and prelu: .* ms\n(.*\n)* +NumPy: .* ms", printed)
-
-
-@pytest.mark.parametrize("network", [Network, FusedNetwork])
 @pytest.mark.parametrize(
     ("name", "shapes"),
     [
         ("pnet", [(1, 12, 12), (1, 170, 13), (1, 171, 31), (2, 333, 20)]),
-        ("rnet", [(0, 24, 24), (1, 24, 24), (5, 24, 24)]),
+        ("rnet", [(0, 24, 24), (1, 24, 24), (201, 24, 24)]),
         ("onet", [(0, 48, 48), (3, 48, 48)]),
     ],
     ids=POOLS,
 )
-def test_each_face_network_matches_numpy(network, name, shapes):
-    batches = [np.random.default_rng(0).uniform(-1, 1, (*shape, 3)).astype(np.float32) for shape in shapes]
-    for ours, expected in zip(network(name)(batches), NumpyNetwork(name)(batches), strict=True):
+def test_each_face_network_matches_numpy(name, shapes):
+    network, reference = Network(name), NumpyNetwork(name)
+    for shape in shapes:
+        x = np.random.default_rng(0).uniform(-1, 1, (*shape, 3)).astype(np.float32)
+        ours, expected = network(x), reference(x)
         assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype)
         assert_allclose(ours, expected, atol=1e-4)
 
@@ -89,6 +82,30 @@ def test_pytorch_finds_the_same_faces(networks):
     assert len(ours[0]) == 2
     for found, expected in zip(ours, theirs, strict=True):
         assert_allclose(found, expected, atol=1e-2)
+
+
+@pytest.fixture(scope="module")
+def resnet_weights():
+    try:
+        return resnet18.read_weights()
+    except OSError as error:
+        pytest.skip(f"cannot download {resnet18.MODEL}: {error}")
+
+
+def test_resnet18_names_a_cat_and_a_coffee(resnet_weights, tmp_path, capsys):
+    resnet18.main([])
+    assert "cat" in capsys.readouterr().out.splitlines()[0]
+    Image.fromarray(coffee()).save(tmp_path / "photo.jpg")
+    resnet18.main([str(tmp_path / "photo.jpg")])
+    assert "espresso" in capsys.readouterr().out.splitlines()[0]
+
+
+@needs("torch")
+def test_resnet18_gives_pytorchs_logits(resnet_weights):
+    from torch_references import resnet18_logits
+
+    x = np.stack([resnet18.prepared(Image.fromarray(photo())) for photo in (astronaut, chelsea)])
+    assert_allclose(resnet18.ResNet18(resnet_weights)(x), resnet18_logits(resnet_weights, x), atol=1e-4)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The examples' models: MiniLM against ONNX Runtime and MTCNN against PyTorch, on one and two threads.
+"""The examples' models: MiniLM and ResNet-18 against ONNX Runtime and MTCNN against PyTorch, on one and two threads.
 
 The sentences of a batch have equal lengths, so ONNX Runtime computes no padding. Tokenizing, resizing and the choice
 of boxes are not timed. Each library has a process of its own, and they take turns.
@@ -27,9 +27,10 @@ sys.path[:] = [str(ROOT / "examples"), *(entry for entry in sys.path if entry no
 import face_networks
 import find_faces
 import minilm
+import resnet18
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
-from skimage.data import astronaut
+from skimage.data import astronaut, chelsea, coffee, rocket
 
 from tilejit import kernels
 
@@ -62,14 +63,48 @@ def onnx_minilm(threads: int) -> list:
     return [embed]
 
 
-def replay(networks: dict, calls: list[tuple[str, list]]) -> list:
+@cache
+def our_resnet(threads: int) -> list:
+    kernels.set_num_threads(threads)
+    return [resnet18.ResNet18(resnet18.read_weights())]
+
+
+@cache
+def onnx_resnet(batch: int, threads: int) -> list:
+    """With static shapes and bound buffers. Its input is copied to channels first beforehand."""
+    from ..libraries.with_onnxruntime import Graph
+
+    graph, weights = Graph(), resnet18.read_weights()
+
+    def layer(x: str, name: str, norm: str, stride: int = 1) -> str:
+        filters = weights[f"{name}.weight"]
+        x = graph.node("Conv", x, filters, strides=[stride] * 2, pads=[filters.shape[-1] // 2] * 4)
+        parts = "weight", "bias", "running_mean", "running_var"
+        return graph.node("BatchNormalization", x, *(weights[f"{norm}.{part}"] for part in parts))
+
+    x = graph.node("Relu", layer(graph.input(images(batch).transpose(0, 3, 1, 2).copy()), "conv1", "bn1", 2))
+    x = graph.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for stage, block in np.ndindex(4, 2):
+        name, shrinks = f"layer{stage + 1}.{block}", stage > 0 and block == 0
+        y = layer(
+            graph.node("Relu", layer(x, f"{name}.conv1", f"{name}.bn1", 1 + shrinks)), f"{name}.conv2", f"{name}.bn2"
+        )
+        shortcut = layer(x, f"{name}.downsample.0", f"{name}.downsample.1", 2) if shrinks else x
+        x = graph.node("Relu", graph.node("Add", y, shortcut))
+    x = graph.node("Flatten", graph.node("GlobalAveragePool", x))
+    x = graph.node("Gemm", x, weights["fc.weight"], weights["fc.bias"], transB=1)
+    setup = graph.setup("ResNet-18", x, np.empty((batch, 1000), np.float32), threads)
+    return [lambda _: setup.result()]
+
+
+def replay(networks: dict, calls: list[tuple[str, np.ndarray]]) -> list:
     return [networks[name](x) for name, x in calls]
 
 
 @cache
 def our_mtcnn(threads: int) -> list:
     kernels.set_num_threads(threads)
-    return [partial(replay, {name: face_networks.FusedNetwork(name) for name in face_networks.POOLS})]
+    return [partial(replay, {name: face_networks.Network(name) for name in face_networks.POOLS})]
 
 
 @cache
@@ -135,6 +170,20 @@ def minilm_times(threads: int) -> Iterator[dict[str, str]]:
         yield row
 
 
+def images(count: int) -> np.ndarray:
+    sources = [astronaut, chelsea, coffee, rocket] * count
+    return np.stack([resnet18.prepared(Image.fromarray(source())) for source in sources[:count]])
+
+
+def resnet_times(threads: int) -> Iterator[dict[str, str]]:
+    for batch in 1, 8:
+        setups = {"ONNX Runtime": partial(onnx_resnet, batch), "ours": our_resnet}
+        for case, best, results in contest(setups, {f"batch {batch}": images(batch)}, threads):
+            np.testing.assert_allclose(*results.values(), atol=1e-4)
+            row = {"ResNet-18": case, "threads": str(threads)} | {name: duration(best[name]) for name in best}
+            yield row | {"ratio": times(best["ONNX Runtime"] / best["ours"])}
+
+
 def photos() -> dict[str, Image.Image]:
     single, group = Image.fromarray(astronaut()), Image.new("RGB", (1024, 768))
     for number, (row, column) in enumerate(np.ndindex(3, 4)):
@@ -143,20 +192,18 @@ def photos() -> dict[str, Image.Image]:
     return {"astronaut, 512x512": single, "twelve of her, 1024x768": group}
 
 
-def network_calls(photo: Image.Image) -> list[tuple[str, list]]:
+def network_calls(photo: Image.Image) -> list[tuple[str, np.ndarray]]:
     """What the detector asks of its networks, once its faces are known to be those of the PyTorch version."""
     from torch_references import TorchNetwork
 
     calls = []
 
-    def recording(name: str, network: Callable, x: list) -> list:
+    def recording(name: str, network: Callable, x: np.ndarray) -> np.ndarray:
         calls.append((name, x))
         return network(x)
 
     names = face_networks.POOLS
-    faces = find_faces.find_faces(
-        photo, *(partial(recording, name, face_networks.FusedNetwork(name)) for name in names)
-    )
+    faces = find_faces.find_faces(photo, *(partial(recording, name, face_networks.Network(name)) for name in names))
     for ours, theirs in zip(faces, find_faces.find_faces(photo, *map(TorchNetwork, names)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-2)
     print(f"Both versions find the same {len(faces[0])} at {photo.width}x{photo.height}.")
@@ -171,13 +218,15 @@ def mtcnn_times(cases: dict[str, object], threads: int) -> Iterator[dict[str, st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("cosines", "minilm", "mtcnn"))
+    parser.add_argument("--only", choices=("cosines", "minilm", "resnet", "mtcnn"))
     parser.add_argument("--threads", type=int, nargs="+", default=THREADS)
     arguments = parser.parse_args()
     if arguments.only in (None, "cosines"):
         print(table(cosines()), end="\n\n")
     if arguments.only in (None, "minilm"):
         print(table([row for threads in arguments.threads for row in minilm_times(threads)]), end="\n\n")
+    if arguments.only in (None, "resnet"):
+        print(table([row for threads in arguments.threads for row in resnet_times(threads)]), end="\n\n")
     if arguments.only in (None, "mtcnn"):
         cases = {name: network_calls(photo) for name, photo in photos().items()}
         print(table([row for threads in arguments.threads for row in mtcnn_times(cases, threads)]))
