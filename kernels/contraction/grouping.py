@@ -18,7 +18,7 @@ SPARE_AXES = 2  # after each group's own, for axes that are split
 _AXIS_BYTES = size_of(Axis)
 _TINY_PRODUCT = 4096  # multiply-adds that take no longer than making tables does
 _LONG_ENOUGH, _LONG_ENOUGH_BESIDE_SMALL = 256, 64  # lines, which make up for packing the other factor again
-_SMALL_FACTOR = 8192  # elements
+_TINY_FACTOR, _SMALL_FACTOR = 16, 8192  # elements
 _WANTED_LINES, _MANY_LINES = 2048, 8192
 _SHORT_RUN = 64
 
@@ -168,6 +168,19 @@ def _choose_lines(group: Group, views: Views, slots: _Slots, slot: int) -> None:
 
 
 @native
+def _is_dense_stack(group: Group, slots: _Slots, slot: int) -> bool:
+    """Whether a group's two axes are the lines and the stack of matrices without gaps, as a gate on one qubit meets.
+
+    Beside a tiny factor, those have forms of their own, which copy nothing.
+    """
+    lines, stack = group.axes[0], group.axes[1]
+    if group.count != 2 or slots.counts[LEFT + RIGHT - slot] > _TINY_FACTOR:
+        return False
+    is_dense = stack.steps[slot] * stack.extent == slots.counts[slot] * lines.steps[slot]
+    return is_dense and stack.steps[OUT] * stack.extent == slots.counts[OUT] * lines.steps[OUT]
+
+
+@native
 def _measure(slots: _Slots, scatter: Scatter) -> None:
     for slot in range(RIGHT + 1):
         slots.least[slot], slots.counts[slot] = 1 << 61, 1
@@ -189,7 +202,8 @@ def regroup(scatter: Scatter, views: Views) -> int:
         _order(depth, slots, larger, LEFT + RIGHT - larger)
     is_tiny = min(slots.counts[OUT], _TINY_PRODUCT) * min(depth.extent, _TINY_PRODUCT) < _TINY_PRODUCT
     for slot in range(LEFT, RIGHT + 1):
-        if is_tiny or depth.extent == 0:
+        is_dense = depth.count == 1 and _is_dense_stack(scatter.groups[slot], slots, slot)
+        if is_tiny or is_dense or depth.extent == 0:
             _keep(scatter.groups[slot], views, 1)
         elif scatter.groups[slot].count > 1:
             _choose_lines(scatter.groups[slot], views, slots, slot)
