@@ -6,7 +6,7 @@ every seed covers the same ground with different numbers.
 
 from collections.abc import Iterator
 
-from . import attention, complex_products, contractions, convolution, nearest
+from . import attention, complex_products, contractions, convolution, fast_products, nearest
 from .case import (
     BF16,
     F16,
@@ -222,5 +222,6 @@ FAMILIES = {
         attention.FAMILY,
         nearest.FAMILY,
         contractions.FAMILY,
+        fast_products.FAMILY,
     )
 }

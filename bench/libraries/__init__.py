@@ -37,6 +37,7 @@ LIBRARIES = {
     library.name: library
     for library in (
         Library(OURS, "tilejit", "tilejit", ("tilejit",)),
+        Library("default", "tilejit's default", "tilejit", ("tilejit",)),
         Library("numpy", "NumPy", "numpy", ("numpy",), KEEP_FREED_MEMORY),
         Library("torch", "PyTorch", "torch", ("torch",), KEEP_FREED_MEMORY),
         Library("onnxruntime", "ONNX Runtime", "onnxruntime", ("onnxruntime", "onnx")),

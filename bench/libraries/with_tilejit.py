@@ -10,9 +10,13 @@ from ..cases.operands import INPUT_ZERO_POINT, Operands
 from .setups import Setup, Setups
 
 
-def product(operands: Operands, threads: int) -> Setups:
+def product(operands: Operands, threads: int, *, fast: bool = False) -> Setups:
     a, b, gemm = operands.a, operands.b, kernels.gemm
-    if operands.case.allocate:
+    if fast:
+        out = operands.new_result()
+        kernels.explain("gemm", a, b, out=out, fast=True)
+        yield Setup("gemm, fast", lambda: gemm(a, b, out=out, fast=True))
+    elif operands.case.allocate:
         kernels.explain("gemm", a, b)
         yield Setup("gemm", lambda: gemm(a, b))
     else:
@@ -21,8 +25,8 @@ def product(operands: Operands, threads: int) -> Setups:
         yield Setup("gemm", lambda: gemm(a, b, out=out))
 
 
-def layer(operands: Operands, threads: int) -> Setups:
-    a, weights, bias, out = operands.a, kernels.pack(operands.b), operands.bias, operands.new_result()
+def layer(operands: Operands, threads: int, *, fast: bool = False) -> Setups:
+    a, weights, bias, out = operands.a, kernels.pack(operands.b, fast=fast), operands.bias, operands.new_result()
     activation = operands.case.activation
     if activation == "prelu":
         activation = kernels.PReLU(operands.slope)
