@@ -87,6 +87,13 @@ def cpu_name() -> str:
     return " ".join(name.split()) or f"unknown {process_arch()} CPU"
 
 
+@once
+def is_zen() -> bool:
+    """Whether the cores are AMD's Zen, of any generation. LLVM has no name for one that is newer than itself."""
+    flags = llvm.host_flags()
+    return bool(flags.get("sse4a") and flags.get("clzero"))
+
+
 def allowed_cpus(known: Collection[int] = ()) -> Collection[int]:
     """The CPUs in the present affinity mask. Without masks: those known, or else as many as the system counts."""
     if not hasattr(os, "sched_getaffinity"):

@@ -19,7 +19,7 @@ IN_PLACE = {
 def product(operands: Operands, threads: int) -> Setups:
     case, a, b = operands.case, operands.a, operands.b
     result_type = case.types[2]
-    if result_type in (F32, F64):
+    if result_type in (F32, F64) or result_type.kind == "c":
         yield from blas_products(operands)
         return
     yield _through_floats(operands)

@@ -55,11 +55,12 @@ def down_to_a_pair(
     wanted = default_type(elements) if asked is None else dtypes.from_dtype(asked).native_order
     partial = partial_type(elements, wanted, is_complex=wanted.is_complex)
     *pairs, last = pairs_for([set(map(ord, term)) for term in terms], set(map(ord, result)), _lengths(terms, shapes))
+    passed_on = {name: options[name] for name in ("threads", "fast") if name in options}
     for first, second in pairs:
         pair, terms[first], terms[second] = f"{terms[first]},{terms[second]}", "", ""
         terms[first] = "".join(letter for letter in dict.fromkeys(pair) if letter in "".join(terms) + result)
         factors = arrays[first], arrays.pop(second)
-        arrays[first] = einsum(f"{pair}->{terms[first]}", *factors, dtype=partial.dtype, threads=options.get("threads"))
+        arrays[first] = einsum(f"{pair}->{terms[first]}", *factors, dtype=partial.dtype, **passed_on)
     if asked is None:
         options["dtype"] = wanted.dtype
     return f"{terms[last[0]]},{terms[last[1]]}->{result}", arrays[last[0]], arrays[last[1]]

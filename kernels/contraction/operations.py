@@ -12,6 +12,7 @@ from ..runtime.builtin import public
 from ..runtime.call import ARRAY, NUMBER
 from ..runtime.operation import Arguments, Operation, Slot
 from ..runtime.reference import Reference
+from ..runtime.settings import Setting
 from ..runtime.subscripts import Subscripts
 from . import axis_lists, subscripts
 from .driver import run
@@ -25,7 +26,13 @@ from .type_rules import result_type
 
 _OPERANDS = {f"operand{index}": Slot(index + 1, ARRAY | NUMBER) for index in range(MOST_OPERANDS)}
 _contraction = partial(
-    Operation, result_type=result_type, run=run, describe=describe, failures=FAILURES, takes_complex=True
+    Operation,
+    result_type=result_type,
+    run=run,
+    describe=describe,
+    failures=FAILURES,
+    takes_complex=True,
+    settings={"fast": Setting(0, is_flag=True)},
 )
 
 
@@ -87,10 +94,19 @@ def _everyday(make: Callable[..., np.ndarray]) -> list[Arguments]:
         everyday=_everyday,
     )
 )
-def einsum(subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = None, threads: int | None = None) -> Any:
+def einsum(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    threads: int | None = None,
+    fast: bool = False,
+) -> Any:
     """The sum of products that `subscripts` describe, as `np.einsum` gives it, but always as new values.
 
-    Two operands are contracted where they lie, and more get a good order. The result's type follows `gemm`'s rule.
+    Two operands are contracted where they lie, and more get a good order. The result's type follows `gemm`'s rule,
+    and `fast` is as for `gemm`.
 
     >>> a = [[1, 2], [3, 4]]
     >>> einsum("ij,kj->ik", a, a).tolist(), int(einsum("ii", a))
@@ -108,10 +124,12 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = Non
         everyday=lambda make: [{"a": make(64, 64), "b": make(64, 64), "axes": 1}],
     )
 )
-def tensordot(a: Any, b: Any, axes: Any = 2, *, out: Any = None, dtype: Any = None, threads: int | None = None) -> Any:
+def tensordot(
+    a: Any, b: Any, axes: Any = 2, *, out: Any = None, dtype: Any = None, threads: int | None = None, fast: bool = False
+) -> Any:
     """The sum of products over the last `axes` axes of `a` and the first of `b`, or over a list of axes of each.
 
-    The result has `a`'s other axes and then `b`'s, as in `np.tensordot`. Its type follows `gemm`'s rule.
+    The result has `a`'s other axes and then `b`'s, as in `np.tensordot`. Its type and `fast` follow `gemm`'s rules.
 
     >>> a = [[1, 2], [3, 4]]
     >>> tensordot(a, a, ([0], [0])).tolist()

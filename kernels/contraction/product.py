@@ -117,6 +117,7 @@ def describe_call(product: Product) -> int:
     call, whole, groups = view(Call, product.address), product.whole, product.scatter.groups
     begin(call, _gemm(), 0)
     call.threads, call.is_dry_run, call.fresh_out, product.scatter.memory = whole.threads, whole.is_dry_run, 1, 0
+    call.fast = whole.settings[0]
     _add_matrix(product, LEFT, groups[ROWS], groups[DEPTH])
     _add_matrix(product, RIGHT, groups[DEPTH], groups[COLUMNS])
     is_checked = view(Types, whole.config).never_wraps  # as gemm checks a result of its own default type

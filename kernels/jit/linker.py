@@ -26,6 +26,7 @@ _storable: dict[str, bytes] = {}
 def _new_machine(features: str) -> binding.TargetMachine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
+    binding.initialize_native_asmparser()
     target = binding.Target.from_triple(binding.get_process_triple())
     relocation = "static" if target.name.startswith("x86") else "default"
     if "vnni" in features:  # LLVM would split vpdpwssd in two for a shorter latency, which a tile of sums hides anyway

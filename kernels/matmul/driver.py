@@ -12,9 +12,10 @@ from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, join, keep_going, let_python_run
 from ..threads.pool import run_job
 from .cached_plans import CACHE_MISS, remember, run_cached_plan
+from .fast_calls import allow_fast_methods, must_run_again
 from .forms.contract import Block
 from .macrokernel import macrokernel, pack_left, pack_right, run_one_block, start_block
-from .planning.blocking import LEFT_START, PARTIAL_START
+from .planning.blocking import PARTIAL_START
 from .planning.partition import partition
 from .planning.plan import Plan, choose
 from .planning.problem_key import may_split_off
@@ -77,7 +78,7 @@ def _multiply_block(
                 pack_left(plan, block, shared_rows(plan, index, row), row, stop, True)
             elif params.pack_left:
                 place = index * plan.block_rows + row - notes[_LEFT_BEGIN] if plan.keeps_left else 0
-                pack_left(plan, block, worker.arena + LEFT_START + place * plan.left_pitch, row, stop, is_kept)
+                pack_left(plan, block, worker.arena + params.left_start + place * plan.left_pitch, row, stop, is_kept)
             macrokernel(plan, block, row, stop, first, last)
             if not keep_going(worker):
                 return
@@ -221,12 +222,16 @@ def _choose_and_run(call: Call) -> int:
             continue
         if status == DONE:
             status = _run_plan(plan)
-        if status != DONE or rest == 0:
+        is_again = status == DONE and plan.params.may_decline != 0 and must_run_again(call)
+        if status != DONE or (rest == 0 and not is_again):
             return status
+        if call.config == 0:
+            return RAISED
         if plan.params.swapped:
             swap_axes(call, 0, 1)
-        _move_columns(call, -rest)
-        call.extents[0], rest = rest, 0
+        if not is_again:
+            _move_columns(call, -rest)
+            call.extents[0], rest = rest, 0
 
 
 @native
@@ -246,6 +251,8 @@ def _plan_and_run(call: Call) -> int:
 @native
 def multiply(call: Call) -> int:
     """Compute a call that has passed `find_result` and has an `out`. Returns a status."""
+    if call.fast and allow_fast_methods(call) != DONE:
+        return RAISED
     status = run_cached_plan(call)
     return _plan_and_run(call) if status == CACHE_MISS else status
 

@@ -15,6 +15,7 @@ from ..jit.primitives import view
 from ..runtime.call import Call
 from ..runtime.operation import Arguments
 from .planning.algorithm import Algorithm, Packing
+from .planning.fast_form import FewerProducts, has_idle_adders, is_large
 from .planning.kernel_params import kernel_set_at
 from .planning.kernel_set import KernelSet
 from .planning.plan import Plan
@@ -42,6 +43,7 @@ class Planned(NamedTuple):
     is_part: bool
     column_blocks: int
     shared: tuple[bool, bool]
+    is_fast: bool
 
 
 def describe(address: int) -> Planned:
@@ -60,6 +62,7 @@ def describe(address: int) -> Planned:
         bool(call.is_part),
         plan.column_blocks,
         shared,
+        bool(call.fast),
     )
 
 
@@ -113,6 +116,31 @@ def _stack(plan: Planned, arguments: Arguments) -> Iterator[Decision]:
         )
 
 
+def _why_not_fast(algorithm: Algorithm, candidates: list[Algorithm], b: Any) -> str:
+    config = algorithm.config
+    if config.exact:
+        return "integer products get the methods that multiply less without it, where they are exact and pay"
+    if config.variant:
+        return "a variant is named"
+    if config.layout and not b.fast:
+        return "b was not packed with fast=True"
+    if config.layout and not b._record.balance:
+        return "b is not float32 or float64, or has values that are not finite, or are extreme"
+    if not has_idle_adders() and not algorithm.arithmetic.is_complex:
+        return "this CPU has no adders beside its multipliers, and Strassen's method would not pay here"
+    if config.fast and is_large(algorithm.problem) and not any(isinstance(each, FewerProducts) for each in candidates):
+        return "no method that multiplies less serves these types"
+    return "at these sizes, preparing the operands would cost more than multiplying less saves"
+
+
+def _fast(plan: Planned, candidates: list[Algorithm], b: Any) -> Iterator[Decision]:
+    algorithm = plan.kernel_set.algorithm
+    if algorithm.may_decline:
+        yield Decision("fast", algorithm.form, "unless a or b turns out to hold a NaN, an infinity or extreme values")
+    elif plan.is_fast or (algorithm.config.layout and b.fast):
+        yield Decision("fast", "the default path", _why_not_fast(algorithm, candidates, b))
+
+
 def _alternatives(candidates: list[Algorithm]) -> Table:
     least = candidates[0].cycles
     rows = [
@@ -132,6 +160,7 @@ def explain_product(plan: Planned, title: str, arguments: Arguments) -> Explanat
         variant_decision(algorithm.variant, bool(algorithm.config.variant)),
         Decision("arithmetic", f"{arithmetic.left} x {arithmetic.right}, summed in {sums.total}", sums.reason),
         Decision("form", _form(algorithm), f"{standing}; {algorithm.summary}"),
+        *_fast(plan, candidates, arguments.get("b")),
         Decision("tile", f"{mr} x {nr}", algorithm.tile_reason),
         *(Decision(name, "packed" if packs else "read in place", why) for name, (packs, why) in _packings(algorithm)),
         *_stack(plan, arguments),

@@ -7,7 +7,7 @@ from ..runtime.broadcasting import offset_of
 from ..runtime.call import DONE, RAISED, Packed
 from ..threads.arenas import borrow_arena, return_arena
 from .forms.contract import ROW_HEADER, Block
-from .planning.blocking import LEFT_START, PARTIAL_START
+from .planning.blocking import PARTIAL_START
 from .planning.plan import Plan
 from .scatter.tables import Scatter
 
@@ -95,7 +95,8 @@ def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_t
         matrix = end
     while matrix < end:
         source, copy = block.left + top * left.steps[1] + matrix * left.steps[2], target + matrix * block.left_gap
-        call_pointer(plan.params.pack_left, source, left.steps[1], left.depth_step, rows, block.depth, copy, pitch)
+        packer, weights = plan.params.pack_left, plan.call.packed
+        call_pointer(packer, source, left.steps[1], left.depth_step, rows, block.depth, copy, pitch, weights)
         matrix += 1
     block.left, block.left_stride = target - top * pitch, pitch
 
@@ -112,7 +113,7 @@ def run_one_block(plan: Plan, block: Block) -> int:
     if plan.params.pack_right:
         pack_right(plan, block, arena, 0, plan.columns, False)
     if plan.params.pack_left:
-        pack_left(plan, block, arena + LEFT_START, 0, plan.rows, False)
+        pack_left(plan, block, arena + plan.params.left_start, 0, plan.rows, False)
     macrokernel(plan, block, 0, plan.rows, 0, plan.columns)
     if mode != DEFAULT_FLOAT_MODE:
         swap_float_mode(mode)

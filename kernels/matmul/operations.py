@@ -9,9 +9,11 @@ from ..registry import Variant
 from ..runtime.builtin import public
 from ..runtime.call import ARRAY, NUMBER, PACKED
 from ..runtime.operation import Activations, Operation, Signature, Slot
+from ..runtime.settings import Setting
 from .driver import multiply
 from .explain import describe, explain_product
 from .failures import FAILURES
+from .fast_calls import find_gemm_result
 from .planning.exactness import sums_for
 from .planning.problem_key import ProblemKey
 from .planning.type_config import type_config_for
@@ -75,6 +77,8 @@ _SHARED_OPERANDS = {
         reference=partial(product_reference, is_quantized=False),
         serves=_serves_gemm,
         takes_complex=True,
+        shape=find_gemm_result,
+        settings={"fast": Setting(0, is_flag=True)},
     )
 )
 def gemm(
@@ -91,6 +95,7 @@ def gemm(
     dtype: Any = None,
     threads: int | None = None,
     variant: Any = None,
+    fast: bool = False,
 ) -> Any:
     """`activation(alpha * a @ b + beta * out + bias + residual) * gate`, with the shapes of `np.matmul`.
 
@@ -99,6 +104,9 @@ def gemm(
 
     The result's type is `dtype`, else that of `out`, else `np.matmul`'s, except that two 8-bit integer operands give
     int32 and other integers of up to 16 bits give int64. Those two defaults raise `OverflowError` and never wrap.
+
+    With `fast`, a large float product may multiply less. An element's error is then bounded relative to the sizes of
+    its row and its column, and not of its own terms.
     Any operand may be complex, or the `conj` of a complex array, if the result is; there is then no activation.
 
     >>> gemm([[1.0, 2.0]], [[3.0, -5.0], [4.0, 1.0]], bias=[1, 1], activation="relu").tolist()

@@ -10,7 +10,7 @@ from ..activation.reference import activated
 from ..runtime.operation import Arguments
 from ..runtime.reference import Index, Reference, extended, precise_dot
 
-_OPTIONS = ("a", "b", "activation", "dtype", "threads", "variant")
+_OPTIONS = ("a", "b", "activation", "dtype", "threads", "variant", "fast")
 
 
 class _Product:

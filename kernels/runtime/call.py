@@ -110,6 +110,10 @@ class Packed(Record):
     width: int
     scale_depth: int  # 0 unless the weights are quantized in blocks
     offsets: int
+    balance: int  # this and what follows are 0 unless it has the headers of `fast=True`
+    column_norm: int
+    headers: int
+    header_stride: int
 
 
 @record
@@ -119,7 +123,7 @@ class Call(Record):
     `extents` is the space to loop over, innermost axis first, and `depth` the length of the axis that is summed over.
     A dry run plans and compiles, reports its plan to Python, and computes nothing. `is_part` marks a call that has
     been cut down to a part of its result. `config` and `scatter` are the operation's own. A call that
-    `repeats` is planned once, and then run that many times on other addresses.
+    `repeats` is planned once, and then run that many times on other addresses. `fast` is 0 without `fast=True`.
     """
 
     operation: Ref[Description]
@@ -133,6 +137,7 @@ class Call(Record):
     is_part: int
     repeats: int
     scatter: int
+    fast: int
     config: int
     result_code: int
     result_ndim: int
@@ -154,7 +159,7 @@ def begin(call: Call, operation: Description, options: int) -> None:
     """Start describing a call."""
     call.operation, call.options, call.axis = operation, operation.number | options, NO_AXIS
     call.types[0] = call.types[1] = call.packed = call.threads = call.fresh_out = call.subscripts[0] = 0
-    call.is_dry_run = call.copies = call.count = call.is_part = call.repeats = call.scatter = 0
+    call.is_dry_run = call.copies = call.count = call.is_part = call.repeats = call.scatter = call.fast = 0
 
 
 @native

@@ -55,6 +55,10 @@ class Portable:
         products = wide_left * wide_right
         return accumulator + reduce(add, (products.shuffle(range(at, left.lanes, group)) for at in range(group)))
 
+    def dot_in_place(self, accumulator: Value, left: Value, right: Value) -> Value:
+        """`dot` of factors that are not used again. LLVM would put the sum in their place, and move it back."""
+        return self.dot(accumulator, left, right)
+
     def multiply_float16(self, left: Value, right: Value) -> Value:
         """The float32 product of two float16 is exact, so this rounds once."""
         return convert(convert(left, F32) * convert(right, F32), F16)

@@ -70,6 +70,15 @@ class X86(Portable):
             return call(f"avx512bf16.dpbf16ps.{bits}", accumulator.ir, *pairs)
         return super().dot(accumulator, left, right)
 
+    def dot_in_place(self, accumulator: Value, left: Value, right: Value) -> Value:
+        if not (self.features.fma and left.element.is_float and left.element == accumulator.element):
+            return self.dot(accumulator, left, right)
+        code, vector = accumulator.code, accumulator.ir.type
+        text = f"vfmadd231{'ps' if left.element == F32 else 'pd'} $2, $1, $0"
+        arguments = [left.ir, right.ir, accumulator.ir]
+        total = code.builder.asm(ir.FunctionType(vector, [vector] * 3), text, "=v,v,v,0", arguments, side_effect=True)
+        return Value(code, total, accumulator.element)
+
     def widen_bfloat16(self, value: Value) -> Value:
         """One permutation with zeros, in place of a widening and a shift. It is slow on the first CPUs with AVX-512."""
         if not (self.features.avx512bf16 and value.lanes == 16):

@@ -44,6 +44,8 @@ def describe(name: str, value: Any) -> tuple[Description, np.ndarray]:
 def _describe_matrix(panels: PanelMemory) -> tuple[Description, np.ndarray]:
     encoding, layout = panels.encoding, panels.layout
     description = {"kind": "matrix", "shape": panels.shape, **encoding._asdict(), "dtype": encoding.dtype.name}
+    if description.pop("is_fast"):
+        description["fast"] = True
     return description | {"group": layout.group, "width": layout.width, "depth_block": panels.extents[0]}, panels.data
 
 
@@ -74,7 +76,7 @@ def _encoding(description: Description) -> Encoding:
         _require(element.is_float, "dtype")
     is_range = magnitude < 2 * NEGATIVE and 1 <= magnitude % NEGATIVE <= min(element.bits + 1, 64)
     _require(magnitude == 0 if element.kind in "fc" else is_range, "magnitude")
-    return Encoding(element.dtype, bits, block, Offsets(offsets), magnitude)
+    return Encoding(element.dtype, bits, block, Offsets(offsets), magnitude, description.get("fast") is True)
 
 
 def _matrix(description: Description, data: np.ndarray, release: Release) -> Entry:

@@ -161,8 +161,8 @@ def test_a_damaged_pickle_is_refused(change):
 
 
 def test_a_newer_pickle_is_refused():
-    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
-        restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 3})
+    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
+        restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 4})
 
 
 @pytest.mark.parametrize("shape", [(1 << 29, 1 << 29), (1, 1 << 58), (1 << 58, 1), (0, 1 << 58)])

@@ -1,5 +1,12 @@
-"""PyTorch, whose plain products take complex numbers too."""
+"""PyTorch."""
 
-from ..with_torch import layer, product
+from ...cases.operands import Operands
+from .. import with_torch
+from ..complex_products import with_torch as complex_torch
+from ..setups import Setups
 
-__all__ = ["layer", "product"]
+layer = with_torch.layer
+
+
+def product(operands: Operands, threads: int) -> Setups:
+    return (complex_torch if operands.a.dtype.kind == "c" else with_torch).product(operands, threads)

@@ -154,7 +154,7 @@ class Microkernel(Routine):
         def add_earlier(index: Value, state: list[Value]) -> list[Value]:
             earlier = replace(partial, address=start + index * block.partial_gap)
             return (
-                sums.holding(state).map(Value.__add__, earlier.load(self.rows, self.vectors, self.lanes, total)).values
+                sums.holding(state).map(Value.__add__, earlier.load(site.rows, self.vectors, self.lanes, total)).values
             )
 
         sums = sums.holding(code.fold(0, block.partial_count, 1, sums.values, add_earlier))

@@ -55,7 +55,7 @@ class Packer(Routine):
         return self.element if self.element.is_complex else integer(self.group * self.element.size)
 
     def _lanes(self, code: Code) -> int:
-        return min(16, code.lanes(self._word))
+        return min(16, code.lanes(self._word), self.panels.width if self.panels else 16)
 
     def _narrowed(self, lanes: int) -> int:
         """The lanes of a load across all lines, if they are few."""

@@ -88,3 +88,24 @@ class Repeated(Strided):
     def _load(self, address: Value, lanes: int, count: Value | None, stride: Value) -> Value:
         whole = memory.load(address, self.element).splat(lanes)
         return whole if count is None else memory.first_lanes(count, lanes).select(whole, whole.like(0))
+
+
+@dataclass(frozen=True)
+class ComplexPart(Source):
+    """The real (0) or imaginary (1) `part` of a complex source."""
+
+    whole: Source
+    part: int
+
+    @classmethod
+    def of(cls, whole: Source, part: int) -> "ComplexPart":
+        return cls(whole.element, whole.order, whole, part)
+
+    def along(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
+        return self.whole.along(block, line, k, lanes, count).spread(self.part, lanes, 1)
+
+    def across(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
+        return self.whole.across(block, line, k, lanes, count).spread(self.part, lanes, 1)
+
+    def prefetch(self, block: Arguments, line: Value, k: Value, offset: int = 0) -> None:
+        self.whole.prefetch(block, line, k, offset)

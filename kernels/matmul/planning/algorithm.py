@@ -16,19 +16,20 @@ from ...dtypes import Element
 from ...jit.primitives import power_of_two
 from ...registry import Arithmetic, Variant
 from ...runtime.call import OUT
+from ...simd.routine import Routine
 from ...tiles.panels import PanelLayout
 from ...tiles.quantized_panels import Int8Layout
 from ...tiles.signs import sign_shift
 from ..epilogue.access import Stride
 from ..forms.contract import Microkernel, SharedFields
 from ..forms.outer import Shift
-from ..packing.packer import SHORT_WORDS
+from ..packing.packer import SHORT_WORDS, Packer
 from ..packing.row_quantizer import bytes_per_depth
 from ..packing.source import Order
 from ..scatter.runs import Runs, Scattering
 from ..slots import LEFT_ZERO, RIGHT, RIGHT_ZERO
 from .exactness import BYTES, Range, Sums
-from .problem_key import ProblemKey
+from .problem_key import SYMMETRIC, ProblemKey
 from .stack_key import StackKey
 from .type_config import TypeConfig
 
@@ -107,6 +108,7 @@ class Algorithm(ABC):
     right_order: ClassVar[Order] = Order.LINES
     is_tunable: ClassVar[bool] = False
     needs_scratch: ClassVar[bool] = False  # for copies that the kernel makes itself
+    walks_down: ClassVar[bool] = False  # whether the kernel does a block's tiles column by column
 
     config: TypeConfig
     problem: ProblemKey
@@ -182,6 +184,15 @@ class Algorithm(ABC):
     def is_hermitian(self) -> bool:
         """Whether the half that is mirrored is conjugated too."""
         return self.lower_only and self.left.element.conjugated != self.right.element.conjugated
+
+    @property
+    def can_mirror(self) -> bool:
+        problem, config = self.problem, self.config
+        if not problem.layouts & SYMMETRIC or config.layout or config.epilogue_slots:
+            return False
+        if self.arithmetic.is_complex and config.signature.has(OUT) and config.signature.element(OUT).swapped:
+            return False  # the mirror changes signs in the machine's byte order
+        return problem.depth >= 32 and self.out_step == Stride.UNIT
 
     @property
     def streams_right(self) -> bool:
@@ -287,6 +298,30 @@ class Algorithm(ABC):
         if isinstance(layout, Int8Layout):
             return bytes_per_depth(left, self.sums.total, bool(layout.offsets))
         return left.size
+
+    @property
+    def packed_right_size(self) -> int:
+        """The same for a packed column."""
+        return self.arithmetic.right.size
+
+    @property
+    def right_header(self) -> int:
+        """The bytes before the steps of NR packed columns."""
+        return self.panels.header_bytes if self.panels else 0
+
+    @property
+    def depth_multiple(self) -> int:
+        """A packed block takes room for a multiple of this depth, which is a power of two."""
+        return 1
+
+    @property
+    def may_decline(self) -> bool:
+        """Whether its kernels may find values that they cannot take (see `fast_calls.py`)."""
+        return False
+
+    def prepared(self, packer: Packer) -> Routine:
+        """The routine that packs an operand, given the one that makes its plain copy."""
+        return packer
 
     def lanes_for(self, needed: int) -> int:
         """What is shorter than a register gets a narrower one, down to 16 bytes."""

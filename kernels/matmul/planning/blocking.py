@@ -4,7 +4,7 @@ A KC x NC block of the right operand stays in L2 while rows of the left pass thr
 in scratch memory between blocks of the depth.
 """
 
-from math import lcm
+from math import isqrt, lcm
 from typing import NamedTuple
 
 from ....hwinfo import CoreCaches, CpuCacheParams
@@ -20,6 +20,7 @@ from .stack_key import StackKey
 RIGHT_SPACE, LEFT_SPACE, PARTIAL_SPACE = 3 << 20, 8 << 20, 10 << 20
 LEFT_START, PARTIAL_START = RIGHT_SPACE + 5 * ROW_HEADER, RIGHT_SPACE + LEFT_SPACE + 6144  # in unlike cache sets
 
+_LENT_SPACE = 4 << 20  # of the left part to the right, for a kernel that walks down
 _MAX_NC = 4096
 _MAX_SPLIT_K = 64
 _SPLIT_K_SPACE = 4 << 20
@@ -40,6 +41,7 @@ class Blocking(NamedTuple):
     split_k: int
     prefetching: Prefetching
     nc_reason: str
+    left_start: int = LEFT_START
 
 
 class SumOrder(NamedTuple):
@@ -112,10 +114,32 @@ def _chunk_rows(algorithm: Algorithm, caches: CoreCaches, row_bytes: int) -> int
     return _multiple(min(caches.l2_share // 8 // row_bytes, 1024), lcm(mr, 16) if algorithm.packs_left else mr)
 
 
+def _walking_down(algorithm: Algorithm, order: SumOrder, caches: CoreCaches) -> Blocking:
+    """Here a chunk of packed rows stays in L2, beside two panels of a block that is in the last-level cache.
+
+    Both operands are packed for each block of the result, so that is about square.
+    """
+    (mr, nr), total = algorithm.tile, algorithm.sums.total.size
+    depth = round_up(max(1, min(order.kc, algorithm.problem.depth)), algorithm.depth_multiple)
+    row_bytes, panel_bytes = (
+        depth * algorithm.packed_left_size + 3 * ROW_HEADER,
+        depth * algorithm.packed_right_size * nr,
+    )
+    widest = (RIGHT_SPACE + _LENT_SPACE) // (panel_bytes + algorithm.right_header + 64 * nr) * nr
+    nc = _multiple(min(widest, isqrt(PARTIAL_SPACE // total)), nr)
+    partial_pitch = (min(nc, algorithm.right.lines) + 128) * total
+    mc = _multiple(PARTIAL_SPACE // partial_pitch - mr, mr) if algorithm.problem.depth > order.kc else 1 << 40
+    chunk_rows = _multiple(min(min(caches.l2_share * 7 // 16, 1 << 20) // row_bytes, 1024), lcm(mr, 16))
+    reason, prefetching = "so that each operand is packed for many lines of the other", Prefetching(False, False, False)
+    return Blocking(order.kc, nc, mc, chunk_rows, False, order.split_k, prefetching, reason, LEFT_START + _LENT_SPACE)
+
+
 def blocking_for(
     algorithm: Algorithm, order: SumOrder, caches: CoreCaches, sizes: CpuCacheParams, tuned_nc: int = 0
 ) -> Blocking:
     """`tuned_nc` overrides NC, within what the arena holds."""
+    if algorithm.walks_down:
+        return _walking_down(algorithm, order, caches)
     arithmetic, layout, (mr, nr) = algorithm.arithmetic, algorithm.config.layout, algorithm.tile
     kc, split_k, last_level = order.kc, order.split_k, sizes.last_level_cache_size
     prefetching = Prefetching(*algorithm.prefetches(last_level), _prefetches_stack(algorithm, kc))

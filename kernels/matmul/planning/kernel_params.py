@@ -14,6 +14,7 @@ from ...tiles.panels import PanelLayout
 from ..packing.source import Order
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
 from .algorithm import FITS_L2
+from .fast_form import may_pair_bytes
 from .kernel_set import KernelSet, generic_kernel_set, specialised_kernel_set
 from .problem_key import DEPTH_REMAINDER, MAGNITUDES, ProblemKey
 from .scan_kernel import Scan
@@ -70,6 +71,9 @@ class KernelParams(Record):
     left_size: int
     right_size: int
     right_header: int
+    depth_multiple: int
+    left_start: int
+    may_decline: int
     right_is_rows: int
     total_size: int
     picoseconds: int
@@ -88,6 +92,8 @@ def layout_number(layout: PanelLayout) -> int:
 def _types(config: TypeConfig) -> int:
     signature = config.signature
     slots = [slot for slot in (LEFT, RIGHT) if config.exact and signature.element(slot).size > 1]
+    if may_pair_bytes(config):
+        slots = [LEFT, RIGHT]
     if config.has_exact_bias and (config.real or config.never_wraps) and signature.element(BIAS).size > 2:
         slots.append(BIAS)
     for slot, owner in ((LEFT_ZERO, signature.element(LEFT)), (RIGHT_ZERO, signature.element(RIGHT)), (OUT_ZERO, None)):
@@ -108,6 +114,11 @@ def types_for(low_types: int, high_types: int, options: int, layout: int) -> int
 @cached_callback
 def scattered_types(types: int, key: int) -> int:
     return _types(replace(_configs[types], scatter=key))
+
+
+@cached_callback
+def fast_types(types: int, fast: int) -> int:
+    return _types(replace(_configs[types], fast=fast))
 
 
 @cached_callback
@@ -147,8 +158,11 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
         pack_right=pack_right,
         mirror=mirror,
         left_size=algorithm.packed_left_size,
-        right_size=algorithm.arithmetic.right.size,
-        right_header=kernel_set.panels.header_bytes if kernel_set.panels else 0,
+        right_size=algorithm.packed_right_size,
+        right_header=algorithm.right_header,
+        depth_multiple=algorithm.depth_multiple,
+        left_start=blocking.left_start,
+        may_decline=algorithm.may_decline,
         right_is_rows=algorithm.right_order == Order.DEPTHS,
         total_size=algorithm.sums.total.size,
         needs_gil=isinstance(activation, UserFunction) and activation.lowered(epilogue.working).takes_gil,

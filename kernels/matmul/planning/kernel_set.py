@@ -99,14 +99,15 @@ class KernelSet:
                 has_fine_weights=layout.is_fine,
                 run_depth=(layout.scale_depth or self.blocking.kc) if layout.offsets else None,
             )
-        return packer
+        return algorithm.prepared(packer)
 
     @property
     def right_packer(self) -> Routine | None:
         algorithm = self.algorithm
         if not algorithm.packs_right:
             return None
-        return self._packer(algorithm.right, algorithm.right_order, algorithm.right_shift, algorithm.left_shift)
+        packer = self._packer(algorithm.right, algorithm.right_order, algorithm.right_shift, algorithm.left_shift)
+        return algorithm.prepared(packer)
 
     @property
     def mirror(self) -> Routine | None:

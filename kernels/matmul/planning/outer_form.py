@@ -8,7 +8,6 @@ from ... import registry
 from ...dtypes import Element
 from ...jit.primitives import power_of_two
 from ...registry import Variant
-from ...runtime.call import OUT
 from ...tiles.panels import PanelLayout
 from ..epilogue.access import Stride
 from ..forms.contract import CHAINS, SharedFields
@@ -159,14 +158,8 @@ class OuterProducts(Algorithm):
 
     @property
     def lower_only(self) -> bool:
-        problem, config = self.problem, self.config
-        if not problem.layouts & SYMMETRIC or config.layout or config.epilogue_slots:
-            return False
-        if self.arithmetic.is_complex and config.signature.has(OUT) and config.signature.element(OUT).swapped:
-            return False  # the mirror changes signs in the machine's byte order
         # A complex sum and its mirror image round differently, so there the choice must not rest on the tile.
-        least_rows = _FEW_ROWS if self.arithmetic.is_complex else self.tile[1]
-        return problem.rows > least_rows and problem.depth >= 32 and self.out_step == Stride.UNIT
+        return self.can_mirror and self.problem.rows > (_FEW_ROWS if self.arithmetic.is_complex else self.tile[1])
 
     @property
     def product_cycles(self) -> float:

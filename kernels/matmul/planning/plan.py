@@ -114,18 +114,18 @@ def choose(plan: Plan, call: Call) -> int:
         volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
         picoseconds = picoseconds * quotient(volume << 20, params.key_volume) >> 20
     plan.job.duration = picoseconds * min(plan.matrices, 1 << 22) >> 10
-    is_plain = is_short(call.threads, plan.job.duration) and call.ndim == 3 and not params.mirror
+    is_plain = is_short(call.threads, plan.job.duration) and call.ndim == 3 and params.mirror | params.may_decline == 0
     fits = plan.matrices <= params.run_length and call.depth <= params.kc and plan.columns <= params.nc
     plan.is_one_block = is_plain and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))
     plan.depth_block = max(call.depth, 1)
     if call.packed:
         plan.depth_block = view(Packed, call.packed).depth_block
     elif call.depth > params.kc:
-        plan.depth_block = even_block(call.depth, params.kc, min(params.kc, 32))
-    plan.left_pitch = _row_pitch(plan.depth_block, params.left_size)
-    plan.right_pitch = _row_pitch(plan.depth_block, params.right_size)
+        plan.depth_block = even_block(call.depth, params.kc, max(min(params.kc, 32), params.depth_multiple))
+    padded = plan.depth_block + params.depth_multiple - 1 & -params.depth_multiple
+    plan.left_pitch, plan.right_pitch = _row_pitch(padded, params.left_size), _row_pitch(padded, params.right_size)
     if not params.right_is_rows:  # with room for a transposed square, which is at most 64 bytes deep
-        plan.right_pitch = params.right_header + (plan.depth_block * params.right_size + 63 & -64) * params.nr
+        plan.right_pitch = params.right_header + (padded * params.right_size + 63 & -64) * params.nr
     return DONE
 
 

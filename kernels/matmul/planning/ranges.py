@@ -19,6 +19,7 @@ from .kernel_params import Types, scan_for
 
 _INT8_CODE = I8.code
 _ELEMENTS_AT_ONCE = 1 << 20
+_LEAST_BYTE_SIDE, _GLANCE = 192, 16
 
 
 @record
@@ -122,12 +123,28 @@ def _magnitude(call: Call, scans: Scans, scan: _Scan) -> int:
     return magnitude_of(whole.found) if job.threads and run_job(job) == DONE else 0
 
 
+@native
+def _starts_small(call: Call, slot: int) -> int:
+    """Whether the first few bytes of a factor are small enough for Winograd's pairs, or -1 if Python raised."""
+    factor = call.operands[slot]
+    routine = scan_for(factor.code, 1)
+    if routine == 0:
+        return -1
+    return call_pointer(routine, factor.data, 1, 0, _GLANCE, factor.depth_step) & ALL_BUT_SIGN < 64
+
+
 @on_demand
 def scan_operands(call: Call, scans: Scans) -> int:
     """Adds to `scans`, which begin empty. Returns a status."""
     types = view(Types, call.config)
     columns, rows = call.extents[0], call.extents[1]
     pays = columns >= 12 and (rows >= 12 or call.packed != 0) and call.depth * min(rows * columns, 1 << 14) >= 1 << 14
+    if types.scanned >> LEFT & 1 and call.operands[LEFT].size == 1:  # most bytes use all their bits, and gain nothing
+        small = _starts_small(call, LEFT) if min(rows, columns, call.depth) >= _LEAST_BYTE_SIDE else 0
+        small = _starts_small(call, RIGHT) if small > 0 else small
+        if small < 0:
+            return RAISED
+        pays = small > 0
     for slot in range(LEFT, PRODUCT_SLOTS):
         if not types.scanned >> slot & 1 or (slot <= RIGHT and not (call.depth > 0 and (pays or types.names_variant))):
             continue

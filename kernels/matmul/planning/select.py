@@ -14,11 +14,12 @@ from .algorithm import Algorithm, Side
 from .batched_small_form import BatchedSmall, ShortRows
 from .dot_form import DotProducts
 from .exactness import sums_for
+from .fast_form import FewerProducts
 from .outer_form import OuterProducts
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
 
-FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall, ShortRows, AcrossStack)
+FORMS: tuple[type[Algorithm], ...] = (OuterProducts, DotProducts, BatchedSmall, ShortRows, AcrossStack, FewerProducts)
 
 
 @lru_cache(8)  # one key is often asked about twice in a row
@@ -50,6 +51,8 @@ def sums_alike(one: Algorithm, model: Algorithm, *, is_generic: bool = False) ->
     Transposing changes no real sum. But it changes which columns are last, what a specialised tile leaves for chains,
     and the order of the two terms in a complex product's imaginary part.
     """
+    if isinstance(one, FewerProducts) or isinstance(model, FewerProducts):
+        return (one.form, one.arithmetic, one.swapped) == (model.form, model.arithmetic, model.swapped)
     is_oriented = model.most_split_off or (model.chains > 1 and not is_generic) or model.arithmetic.is_complex
     has_same_kind = one.arithmetic == model.arithmetic and one.right_order == model.right_order
     return has_same_kind and one.can_follow(model) and (one.swapped == model.swapped or not is_oriented)

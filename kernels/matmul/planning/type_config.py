@@ -27,6 +27,7 @@ class TypeConfig:
     unless they are `exact`; complex ones have parts of that type.
     If `never_wraps`, an integer that does not fit the result is an error.
     `scatter` is the `Scatter.key` of a product with scattered operands.
+    `fast` is 0 unless float sums may be made by the methods that multiply less; it is then a `Packed.balance`.
     """
 
     signature: Signature
@@ -36,6 +37,7 @@ class TypeConfig:
     exact: bool
     never_wraps: bool
     scatter: int = 0
+    fast: int = 0
 
     def scattering(self, slot: int) -> Scattering | None:
         return Scattering.decode(self.scatter, slot)

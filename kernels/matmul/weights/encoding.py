@@ -14,7 +14,7 @@ class Encoding(NamedTuple):
     """A matrix of `dtype` is given by a list of arrays. The first has its values, or with `bits` its int8 codes.
 
     Codes are followed by their factors: float32 scales and any offsets, with a row for each `block` rows.
-    `magnitude` is the range of an integer matrix, from `magnitude_in`.
+    `magnitude` is the range of an integer matrix, from `magnitude_in`. `is_fast` is `pack`'s `fast`.
     """
 
     dtype: np.dtype[Any]
@@ -22,6 +22,7 @@ class Encoding(NamedTuple):
     block: int | None = None
     offsets: Offsets = Offsets.NONE
     magnitude: int = 0
+    is_fast: bool = False
 
     @property
     def factor_count(self) -> int:

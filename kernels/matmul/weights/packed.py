@@ -13,11 +13,13 @@ from ...dtypes import Element
 from ...runtime.arguments import as_array
 from ...runtime.call import Packed
 from ...runtime.entry import CarriesPacked
+from ...runtime.settings import Setting
 from ...tiles import prepacked
 from ...tiles.panels import PanelLayout
 from ..operations import gemm
 from ..planning.kernel_params import layout_number
 from . import stored
+from .balance import balance_of
 from .codes import panels_from_codes
 from .encoding import Encoding
 from .gguf_blocks import panels_from_gguf
@@ -47,6 +49,10 @@ class PackedMatrix(CarriesPacked, Tabular):
             *(layout_number(layout), *panels.extents[:3], encoding.magnitude),
             *(prepacked.storage_number(layout, number_type), layout.width, encoding.block or 0, encoding.offsets),
         )
+        self._balance = balance_of(panels) if encoding.is_fast else None
+        if self._balance:
+            record.balance, record.column_norm, headers = self._balance
+            record.headers, record.header_stride = headers.ctypes.data, headers.strides[1]
         if panels.preamble is not None:
             panels.preamble[: sizeof(Packed)] = np.frombuffer(bytes(record), np.uint8)
             record = Packed.from_buffer(panels.preamble.data)
@@ -88,7 +94,7 @@ class PackedMatrix(CarriesPacked, Tabular):
     @property
     def nbytes(self) -> int:
         """The memory that it takes, with padding and scales."""
-        return self._panels.extents.nbytes
+        return self._panels.extents.nbytes + (self._balance.headers.nbytes if self._balance else 0)
 
     @property
     def bits(self) -> int | None:
@@ -99,6 +105,11 @@ class PackedMatrix(CarriesPacked, Tabular):
     def block(self) -> int | None:
         """How many rows share a scale, or None if whole columns do or it is not quantized."""
         return self._panels.encoding.block
+
+    @property
+    def fast(self) -> bool:
+        """Whether it was packed with `fast=True`."""
+        return self._panels.encoding.is_fast
 
     @property
     def layout(self) -> PanelLayout:
@@ -151,8 +162,8 @@ class PackedMatrix(CarriesPacked, Tabular):
         PackedMatrix.__init__(self, stored.decode(state))
 
     def __repr__(self) -> str:
-        quantized = f", bits={self.bits}, block={self.block}" if self.bits else ""
-        return f"PackedMatrix(shape={self.shape}, dtype={self.dtype}{quantized}, nbytes={self.nbytes})"
+        options = f", bits={self.bits}, block={self.block}" if self.bits else ", fast=True" * self.fast
+        return f"PackedMatrix(shape={self.shape}, dtype={self.dtype}{options}, nbytes={self.nbytes})"
 
     def tables(self) -> list[Table]:
         layout = self.layout
@@ -189,16 +200,17 @@ def narrowed(matrix: np.ndarray, element: Element, name: str = "b") -> np.ndarra
     return converted
 
 
-def pack(b: Any, dtype: Any = None) -> PackedMatrix:
+def pack(b: Any, dtype: Any = None, *, fast: bool = False) -> PackedMatrix:
     """Lay out the (depth, columns) matrix `b` once, for many products. For (out, in) weights, pass `w.T`.
 
     A narrower `dtype`, such as bfloat16, saves memory traffic; the rows that it meets may stay float32.
+    With `fast`, every product with it is as with `gemm`'s `fast=True`.
 
     >>> weights = pack([[1.0, 2.0], [3.0, 4.0]])
     >>> gemm([[1.0, 1.0]], weights).tolist(), weights.unpack().tolist()
     ([[4.0, 6.0]], [[1.0, 2.0], [3.0, 4.0]])
     """
-    matrix = as_matrix(b)
+    matrix, fast = as_matrix(b), Setting(0, is_flag=True).expanded(fast, "fast")
     source = dtypes.from_dtype(matrix.dtype).native_order
     element = source if dtype is None else dtypes.from_dtype(dtype).native_order
     if source.is_complex and not element.is_complex:
@@ -210,5 +222,5 @@ def pack(b: Any, dtype: Any = None) -> PackedMatrix:
     def piece(rows: slice, columns: slice) -> list[np.ndarray]:
         return [matrix[rows, columns] if element == source else narrowed(matrix[rows, columns], element)]
 
-    encoding = Encoding(element.dtype, magnitude=0 if element.kind in "fc" else magnitude_in(matrix))
+    encoding = Encoding(element.dtype, magnitude=0 if element.kind in "fc" else magnitude_in(matrix), is_fast=fast)
     return PackedMatrix(PanelMemory.filled(matrix.shape, encoding, piece))

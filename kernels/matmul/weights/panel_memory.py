@@ -94,7 +94,7 @@ class PanelMemory:
         def write(rows: slice, columns: slice) -> None:
             layout.write(panels._blocks(rows)[panels._covering(columns)], *piece(rows, columns))
 
-        panels._each_piece(write, count)
+        panels.each_piece(write, count)
         return panels
 
     @classmethod
@@ -108,7 +108,7 @@ class PanelMemory:
     def extents(self) -> Extents:
         return Extents.of(self.layout, *self.shape)
 
-    def _each_piece(self, work: Callable[[slice, slice], None], count: int) -> None:
+    def each_piece(self, work: Callable[[slice, slice], None], count: int) -> None:
         """Of `count` columns. A piece is one block of the depth, and as many columns as whole panels have."""
         depth, height = self.shape[0], self.extents.depth_block
         width = round_up(min(_PIECE_ELEMENTS // height, _PIECE_COLUMNS), self.layout.width)
@@ -149,7 +149,7 @@ class PanelMemory:
             for whole, part in zip(factors, found, strict=True):
                 whole[encoding.blocks_of(rows), columns] = part
 
-        self._each_piece(copy, count)
+        self.each_piece(copy, count)
         return [values, *factors]
 
     def matrix(self, chosen: np.ndarray | None = None) -> np.ndarray:
@@ -161,5 +161,5 @@ class PanelMemory:
             arrays = self.read(rows, columns if chosen is None else chosen[columns])
             matrix[rows, columns] = self.encoding.decoded(*arrays)
 
-        self._each_piece(copy, matrix.shape[1])
+        self.each_piece(copy, matrix.shape[1])
         return matrix

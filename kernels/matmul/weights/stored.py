@@ -6,6 +6,8 @@ Version 1 is a dict: `version`, `dtype` (a name), `shape`, `bits` and `block` (N
 
 Version 2 is written only for weights with offsets. It adds `offsets`, the number of their kind, and their values follow
 the scales.
+
+Version 3 is written only for a matrix that was packed with `fast=True`. It adds `fast`, which is True.
 """
 
 import zlib
@@ -18,11 +20,12 @@ from ...tiles.quantized_panels import Offsets, join_nibbles, split_nibbles
 from .encoding import Encoding, check_quantization
 from .panel_memory import PanelMemory, magnitude_in
 
-VERSION = 2
+VERSION = 3
+_HEADER = ("version", "dtype", "shape", "bits", "block", "offsets", "fast")
 
 
 def _checksum(state: dict[str, Any]) -> int:
-    header = repr([state[name] for name in ("version", "dtype", "shape", "bits", "block", "offsets") if name in state])
+    header = repr([state[name] for name in _HEADER if name in state])
     return zlib.crc32(state["scales"], zlib.crc32(state["values"], zlib.crc32(header.encode())))
 
 
@@ -51,6 +54,8 @@ def encode(panels: PanelMemory) -> dict[str, Any]:
     }
     if encoding.offsets:
         state |= {"version": 2, "offsets": int(encoding.offsets)}
+    if encoding.is_fast:
+        state |= {"version": 3, "fast": True}
     return state | {"checksum": _checksum(state)}
 
 
@@ -59,6 +64,7 @@ def _read(state: dict[str, Any]) -> PanelMemory:
         raise ValueError("its checksum does not match")
     element, (depth, columns) = dtypes.BY_NAME[state["dtype"]], state["shape"]
     encoding = Encoding(element.dtype, state["bits"], state["block"], Offsets(state.get("offsets", 0)))
+    encoding = encoding._replace(is_fast=state.get("fast", False))
     if encoding.bits is None:
         values = _from_bytes(state["values"], element.dtype).reshape(depth, columns)
         return PanelMemory.of(encoding._replace(magnitude=0 if element.kind in "fc" else magnitude_in(values)), values)

@@ -9,10 +9,16 @@ from numpy.testing import assert_array_equal
 
 from tilejit import kernels
 
-# Written by `write`, `with_offsets` and `save` when each format was new. Users have such files, so they never change.
-VERSION_1, VERSION_2, FILE_VERSION_1 = (
+# Written by `write`, `with_offsets`, `fast` and `save` when each format was new. Users have such files,
+# so they never change.
+VERSION_1, VERSION_2, VERSION_3, FILE_VERSION_1 = (
     Path(__file__).parents[1] / "data" / name
-    for name in ("packed_version_1.pickle", "packed_version_2.pickle", "weights_version_1.safetensors")
+    for name in (
+        "packed_version_1.pickle",
+        "packed_version_2.pickle",
+        "packed_version_3.pickle",
+        "weights_version_1.safetensors",
+    )
 )
 
 _CODES = np.arange(35 * 5).reshape(35, 5) * 4 % 15 - 7
@@ -40,6 +46,10 @@ def with_offsets():
 def check_offsets(matrices):
     assert_array_equal(matrices["zero points"].unpack(), 2 * (_CODES + 8 - np.arange(5)))
     assert_array_equal(matrices["minima"].unpack()[:, 0], np.r_[np.zeros(16), np.arange(16)] / 2 - 3)
+
+
+def fast():
+    return kernels.pack(_CODES, np.float32, fast=True)
 
 
 def save(path):
