@@ -111,7 +111,7 @@ SCATTERED = [
     ("akb,jk->bja", {"a": 32, "b": 24, "j": 24, "k": 20}),
     ("kajb,jkc->cba", {"a": 21, "b": 19, "c": 37, "j": 5, "k": 7}),
     ("aibj,cjdi->acbd", {"a": 5, "b": 12, "c": 3, "d": 21, "i": 40, "j": 35}),
-    ("ij,ajb->aib", {"a": 700, "b": 2, "i": 2, "j": 2}),
+    ("ij,ajb->aib", {"a": 700, "b": 2, "i": 5, "j": 5}),
     ("aij,bji->ab", {"a": 3, "b": 2, "i": 192, "j": 50}),
 ]
 
@@ -124,6 +124,13 @@ def test_scattered_operands_give_the_same_bits_cold_and_hot_at_any_thread_count(
     with many_cpus():
         for threads in 1, 2, 7:
             assert_array_equal(kernels.einsum(text, *operands, threads=threads), cold)
+
+
+def test_a_gate_on_an_inner_qubit_needs_no_tables():
+    text = "ij,ajb->aib"
+    operands = [each * np.complex64(1 + 2j) for each in operands_for(text, a=700, b=2, i=2, j=2)]
+    check(text, operands)
+    assert "tables of offsets" not in str(kernels.explain("einsum", text, *operands))
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, BFLOAT16, np.int8, ">f8", bool])
