@@ -15,23 +15,24 @@ from .checks import NO_MEMORY_FOR_HEAPS
 from .filtering.driver import Unit, batch_size, search_filtered
 from .metrics import INDICES
 from .plan import Plan, make_plan
-from .records import NEIGHBOUR_BYTES, Neighbour, Rows
+from .records import NEIGHBOUR_BYTES, Rows, Sweep
 
 _ROWS_BYTES, _ROUNDED = size_of(Rows), FIELDS[Plan]["rounded"].offset
 
 
 @native
 def _search_directly(unit: Unit) -> None:
-    """Score every pair. A later point must beat a heap's worst, since it loses a tie."""
-    plan, batch, queries, points = unit.plan, batch_size(unit.points.depth), unit.queries.address, unit.points.address
-    candidates, keys = unit.worker.arena + memory.BOUNDS, unit.worker.arena + memory.KEYS
+    """Score every pair."""
+    plan, sweep, batch = unit.plan, on_stack(Sweep), batch_size(unit.points.depth)
+    sweep.heaps, sweep.k, sweeps = unit.heaps, plan.k, 0
+    sweep.candidates, sweep.keys = unit.worker.arena + memory.BOUNDS, unit.worker.arena + memory.KEYS
     for first in range(unit.begin, unit.end, batch):
-        end = min(first + batch, unit.end)
-        for row in range(unit.rows):
-            limit = view(Neighbour, unit.heaps + row * plan.k * NEIGHBOUR_BYTES).key
-            count = call_pointer(plan.score, queries, points, row, first, end, limit, candidates, keys)
-            heaps.offer_all(unit.heaps, plan.k, candidates, keys, count)
-            is_due = (first >> 8 | row) & 7 == 0 or batch < memory.BATCH  # the clock costs as much as a short batch
+        sweep.begin, sweep.end = first, min(first + batch, unit.end)
+        for row in range(0, unit.rows, plan.height):
+            sweep.row, sweep.rows, sweeps = row, min(plan.height, unit.rows - row), sweeps + 1
+            count = call_pointer(plan.score, unit.queries.address, unit.points.address, sweep.address)
+            heaps.offer_all(unit.heaps, plan.k, sweep.candidates, sweep.keys, count)
+            is_due = sweeps & 15 == 0 or batch < memory.BATCH  # the clock costs as much as a short sweep
             if is_due and not keep_going(unit.worker):
                 return
 

@@ -21,6 +21,8 @@ _FILTERS = {
 class Planned(NamedTuple):
     kind: int
     options: int
+    height: int
+    code_words: int
     block: int
     parts: int
     threads: int
@@ -29,9 +31,8 @@ class Planned(NamedTuple):
 
 def describe(address: int) -> Planned:
     plan: Any = view(Plan, address)
-    return Planned(
-        plan.kind, plan.options, plan.block, plan.parts, min(plan.job.threads, plan.job.units), plan.job.duration
-    )
+    threads, sharing = min(plan.job.threads, plan.job.units), (plan.block, plan.parts)
+    return Planned(plan.kind, plan.options, plan.height, plan.code_words, *sharing, threads, plan.job.duration)
 
 
 def explain(plan: Planned, title: str, arguments: Arguments) -> Explanation:
@@ -46,7 +47,11 @@ def explain(plan: Planned, title: str, arguments: Arguments) -> Explanation:
     if plan.options < 0:
         form = Decision("filter", "none", "scoring every pair costs less than packing the points and filtering them")
         return Explanation(
-            title, (form, *sharing), form="every pair", threads=plan.threads, kernel=range_scorer(plan.kind)
+            title,
+            (form, *sharing),
+            form="every pair",
+            threads=plan.threads,
+            kernel=range_scorer(plan.kind, plan.height, plan.code_words),
         )
     routines = filter_routines(plan.kind, plan.options)
     if routines.is_exact:

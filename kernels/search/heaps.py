@@ -1,9 +1,14 @@
-"""Each query's k best neighbours so far, as a heap with the worst on top. Equal keys go by the points' indices."""
+"""Each query's k best neighbours so far, as a heap with the worst on top. Equal keys go by the points' indices.
+
+A short heap is kept wholly in order, worst first: moving its entries costs less than the branches of a binary one.
+"""
 
 from ..jit.native import native
 from ..jit.primitives import view, words_at
 from ..threads.jobs import Worker, keep_going
 from .records import CANDIDATE_BYTES, NEIGHBOUR_BYTES, NO_KEY, QUERY_MASK, Candidate, Neighbour
+
+_MOST_IN_ORDER = 160
 
 
 @native
@@ -39,8 +44,21 @@ def _replace_top(heap: int, size: int, key: int, point: int) -> None:
 
 
 @native
+def _replace_first(heap: int, size: int, key: int, point: int) -> None:
+    place, last = view(Neighbour, heap), heap + (size - 1) * NEIGHBOUR_BYTES
+    while place.address < last and _is_worse(_at(place.address, 1), key, point):
+        following = _at(place.address, 1)
+        place.key, place.point, place = following.key, following.point, following
+    place.key, place.point = key, point
+
+
+@native
 def offer(heap: int, k: int, key: int, point: int) -> None:
-    if _is_worse(_at(heap, 0), key, point):
+    if not _is_worse(_at(heap, 0), key, point):
+        return
+    if k <= _MOST_IN_ORDER:
+        _replace_first(heap, k, key, point)
+    else:
         _replace_top(heap, k, key, point)
 
 
@@ -63,6 +81,11 @@ def merge(worker: Worker, heap: int, other: int, k: int) -> None:
 @native
 def sort(worker: Worker, heap: int, size: int) -> None:
     """In place, best first."""
+    if size <= _MOST_IN_ORDER:
+        for index in range(size >> 1):
+            one, other = _at(heap, index), _at(heap, size - 1 - index)
+            one.key, one.point, other.key, other.point = other.key, other.point, one.key, one.point
+        return
     while size > 1 and (size & 4095 or keep_going(worker)):
         size -= 1
         last = _at(heap, size)

@@ -6,7 +6,7 @@ from ..threads.arenas import ARENA_BYTES
 from .records import SUMMARY_BYTES
 
 MAX_FILTERED_DEPTH, MAX_FILTERED_K = 16_384, 16_384
-BATCH = 256  # the most pairs that are scored at once
+BATCH, MAX_HEIGHT = 256, 4  # the most points, and the most queries, that are scored at once
 
 LEFT_BYTES, HEAP_BYTES, CANDIDATES_BYTES = 3 << 20, 2 << 20, 6 << 20
 BOUNDS_BYTES = 1 << 16
@@ -14,10 +14,17 @@ _PANEL_BYTES = 64 * 4 * MAX_FILTERED_DEPTH + (1 << 14)  # the widest and deepest
 _STAGGER = 320  # so that the areas do not all begin in the same cache sets
 
 _SIZES = (
-    *(8 * BATCH + 64, BOUNDS_BYTES, SUMMARY_BYTES, SUMMARY_BYTES, 8 * MAX_FILTERED_DEPTH + 64),
+    *(
+        8 * BATCH * MAX_HEIGHT + 64,
+        BOUNDS_BYTES,
+        BOUNDS_BYTES // 4,
+        SUMMARY_BYTES,
+        SUMMARY_BYTES,
+        8 * MAX_FILTERED_DEPTH + 64,
+    ),
     *(HEAP_BYTES // 4 + (1 << 17), _PANEL_BYTES, _PANEL_BYTES, LEFT_BYTES, HEAP_BYTES, CANDIDATES_BYTES),
 )
-KEYS, BOUNDS, QUERY_SUMMARIES, POINT_SUMMARIES, CENTRE, UPPERS, PANELS, STAGED, LEFT, HEAPS, CANDIDATES, _END = (
+KEYS, BOUNDS, HITS, QUERY_SUMMARIES, POINT_SUMMARIES, CENTRE, UPPERS, PANELS, STAGED, LEFT, HEAPS, CANDIDATES, _END = (
     accumulate((size + _STAGGER for size in _SIZES), initial=0)
 )
 assert _END <= ARENA_BYTES

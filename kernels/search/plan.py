@@ -4,18 +4,19 @@ No choice here changes a result. Costs are in cycles, as measured on Zen 5.
 """
 
 from ..jit.native import native
-from ..jit.primitives import bit_length, ceil_div, quotient, round_up, view
+from ..jit.primitives import bit_length, ceil_div, even_block, quotient, round_up, view
 from ..jit.records import Record, Ref, record
 from ..runtime.call import DONE, RAISED, Call, Operand, Packed
 from ..threads.jobs import Job
 from ..threads.limits import threads_for
 from .memory import HEAP_BYTES, LEFT_BYTES, MAX_FILTERED_DEPTH, MAX_FILTERED_K
-from .metrics import METRIC, POINTS, QUERIES, K
+from .metrics import HAMMING, METRIC, POINTS, QUERIES, K
 from .records import MAX_BLOCK, NEIGHBOUR_BYTES, Rows
 from .select import (
     ADJACENT_DEPTHS,
     ADJACENT_LINES,
     NARROW,
+    PREFETCHES,
     ROUNDED,
     ROWS_SHIFT,
     STRIDED,
@@ -30,13 +31,16 @@ _CYCLES_PER_NANOSECOND = 4
 _NARROW_POINTS = 32
 _PART_MULTIPLE = 64
 _LARGE = 1 << 20  # sizes are capped at this where only their order of magnitude matters, so that no product overflows
-CANDIDATE_CYCLES = 40
+CANDIDATE_CYCLES = 30
+FEW_QUERIES = 64
 
 
 @record
 class Plan(Record):
     """`exact` and `rounded` are the addresses of `Filter`s, or 0. A unit that finds `rounded` too coarse clears it.
 
+    Without a filter, `height` queries are scored at once; with one it is 0.
+    `code_words` is the length of the points in 64-bit words if they suit a `ShortCodeScorer`, and otherwise 0.
     `heaps` holds every query's neighbours for each of the `parts`, or is 0 if a block's are in its thread's arena.
     """
 
@@ -45,6 +49,8 @@ class Plan(Record):
     traits: Ref[Traits]
     kind: int
     options: int
+    height: int
+    code_words: int
     queries: Rows
     points: Rows
     query_count: int
@@ -77,12 +83,15 @@ def _describe_operands(plan: Plan, call: Call) -> None:
     plan.kind = queries.code | points.code << 8 | call.settings[METRIC] << 16 | query_order << 24
     plan.points.packed = view(Packed, call.packed)
     plan.kind |= plan.points.packed.layout << 40 if call.packed else point_order << 32
+    is_dense = plan.kind >> 24 == ADJACENT_DEPTHS and plan.points.stride == call.depth
+    is_short = call.settings[METRIC] == HAMMING and is_dense and call.depth & 7 == 0 and call.depth <= 32
+    plan.code_words = call.depth >> 3 if is_short else 0
 
 
 @native
 def scoring_cycles(plan: Plan) -> int:
     """For one pair."""
-    return 2 + quotient(plan.points.depth, plan.traits.scoring_rate)
+    return 1 if plan.code_words else 3 + quotient(plan.points.depth, plan.traits.scoring_rate)
 
 
 @native
@@ -99,7 +108,8 @@ def _choose_filter(plan: Plan) -> int:
     pair, rows = scoring_cycles(plan), min(plan.query_count, plan.block)
     improvements = min(k, points) * bit_length(quotient(points, min(k, points))) * 3 >> 2
     plan.options = -1
-    direct = points * min(pair, _LARGE) + 2 * CANDIDATE_CYCLES * improvements
+    shared = pair - (pair >> 2) * (rows > 1)  # queries that are scored together share the points' loads
+    direct = points * min(shared, _LARGE) + 2 * CANDIDATE_CYCLES * improvements
     if depth == 0 or depth > MAX_FILTERED_DEPTH or k > MAX_FILTERED_K:
         return direct
     packing = quotient(points * (2 + quotient(depth, traits.packing_rate)), rows)
@@ -109,9 +119,15 @@ def _choose_filter(plan: Plan) -> int:
         return direct
     most_rows = 1 if rows == 1 else 4 if rows <= 4 or rows == 7 or rows == 8 else 8
     plan.options = NARROW * (points <= _NARROW_POINTS) | WANTS_ONE * (k == 1) | most_rows << ROWS_SHIFT
+    if rows <= FEW_QUERIES and plan.kind >> 32 == ADJACENT_DEPTHS and 0 < plan.points.stride <= 16 * depth:
+        plan.options |= PREFETCHES
     if traits.rounded_rate:
-        # Each side is read twice more, and a few times as many pairs get through.
-        extra = quotient(points * depth, 3 * rows) + depth + (k * (4 * pair + 100) + improvements * CANDIDATE_CYCLES)
+        # Rounding takes a little longer than packing floats, and a few times as many pairs get through.
+        extra = (
+            quotient(points * (8 + (depth >> 4)), rows)
+            + depth
+            + (k * (4 * pair + 100) + improvements * CANDIDATE_CYCLES)
+        )
         gain = (points * rounding_gain(plan) >> 8) - extra
         if 8 * gain > filtered:
             plan.options |= ROUNDED
@@ -148,7 +164,8 @@ def make_plan(plan: Plan, call: Call) -> int:
     plan.block = max(min(fitting, MAX_BLOCK), 1)
     job.duration = quotient(min(_choose_filter(plan), 1 << 30) * min(plan.query_count, _LARGE), _CYCLES_PER_NANOSECOND)
     job.threads = threads_for(call.threads, job.duration)
-    plan.score = scorer_for(plan.kind, plan.options >= 0) if job.threads else 0
+    plan.height = even_block(min(plan.query_count, plan.block), plan.traits.most_height, 1) * (plan.options < 0)
+    plan.score = scorer_for(plan.kind, plan.height, plan.code_words) if job.threads else 0
     if plan.score == 0:
         return RAISED
     _share_out(plan)

@@ -6,7 +6,8 @@ from ..runtime.call import Packed
 CANDIDATE_BYTES = NEIGHBOUR_BYTES = 16
 QUERY_MASK = (1 << 32) - 1
 NO_KEY = (1 << 63) - 1  # greater than the key of any score, even NaN
-MAX_BLOCK = 1920  # queries or points
+MAX_BLOCK = 1920  # queries
+MAX_COLUMNS = 1024  # points
 SUMMARY_BYTES = 1 << 16  # for one block
 
 
@@ -40,14 +41,32 @@ class Neighbour(Record):
 
 
 @record
-class Scan(Record):
-    """The lower bounds of some queries against one block of points, and where the candidates among them go.
+class Sweep(Record):
+    """`rows` queries from `row` on, against the points from `begin` to `end`, and where their scores go."""
 
-    `uppers` has each query's k least upper bounds in order, `uppers_pitch` bytes apart.
+    row: int
+    rows: int
+    begin: int
+    end: int
+    heaps: int
+    k: int
+    candidates: int
+    keys: int
+
+
+@record
+class Scan(Record):
+    """The queries from `row_begin` to `row_end` against one block of points, which is `tiles` tiles wide.
+
+    The product leaves their lower `bounds`, and in `hits` a word for each row of a tile, with a bit for each bound that
+    is within the query's limit. `uppers` has each query's k least upper bounds in order. The next block's points lie
+    from `ahead` to `ahead_end`.
     """
 
     bounds: int
     bounds_pitch: int
+    hits: int
+    tiles: int
     row_begin: int
     row_end: int
     columns: int
@@ -58,3 +77,5 @@ class Scan(Record):
     uppers_pitch: int
     query_summaries: int
     point_summaries: int
+    ahead: int
+    ahead_end: int

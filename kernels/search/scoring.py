@@ -6,26 +6,33 @@ A pair's sums run along the depth in one fixed order, so its score has the same 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
+from itertools import chain
 
 from ...hwinfo import CpuFeatures
 from ..dtypes import F64, I16, I32, I64, U8, Element
+from ..jit.primitives import power_of_two
 from ..matmul.forms.prefetch import CACHE_LINE
 from ..matmul.packing.source import Order, Source
 from ..registry import vector_registers
-from ..simd import memory
+from ..simd import memory, shuffles
 from ..simd.code import Code, State
 from ..simd.convert import convert
-from ..simd.routine import Routine
+from ..simd.routine import Fields, Routine
 from ..simd.value import Value
 from ..tiles.reduce import MAX, SUM, Reduction, across_lanes
-from .metrics import BYTES, COSINE, DOT, HAMMING, greater_is_nearer
-from .records import CANDIDATE_BYTES, NEIGHBOUR_BYTES, NO_KEY
+from ..tiles.tile import clamped
+from .metrics import BYTES, COSINE, HAMMING, SQEUCLIDEAN, greater_is_nearer
+from .records import CANDIDATE_BYTES, NEIGHBOUR_BYTES, NO_KEY, Sweep
 from .sources import arguments_of
 
 _NAN_KEY = NO_KEY - 1
 _SAFE_SQUARES = 2.0**400  # a product of two sums of squares within this factor of 1 keeps all its digits
-_LEAD = 2048  # bytes
+_LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
+
+_Line = tuple[int, Value]
+_Term = tuple[_Line, _Line]
+_Add = Callable[[Value, Value, Value], Value]
 
 
 def _flip_if_negative(bits: Value) -> Value:
@@ -56,51 +63,56 @@ class _Scorer(Routine):
             return U8, I64
         return (I16, I32) if self.queries.element in BYTES and self.points.element in BYTES else (F64, F64)
 
-    def _add(self, sums: State, query: Value, point: Value) -> State:
-        dot = query.code.isa.dot
+    def _add(self, total: Value, query: Value, point: Value) -> Value:
         if self.metric == HAMMING:
-            return [sums[0] + (query ^ point).view(I64).apply("ctpop")]
-        if self.metric == COSINE:
-            return [dot(sums[0], query, point), dot(sums[1], query, query), dot(sums[2], point, point)]
-        return [dot(sums[0], query, point) if self.metric == DOT else dot(sums[0], query - point, query - point)]
+            return total + (query ^ point).view(I64).apply("ctpop")
+        factors = (query - point,) * 2 if self.metric == SQEUCLIDEAN else (query, point)
+        return total.code.isa.dot(total, *factors)
 
     def keys(self, words: tuple[Value, ...], pairs: list[tuple[Value, Value]], fetch: Callable[[Value], None]) -> Value:
         """A lane for each (query, point). The first two words are their `Rows`. `fetch(k)` comes before each step."""
         code, (loaded, total) = words[0].code, self._types
-        queries, points = arguments_of(words[0]), arguments_of(words[1])
-        lanes, depth = code.lanes(loaded), points.depth
+        sides = (self.queries, arguments_of(words[0])), (self.points, arguments_of(words[1]))
+        lanes, depth = code.lanes(loaded), sides[1][1].depth
         whole = depth - depth % lanes
+        # A line is a side and a row. One that several pairs share is loaded once, and its squares are summed once.
+        lefts, rights = ([(side, pair[side]) for pair in pairs] for side in (0, 1))
+        products = list(zip(lefts, rights, strict=True))
+        squares = [[(line, line) for line in lines] for lines in (lefts, rights)]
 
-        def totals(count: int, add: Callable[[int, State, Value, Value], State], how: Reduction = SUM) -> State:
-            """`count` vectors with a lane for each pair, from `add(pair, sums, query, point)` along the depth."""
+        def totals(groups: list[list[_Term]], add: _Add, how: Reduction, scales: dict[_Line, Value]) -> State:
+            """For each group, a vector with a lane for each term: `sums = add(sums, left, right)` along the depth."""
+            terms = list(dict.fromkeys(chain(*groups)))
 
-            def step(k: Value, state: State, live: Value | None = None) -> State:
+            def step(k: Value, sums: State, live: Value | None = None) -> State:
+                @cache
+                def load(line: _Line) -> Value:
+                    source, rows = sides[line[0]]
+                    values = convert(source.along(rows, line[1], k, lanes, live), loaded)
+                    return values * scales[line] if scales else values
+
                 fetch(k)
-                lefts = {query: self.queries.along(queries, query, k, lanes, live) for query in dict(pairs)}
-                sums = []
-                for at, (query, point) in enumerate(pairs):
-                    left, right = lefts[query], self.points.along(points, point, k, lanes, live)
-                    sums += add(at, state[at * count :][:count], convert(left, loaded), convert(right, loaded))
-                return sums
+                return [add(each, *map(load, term)) for each, term in zip(sums, terms, strict=True)]
 
-            state = code.fold(0, whole, lanes, [code.constant(total, 0, code.lanes(total))] * count * len(pairs), step)
-            state = code.branch(whole < depth, lambda: step(whole, state, depth - whole), lambda: state)
-            return [convert(across_lanes(state[at::count], how), F64) for at in range(count)]
+            sums = code.fold(0, whole, lanes, [code.constant(total, 0, code.lanes(total))] * len(terms), step)
+            sums = code.branch(whole < depth, lambda: step(whole, sums, depth - whole), lambda: sums)
+            return [convert(across_lanes([sums[terms.index(term)] for term in group], how), F64) for group in groups]
 
-        sums = totals(3 if self.metric == COSINE else 1, lambda _, *operands: self._add(*operands))
+        sums = totals([products, *squares] if self.metric == COSINE else [products], self._add, SUM, {})
         if self.metric != COSINE:
             return _key(sums[0], self.metric)
 
         def rescaled() -> State:
             """Each row that is out of range is multiplied by a power of two that brings it near 1."""
-            tops = totals(2, lambda _, tops, *rows: list(map(Value.at_least, tops, map(abs, rows))), MAX)
-            inverses = [((2046 - (top.view(I64) >> 52).at_most(2045)) << 52).view(F64) for top in tops]
-            left, right = (mask.select(inverse, 1) for mask, inverse in zip(unsafe, inverses, strict=True))
-            return totals(3, lambda at, sums, x, y: self._add(sums, x * left.lane(at), y * right.lane(at)))
+            tops, scales = totals(squares, lambda top, x, _: top.at_least(abs(x)), MAX, {}), {}
+            for lines, top, mask in zip((lefts, rights), tops, unsafe, strict=True):
+                inverses = mask.select(((2046 - (top.view(I64) >> 52).at_most(2045)) << 52).view(F64), 1)
+                scales |= {line: inverses.lane(at) for at, line in enumerate(lines)}
+            return totals([products, *squares], self._add, SUM, scales)
 
         if F64 in (self.queries.element.native_order, self.points.element.native_order):
-            unsafe = [(squares > _SAFE_SQUARES) | (squares < 1 / _SAFE_SQUARES) for squares in sums[1:]]
-            sums = code.branch(reduce(Value.__or__, unsafe).any(), rescaled, lambda: sums, likely=False, odds=9999)
+            unsafe = [(each > _SAFE_SQUARES) | (each < 1 / _SAFE_SQUARES) for each in sums[1:]]
+            sums = code.branch((unsafe[0] | unsafe[1]).any(), rescaled, lambda: sums, likely=False, odds=9999)
         lengths = (sums[1] * sums[2]).apply("sqrt")
         return _key(lengths.equals(0).select(0, (sums[0] / lengths).at_least(-1).at_most(1)), self.metric)
 
@@ -129,41 +141,88 @@ class CandidateScorer(_Scorer):
             memory.store(keys + first * 8, self.keys(words, [pair(first + at) for at in range(self.group)], fetch))
 
 
+@dataclass(frozen=True)
 class RangeScorer(_Scorer):
-    """Scores one query against a range of points. Lists those whose keys are under a limit, and returns how many."""
+    """Scores up to `height` queries, from a `Sweep`'s row on, against its points.
 
-    arguments = 8
+    Lists the pairs that beat the worst in their queries' heaps, and returns how many. A later point loses a tie.
+    """
+
+    arguments = 3
+
+    height: int
 
     @property
-    def group(self) -> int:
-        return 8 if vector_registers(self.features) >= 32 and self.points.order == Order.DEPTHS else 4
+    def width(self) -> int:
+        has_room = vector_registers(self.features) >= 32 and self.height <= 2 and self.points.order == Order.DEPTHS
+        return 8 if has_room else 4
+
+    def _tile_keys(self, words: tuple[Value, ...], rows: State, first: Value, count: Value | None) -> Value:
+        """Row by row, for the points from `first` on, of which only `count` exist if that is given."""
+        code, points = first.code, arguments_of(words[1])
+
+        def fetch(k: Value) -> None:
+            """The following points, in order, at the pace at which this tile's are read."""
+            step = code.lanes(self._types[0]) * self.points.element.size
+            for offset in range(0, self.width * step if self.points.order == Order.DEPTHS else 0, CACHE_LINE):
+                self.points.prefetch(points, first + self.width, k * self.width, offset + _LEAD)
+
+        lines = [first + clamped(at, None if count is None else count - 1) for at in range(self.width)]
+        return self.keys(words, [(row, line) for row in rows for line in lines], fetch)
 
     def emit(self, code: Code, *words: Value) -> Value:
-        query, begin, end, limit = words[2:6]
-        candidates, keys, points = code.address(words[6]), code.address(words[7]), arguments_of(words[1])
+        sweep = Fields.at(Sweep, words[2])
+        rows = [sweep.row + clamped(at, sweep.rows - 1) for at in range(self.height)]
+        worst = [memory.load(code.address(sweep.heaps) + row * sweep.k * NEIGHBOUR_BYTES, I64) for row in rows]
+        worst += worst[-1:] * (power_of_two(self.height) - self.height)
+        limits = shuffles.concatenate(
+            [(sweep.rows > at).select(key, ~NO_KEY).splat(self.width) for at, key in enumerate(worst)]
+        )
 
-        def one_group(first: Value, state: State) -> State:
-            lines = [(first + at).at_most(end - 1) for at in range(self.group)]
-
-            def fetch(k: Value) -> None:
-                """The next group's rows, in order, at the pace at which this one's are read."""
-                step = code.lanes(self._types[0]) * self.points.element.size
-                for offset in range(0, self.group * step if self.points.order == Order.DEPTHS else 0, CACHE_LINE):
-                    self.points.prefetch(points, first + self.group, k * self.group, offset + _LEAD)
-
-            found = self.keys(words, [(query, line) for line in lines], fetch)
+        def one_tile(first: Value, state: State, count: Value | None = None) -> State:
+            found = self._tile_keys(words, rows, first, count)
 
             def append(state: State) -> State:
-                bits, count = state
-                lane = bits.trailing_zeros()
-                memory.store(candidates + count * CANDIDATE_BYTES, first + lane)
-                memory.store(candidates + count * CANDIDATE_BYTES + 8, query)
-                memory.store(keys + count * 8, found.lane(lane))
-                return [bits & bits - 1, count + convert(first + lane < end, I64)]
+                bits, listed = state
+                lane, place = bits.trailing_zeros(), code.address(sweep.candidates) + listed * CANDIDATE_BYTES
+                point = first + lane % self.width
+                memory.store(place, point)
+                memory.store(place + 8, sweep.row + lane // self.width)
+                memory.store(code.address(sweep.keys) + listed * 8, found.lane(lane))
+                return [bits & bits - 1, listed + convert(point < sweep.end, I64)]
 
-            return code.fold_while(lambda state: state[0].differs(0), [(found < limit).as_bits(), *state], append)[1:]
+            return code.fold_while(lambda state: state[0].differs(0), [(found < limits).as_bits(), *state], append)[1:]
 
-        return code.fold(begin, end, self.group, [code.index(0)], one_group)[0]
+        whole = sweep.end - (sweep.end - sweep.begin) % self.width
+        state = code.fold(sweep.begin, whole, self.width, [code.index(0)], one_tile)
+        return code.branch(whole < sweep.end, lambda: one_tile(whole, state, sweep.end - whole), lambda: state)[0]
+
+
+@dataclass(frozen=True)
+class ShortCodeScorer(RangeScorer):
+    """For contiguous rows of bits that are `length` 64-bit words long, so that one vector holds several."""
+
+    length: int
+
+    @property
+    def width(self) -> int:
+        return 8
+
+    def _tile_keys(self, words: tuple[Value, ...], rows: State, first: Value, count: Value | None) -> Value:
+        queries, points, size = arguments_of(words[0]), arguments_of(words[1]), self.length * self.width
+        live = None if count is None else count * points.depth
+        codes = self.points.along(points, first, first.like(0), 8 * size, live).view(I64)
+        for offset in range(0, 8 * size, CACHE_LINE):
+            self.points.prefetch(points, first, first.like(0), offset + _LEAD)
+
+        def distances(row: Value) -> Value:
+            query = self.queries.along(queries, row, first.like(0), 8 * self.length, None).view(I64)
+            counts = (codes ^ query.shuffle([at % self.length for at in range(size)])).apply("ctpop")
+            return reduce(Value.__add__, (counts.shuffle(range(at, size, self.length)) for at in range(self.length)))
+
+        totals = shuffles.concatenate(list(map(distances, rows)))
+        # A float that is not negative is its own key.
+        return convert(shuffles.resized(totals, power_of_two(totals.lanes)), F64).view(I64)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from ..jit.callbacks import cached_callback
 from ..jit.records import Record, immortal, record
 from ..matmul.packing.source import Order, Source
 from ..matmul.planning.kernel_params import LAYOUTS
-from ..registry import vector_bytes
+from ..registry import vector_bytes, vector_registers
+from .memory import MAX_HEIGHT
 from .metrics import BYTES, HAMMING, score_type
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 ADJACENT_DEPTHS, ADJACENT_LINES, STRIDED = range(3)
 _ORDERS = Order.DEPTHS, Order.LINES, Order.NEITHER
 # The options of a filter. Above them is the most rows that a tile may have.
-ROUNDED, NARROW, WANTS_ONE, ROWS_SHIFT = 1, 2, 4, 3
+ROUNDED, NARROW, WANTS_ONE, PREFETCHES, ROWS_SHIFT = 1, 2, 4, 8, 4
 
 
 @record
@@ -33,6 +34,7 @@ class Traits(Record):
     packing_rate: int
     product_rate: int
     rounded_rate: int
+    most_height: int
     write: int
 
 
@@ -45,7 +47,7 @@ class Filter(Record):
     stage_points: int
     summarise: int
     pack_queries: int
-    round_points: int
+    pack_levels: int
     product: int
     collect: int
     prune: int
@@ -63,17 +65,18 @@ def _decoded(kind: int) -> tuple[int, Source, Source]:
     return metric, queries, source_of(dtypes.from_code(point_code), _ORDERS[point_order], LAYOUTS[kind >> 40])
 
 
-def range_scorer(kind: int) -> "RangeScorer":
-    from .scoring import RangeScorer
+def range_scorer(kind: int, height: int, code_words: int) -> "RangeScorer":
+    from .scoring import RangeScorer, ShortCodeScorer
 
-    return RangeScorer(hwinfo.target_features(), *_decoded(kind))
+    fields = hwinfo.target_features(), *_decoded(kind), height
+    return ShortCodeScorer(*fields, code_words) if code_words else RangeScorer(*fields)
 
 
 def filter_routines(kind: int, options: int) -> "FilterRoutines":
     from .filtering.routines import FilterRoutines
 
-    flags = bool(options & ROUNDED), bool(options & NARROW), options >> ROWS_SHIFT, bool(options & WANTS_ONE)
-    return FilterRoutines(hwinfo.target_features(), *_decoded(kind), *flags)
+    flags = (bool(options & flag) for flag in (ROUNDED, NARROW, WANTS_ONE, PREFETCHES))
+    return FilterRoutines(hwinfo.target_features(), *_decoded(kind), options >> ROWS_SHIFT, *flags)
 
 
 @cached_callback
@@ -91,19 +94,23 @@ def traits_for(kind: int) -> int:
     scoring_rate = lanes * (8 if metric == HAMMING else 4 if are_bytes else 1) // 2
     traits = Traits(
         scoring_rate=scoring_rate if queries.order == points.order == Order.DEPTHS else 1,
-        packing_rate=lanes * plain.arithmetic.group // 4,
+        packing_rate=max(lanes * plain.arithmetic.group // 5, 1),
         product_rate=2 * lanes * plain.arithmetic.group,
         rounded_rate=8 * rounded.variant.lanes * (rounded.arithmetic.group == 4 and not plain.is_exact),
+        most_height=MAX_HEIGHT * vector_registers(features) // 32,
         write=Writer(features, metric, score_type(metric, queries.element, points.element)).address(),
     )
     return immortal(traits).address
 
 
 @cached_callback
-def scorer_for(kind: int, is_filtered: int) -> int:
+def scorer_for(kind: int, height: int, code_words: int) -> int:
+    """`height` is 0 for the scorer of a filter's candidates."""
     from .scoring import CandidateScorer
 
-    return (CandidateScorer(hwinfo.target_features(), *_decoded(kind)) if is_filtered else range_scorer(kind)).address()
+    if not height:
+        return CandidateScorer(hwinfo.target_features(), *_decoded(kind)).address()
+    return range_scorer(kind, height, code_words).address()
 
 
 @cached_callback

@@ -112,5 +112,23 @@ class Centred(Source):
         self.plain.prefetch(block, line, k, offset)
 
 
+@dataclass(frozen=True)
+class Prefetching(Source):
+    """Another source, each of whose loads along a line also prefetches `lead` bytes further on."""
+
+    plain: Source
+    lead: int
+
+    def along(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
+        self.plain.prefetch(block, line, k, self.lead)
+        return self.plain.along(block, line, k, lanes, count)
+
+    def across(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
+        return self.plain.across(block, line, k, lanes, count)
+
+    def prefetch(self, block: Arguments, line: Value, k: Value, offset: int = 0) -> None:
+        self.plain.prefetch(block, line, k, offset)
+
+
 def source_of(element: Element, order: Order, layout: PanelLayout | None) -> Source:
     return InPanels(element, Order.LINES, layout) if layout else InArray(element, order)

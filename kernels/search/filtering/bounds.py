@@ -19,31 +19,29 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
-from ....hwinfo import CpuFeatures
-from ...dtypes import F32, I8, I16, I32
+from ...dtypes import F32, I64, U64
 from ...matmul.epilogue.evaluation import Evaluation
 from ...matmul.epilogue.sinks import Sink
-from ...matmul.packing.source import Arguments, Source
-from ...simd import memory
-from ...simd.code import Code, Index, State
+from ...simd import memory, shuffles
+from ...simd.code import Index
 from ...simd.convert import convert
-from ...simd.routine import Routine
+from ...simd.routine import Fields
 from ...simd.value import Value
-from ...tiles.panels import PanelLayout
 from ...tiles.tile import Tile
 from ..metrics import COSINE, DOT, HAMMING, SQEUCLIDEAN
-from ..records import MAX_BLOCK
+from ..records import MAX_BLOCK, Scan
 
 _FIELD_PITCH = (MAX_BLOCK + 208) * F32.size  # room for whole tiles, and no multiple of a page
-_MOST_SQUARES, _FLOOR, _LEAST_COSINE_SQUARES = 2.0**100, 2.0**-100, 2.0**-60
-_SHIFT = 1.5 * 2**23  # adding it rounds a float32, and leaves the whole number in the low bits
+FLOOR = 2.0**-100  # under a sum of squares
+_MOST_SQUARES, _LEAST_COSINE_SQUARES = 2.0**100, 2.0**-60
 
 
 class Field(IntEnum):
     """A block's summaries have a float32 array for each. A query's `LIMIT` is its k-th least upper bound."""
 
-    OFFSET, WEIGHT, NORM, RADIUS, MARGIN, INVERSE_STEP, LIMIT = range(7)
+    OFFSET, WEIGHT, NORM, RADIUS, MARGIN, LIMIT = range(6)
 
     def place(self, summaries: Value, line: Index) -> Value:
         return summaries + int(self) * _FIELD_PITCH + line * F32.size
@@ -67,6 +65,19 @@ class Bounds:
     def has_error(self) -> bool:
         return self.is_rounded or self.metric == DOT
 
+    def summarise(self, squares: Value, depth: Value, step: Value, residue: Value) -> dict[Field, Value]:
+        """From rows' sums of squares. `residue` is the norm of what rounding to multiples of `step` has changed."""
+        metric, rounding = self.metric, squares.like(convert(depth + 16, F32) * 2.0**-23)
+        is_safe = (squares <= _MOST_SQUARES) & (squares >= (_LEAST_COSINE_SQUARES if metric == COSINE else 0))
+        squares, one = is_safe.select(squares, math.nan), is_safe.select(squares.like(1), math.nan)
+        unit = 1 / squares.apply("sqrt") if metric == COSINE else one
+        margin = rounding * (squares + FLOOR if metric == SQEUCLIDEAN else one * (metric == COSINE))
+        fields = {Field.OFFSET: squares * 0.5 - margin, Field.WEIGHT: step * unit, Field.MARGIN: margin * 2}
+        if self.has_error:
+            norm = ((squares + FLOOR).apply("sqrt") + residue) * (1 + rounding) * unit
+            fields |= {Field.NORM: norm, Field.RADIUS: residue * (1 + rounding) * unit + rounding * norm}
+        return fields
+
     def _plus_error(self, value: Value, query: Summary, point: Summary, sign: int) -> Value:
         for theirs, ours in ((Field.RADIUS, Field.NORM), (Field.NORM, Field.RADIUS)) if self.has_error else ():
             factor = value.like(query(theirs))
@@ -87,134 +98,36 @@ class Bounds:
         return self._plus_error(lower + point(Field.MARGIN), query, point, 2)
 
 
+def first_bits(count: Value) -> Value:
+    """A word with its low `count` bits set, where `count` is positive."""
+    return (count.like(-1).view(U64) >> 64 - count.at_most(64)).view(I64)
+
+
+def hit_word(lowers: list[Value], limit: Value, live: Value) -> Value:
+    """A bit for each of the first `live` lower bounds that does not exceed the limit."""
+    return shuffles.concatenate([~(lower > limit) for lower in lowers]).as_bits() & first_bits(live)
+
+
+def scan_of(block: Any) -> Any:
+    """The product's `Block` leads to the `Scan` by its first base."""
+    return Fields.at(Scan, block.bases[0])
+
+
 @dataclass(frozen=True)
 class StoreLowerBounds(Sink):
-    """To the block's `partial`. Its first two `bases` are the summaries of the queries and of the points."""
+    """Fills a `Scan`'s bounds and hits."""
 
     bounds: Bounds
 
     def put(self, run: Evaluation, x: Tile) -> None:
-        code, site = x.code, run.position
-        queries, points = (code.address(site.block.bases[side]) for side in (0, 1))
-        for vector in range(x.vectors):  # so that only one vector's summaries take registers
-            column = site.column + vector * x.lanes
-            point = {field: summary(points, column, x.lanes)(field) for field in Field}
-            for row, totals in enumerate(x.rows):
-                place = code.address(site.block.partial) + (site.row + row) * site.block.partial_stride
-                lower = self.bounds.lower(totals[vector], summary(queries, site.row + row), point.__getitem__)
-                memory.store(place + column * F32.size, lower)
-
-
-def _shifted_level(value: Value, inverse_step: Value) -> Value:
-    return value.code.isa.multiply_add(value, inverse_step, _SHIFT)
-
-
-class Rounded(Source):
-    """The int8 levels of one float32 panel. In place of the line stride it is given the panel's summaries."""
-
-    def across(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
-        values = memory.load(block.source + k * block.depth_stride + line * F32.size, F32, lanes, count)
-        inverse = summary(k.code.address(block.line_stride), line, lanes)(Field.INVERSE_STEP)
-        return convert(_shifted_level(values, inverse).view(I32), I8)
-
-    def along(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
-        raise TypeError("a panel is read across its lines")
-
-    def prefetch(self, block: Arguments, line: Value, k: Value, offset: int = 0) -> None:
-        """It has just been written."""
-
-
-@dataclass(frozen=True)
-class Summariser(Routine):
-    """Writes the summaries of packed lines, whose stored values exceed the true ones by `shift`.
-
-    Lines past the last get a NaN margin, so that they give no upper bound.
-    """
-
-    arguments = 5
-
-    features: CpuFeatures
-    bounds: Bounds
-    panels: PanelLayout
-    shift: int = 0
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
-    def emit(self, code: Code, *words: Value) -> None:
-        pitch, lines, depth = words[1:4]
-        panels, lanes = self.panels, code.lanes(F32)
-        with code.loop(0, lines, panels.width) as first:
-            start = code.address(words[0]) + first // panels.width * pitch + panels.header_bytes
-            for at, fields in enumerate(self._summaries(start, depth)):
-                line = first + at * lanes
-                fields[Field.MARGIN] = memory.first_lanes(lines - line, lanes).select(fields[Field.MARGIN], math.nan)
-                for field, values in fields.items():
-                    memory.store(field.place(code.address(words[4]), line), values)
-
-    def _fold(self, start: Value, depth: Value, zeros: State, add: Callable[[int, State, Value], State]) -> list[State]:
-        """For each vector of a panel, `state = add(vector, state, values)` along the depth."""
-        code, panels, size = start.code, self.panels, len(zeros)
-        lanes = code.lanes(F32)
-        vectors = range(panels.width // lanes)
-
-        def step(index: Value, state: State) -> State:
-            places = (start + index * panels.step_bytes + at * lanes * panels.column_bytes for at in vectors)
-            loaded = [panels.load_step(place, lanes, panels.group)[0] for place in places]
-            return [each for at in vectors for each in add(at, state[at * size :][:size], loaded[at])]
-
-        state = code.fold(0, panels.steps(depth), 1, zeros * len(vectors), step)
-        return [state[at * size :][:size] for at in vectors]
-
-    def _add_squares(self, total: Value, values: Value) -> Value:
-        parts = [values]
-        if values.element.size == 1:
-            pairs = values.view(I16)
-            parts = [(pairs << 8 >> 8) - self.shift, (pairs >> 8) - self.shift]
-        for part in parts:
-            total = total.code.isa.dot(total, part, part)
-        return total
-
-    def _summaries(self, start: Value, depth: Value) -> list[dict[Field, Value]]:
-        code, lanes = start.code, start.code.lanes(F32)
-        zero = code.constant(F32, 0, lanes)
-        if self.bounds.metric == HAMMING:
-            return [{Field.MARGIN: zero} for _ in range(0, self.panels.width, lanes)]
-        if not self.bounds.is_rounded:
-            zeros = [zero if self.panels.element == F32 else zero.view(I32)]
-            sums = self._fold(start, depth, zeros, lambda _, state, x: [self._add_squares(state[0], x)])
-            padding = convert((-depth & self.panels.group - 1) * self.shift**2, zeros[0].element)
-            return [self._fields(convert(squares - padding, F32), depth, zero.like(1), zero) for (squares,) in sums]
-
-        def measure(_: int, state: State, x: Value) -> State:
-            return [self._add_squares(state[0], x), state[1].at_least(abs(x))]
-
-        measured = self._fold(start, depth, [zero, zero.like(math.sqrt(_FLOOR))], measure)
-        steps, inverses = [top * (1 / 127) for _, top in measured], [127 / top for _, top in measured]
-
-        def add_residue(at: int, state: State, x: Value) -> State:
-            residue = code.isa.multiply_add(_SHIFT - _shifted_level(x, inverses[at]), steps[at], x)
-            return [self._add_squares(state[0], residue)]
-
-        residues = self._fold(start, depth, [zero], add_residue)
-        return [
-            self._fields(squares, depth, step, (residue + _FLOOR).apply("sqrt")) | {Field.INVERSE_STEP: inverse}
-            for (squares, _), step, inverse, (residue,) in zip(measured, steps, inverses, residues, strict=True)
-        ]
-
-    def _fields(self, squares: Value, depth: Value, step: Value, residue: Value) -> dict[Field, Value]:
-        """`residue` is the norm of what rounding to int8 has changed."""
-        metric, rounding = self.bounds.metric, squares.like(convert(depth + 16, F32) * 2.0**-23)
-        is_safe = (squares <= _MOST_SQUARES) & (squares >= (_LEAST_COSINE_SQUARES if metric == COSINE else 0))
-        squares = is_safe.select(squares, math.nan)
-        ceiling = squares + _FLOOR
-        unit = 1 / squares.apply("sqrt") if metric == COSINE else is_safe.select(squares.like(1), math.nan)
-        margin = rounding * (
-            ceiling if metric == SQEUCLIDEAN else is_safe.select(squares.like(metric == COSINE), math.nan)
-        )
-        fields = {Field.OFFSET: squares * 0.5 - margin, Field.WEIGHT: step * unit, Field.MARGIN: margin * 2}
-        if self.bounds.has_error:
-            norm = (ceiling.apply("sqrt") + residue) * (1 + rounding) * unit
-            fields |= {Field.NORM: norm, Field.RADIUS: residue * (1 + rounding) * unit + rounding * norm}
-        return fields
+        code, site, scan = x.code, run.position, scan_of(run.position.block)
+        columns = [site.column + vector * x.lanes for vector in range(x.vectors)]
+        points = [summary(code.address(scan.point_summaries), column, x.lanes) for column in columns]
+        for at, totals in enumerate(x.rows):
+            query, row = summary(code.address(scan.query_summaries), site.row + at), site.row + at - scan.row_begin
+            lowers = [self.bounds.lower(total, query, point) for total, point in zip(totals, points, strict=True)]
+            for column, lower in zip(columns, lowers, strict=True):
+                memory.store(code.address(scan.bounds) + row * scan.bounds_pitch + column * F32.size, lower)
+            word = row * scan.tiles + site.column // (x.vectors * x.lanes)
+            hits = hit_word(lowers, query(Field.LIMIT), scan.columns - site.column)
+            memory.store(code.address(scan.hits) + word * I64.size, hits)

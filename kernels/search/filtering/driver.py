@@ -6,12 +6,12 @@ from ...jit.records import Record, Ref, record
 from ...matmul.forms.contract import ROW_HEADER, Block
 from ...threads.jobs import Worker, keep_going
 from .. import heaps, memory
-from ..plan import CANDIDATE_CYCLES, Plan, rounding_gain, scoring_cycles
-from ..records import CANDIDATE_BYTES, Rows, Scan
+from ..plan import CANDIDATE_CYCLES, FEW_QUERIES, Plan, rounding_gain, scoring_cycles
+from ..records import CANDIDATE_BYTES, MAX_COLUMNS, Rows, Scan
 from ..select import Filter
 
 _PANELS_IN_L2, _PANELS_IN_L1 = 384 << 10, 16 << 10  # bytes of a block of points
-_MOST_COLUMNS = 1024
+_FIRST_COLUMNS = 256  # for each neighbour; the first block's bounds are read twice more, so it may be short
 _BOUNDS_IN_L1 = 24 << 10
 _ELEMENTS_AT_ONCE = 1 << 20  # between two looks at Ctrl-C
 
@@ -43,56 +43,60 @@ def _panel_pitch(filter: Filter, words: int) -> int:
 
 @native
 def _pack_rounded(unit: Unit, filter: Filter, rows: Rows, count: int, target: int, pitch: int) -> None:
-    """One panel at a time is staged in float32, summarised, and rounded to the queries' rows or the points' panels."""
+    """A few rows at a time are staged in float32 and rounded, and then a tile's worth of those are packed."""
     arena, first, depth, is_query = unit.worker.arena, rows.first, rows.depth, rows.address == unit.queries.address
-    stage, finish = (
-        (filter.stage_queries, filter.pack_queries) if is_query else (filter.stage_points, filter.round_points)
-    )
-    staged, summaries = arena + memory.STAGED, arena + (memory.QUERY_SUMMARIES if is_query else memory.POINT_SUMMARIES)
-    for line in range(0, count, filter.nr):
-        lines, rows.first = min(filter.nr, count - line), first + line
-        call_pointer(stage, rows.address, rows.stride, rows.step, lines, depth, staged, 0)
-        call_pointer(filter.summarise, staged, 0, lines, depth, summaries + 4 * line)
-        call_pointer(finish, staged, summaries + 4 * line, 4 * filter.nr, lines, depth, target, pitch)
+    stage, pack = (filter.stage_queries, filter.pack_queries) if is_query else (filter.stage_points, filter.pack_levels)
+    summaries = arena + (memory.QUERY_SUMMARIES if is_query else memory.POINT_SUMMARIES)
+    levels, level_pitch = arena + memory.STAGED, round_up(depth, 64) + 64
+    floats, float_pitch = levels + filter.nr * level_pitch, round_up(4 * depth, 64) + 64
+    group = filter.nr if depth <= 64 else min(filter.nr, 16)
+    for tile in range(0, count, filter.nr):
+        end = min(tile + filter.nr, count)
+        for line in range(tile, end, group):
+            lines, rows.first, place = min(group, end - line), first + line, levels + (line - tile) * level_pitch
+            ahead = rows.data + (rows.first + group) * rows.stride if rows.stride == 4 * depth else floats
+            call_pointer(stage, rows.address, rows.stride, rows.step, lines, depth, floats, float_pitch)
+            call_pointer(
+                filter.summarise, floats, float_pitch, lines, depth, summaries + 4 * line, place, level_pitch, ahead
+            )
+        call_pointer(pack, levels, level_pitch, 1, end - tile, depth, target, pitch)
         target += pitch * (filter.nr if is_query else 1)
     rows.first = first
 
 
 @native
+def _pack_panels(rows: Rows, filter: Filter, stage: int, count: int, block: Block, summaries: int) -> None:
+    call_pointer(stage, rows.address, rows.stride, rows.step, count, rows.depth, block.right, block.right_stride)
+    call_pointer(filter.summarise, block.right, block.right_stride, count, rows.depth, summaries)
+
+
+@native
 def _pack_queries(unit: Unit, filter: Filter, block: Block, columns: int) -> None:
-    arena, rows, count, first, pitch = (
-        unit.worker.arena,
-        unit.queries,
-        unit.rows,
-        unit.queries.first,
-        block.right_stride,
-    )
+    arena, rows, count, first = unit.worker.arena, unit.queries, unit.rows, unit.queries.first
     if filter.centre:
         rows.centre = unit.points.centre = arena + memory.CENTRE
         call_pointer(filter.centre, rows.address, count, rows.centre)
-    if filter.round_points:
-        _pack_rounded(unit, filter, rows, count, block.left, block.left_stride)
+    target, pitch = block.left, block.left_stride
+    if filter.pack_levels:
+        _pack_rounded(unit, filter, rows, count, target, pitch)
         return
-    call_pointer(
-        filter.pack_queries, rows.address, rows.stride, rows.step, count, rows.depth, block.left, block.left_stride
-    )
+    call_pointer(filter.pack_queries, rows.address, rows.stride, rows.step, count, rows.depth, target, pitch)
     for line in range(0, count, columns):
-        lines, rows.first = min(columns, count - line), first + line
-        call_pointer(filter.stage_queries, rows.address, rows.stride, rows.step, lines, rows.depth, block.right, pitch)
-        call_pointer(filter.summarise, block.right, pitch, lines, rows.depth, block.bases[0] + 4 * line)
+        rows.first, summaries = first + line, arena + memory.QUERY_SUMMARIES + 4 * line
+        _pack_panels(rows, filter, filter.stage_queries, min(columns, count - line), block, summaries)
     rows.first = first
 
 
 @native
-def _pack_points(unit: Unit, filter: Filter, block: Block, first: int, count: int) -> None:
-    rows, pitch = unit.points, block.right_stride
-    rows.first = first
-    if filter.round_points:
-        _pack_rounded(unit, filter, rows, count, block.right, pitch)
+def _pack_points(unit: Unit, filter: Filter, block: Block, scan: Scan) -> None:
+    rows, following = unit.points, scan.first_point + scan.columns
+    rows.first = scan.first_point
+    if filter.pack_levels:
+        _pack_rounded(unit, filter, rows, scan.columns, block.right, block.right_stride)
     else:
-        call_pointer(filter.stage_points, rows.address, rows.stride, rows.step, count, rows.depth, block.right, pitch)
-        call_pointer(filter.summarise, block.right, pitch, count, rows.depth, block.bases[1])
-    rows.first = 0
+        _pack_panels(rows, filter, filter.stage_points, scan.columns, block, scan.point_summaries)
+    rows.first, scan.ahead = 0, rows.data + following * rows.stride
+    scan.ahead_end = rows.data + min(following + scan.columns, unit.end - 1) * rows.stride
 
 
 @native
@@ -132,14 +136,15 @@ def _set_up(unit: Unit, filter: Filter, block: Block, scan: Scan) -> int:
     block.matrices, block.depth, block.column_begin, block.left_gap, block.right_gap = 1, unit.points.depth, 0, 0, 0
     block.left, block.left_stride = arena + memory.LEFT + ROW_HEADER, round_up(4 * words, 64) + ROW_HEADER
     block.right, block.right_stride = arena + memory.PANELS, _panel_pitch(filter, words)
-    block.bases[0] = scan.query_summaries = arena + memory.QUERY_SUMMARIES
-    block.bases[1] = scan.point_summaries = arena + memory.POINT_SUMMARIES
-    size = _PANELS_IN_L1 if unit.rows <= filter.mr else _PANELS_IN_L2
-    panels = min(quotient(size, 4 * words * filter.nr), quotient(_MOST_COLUMNS, filter.nr))
+    block.bases[0], scan.hits = scan.address, arena + memory.HITS
+    scan.query_summaries = arena + memory.QUERY_SUMMARIES
+    scan.point_summaries = arena + memory.POINT_SUMMARIES
+    size = _PANELS_IN_L1 if unit.rows <= FEW_QUERIES else _PANELS_IN_L2
+    panels = min(quotient(size, 4 * words * filter.nr), quotient(MAX_COLUMNS, filter.nr))
     columns = min(max(panels, 1) * filter.nr, round_up(unit.end - unit.begin, filter.nr))
     scan.bounds, scan.k = arena + memory.BOUNDS, unit.plan.k
     scan.uppers, scan.uppers_pitch = arena + memory.UPPERS, 4 * round_up(scan.k, 16)
-    block.partial_stride = scan.bounds_pitch = 4 * columns + 64
+    scan.bounds_pitch = 4 * columns + 64
     return columns
 
 
@@ -152,22 +157,23 @@ def search_filtered(unit: Unit, address: int) -> bool:
     _pack_queries(unit, filter, block, columns)
     start = end = unit.worker.arena + memory.CANDIDATES
     full, found = start + memory.CANDIDATES_BYTES - chunk * columns * CANDIDATE_BYTES, 0
-    for first in range(unit.begin, unit.end, columns):
+    first, scan.columns = unit.begin, min(columns, round_up(_FIRST_COLUMNS * unit.plan.k, filter.nr))
+    while first < unit.end:
         if not keep_going(unit.worker):
             return True
-        if filter.round_points and _is_too_coarse(unit, quotient(found, CANDIDATE_BYTES), first - unit.begin):
+        if filter.pack_levels and _is_too_coarse(unit, quotient(found, CANDIDATE_BYTES), first - unit.begin):
             return False
-        block.column_end = scan.columns = min(columns, unit.end - first)
-        scan.first_point, scan.is_first = first, first == unit.begin
-        _pack_points(unit, filter, block, first, scan.columns)
+        block.column_end = scan.columns = min(scan.columns, unit.end - first)
+        scan.first_point, scan.is_first, scan.tiles = first, first == unit.begin, ceil_div(scan.columns, filter.nr)
+        _pack_points(unit, filter, block, scan)
         for row in range(0, unit.rows, chunk):
             block.row_begin = scan.row_begin = row
             block.row_end = scan.row_end = min(row + chunk, unit.rows)
-            block.partial = scan.bounds - row * scan.bounds_pitch
             call_pointer(filter.product, block.address)
             before, end = end, call_pointer(filter.collect, scan.address, end)
             found += end - before
             if end > full:
                 end = _make_room(unit, filter, end)
+        first, scan.columns = first + scan.columns, columns
     _score(unit, start, call_pointer(filter.prune, start, end, scan.query_summaries))
     return True

@@ -1,5 +1,6 @@
 """Describes the routines of a filter: GEMM's packers and microkernel, with the sources and the sink of a search."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,12 @@ from ...matmul.epilogue.access import TilePosition
 from ...matmul.epilogue.pipeline import Epilogue
 from ...matmul.epilogue.steps import Convert
 from ...matmul.forms.outer import OuterKernel, Shift
+from ...matmul.forms.prefetch import CACHE_LINE, NO_PREFETCH, Prefetch
 from ...matmul.packing.packer import Packer
-from ...matmul.packing.source import Order, Source
+from ...matmul.packing.source import Order, Source, Strided
 from ...registry import Arithmetic, Variant
 from ...simd import memory
+from ...simd.code import Index
 from ...simd.routine import Routine
 from ...simd.value import Value
 from ...tiles.arithmetic import arithmetics, first_available
@@ -23,12 +26,31 @@ from ...tiles.product import depth_loop
 from ...tiles.signs import sign_shift
 from ...tiles.tile import Tile
 from ..metrics import BYTES, HAMMING, SQEUCLIDEAN
-from ..sources import Centred
-from .bounds import Bounds, Rounded, StoreLowerBounds, Summariser
+from ..sources import Centred, Prefetching
+from .bounds import Bounds, StoreLowerBounds, scan_of
 from .candidates import Collector, Pruner
 from .centre import Centre
+from .summaries import Rounder, Summariser
 
 _BITS = Arithmetic("bits", U8, U8, I32, 4)
+_LEAD = 16 << 10  # bytes by which the points are prefetched: about a block
+
+
+class _NextPoints(Prefetch):
+    """With few queries, reading the points takes as long as the product. So each step fetches some that follow."""
+
+    def next_block(
+        self, block: Any, site: TilePosition, start: Value, width: int, steps: Index, stride: Index
+    ) -> Callable[[Value], None]:
+        scan, size = scan_of(block), 2 * CACHE_LINE  # about what memory delivers during a step
+        passed = (site.row // site.rows * scan.tiles + site.column // (site.vectors * site.lanes)) * steps
+
+        def fetch(step: Value) -> None:
+            place = step.code.address((scan.ahead + (passed + step) * size).at_most(scan.ahead_end))
+            for offset in range(0, size, CACHE_LINE):
+                memory.prefetch(place + (_LEAD + offset), level=2)
+
+        return fetch
 
 
 class _DifferingBits(OuterKernel):
@@ -56,7 +78,7 @@ def byte_arithmetic(element: Element, features: CpuFeatures) -> Arithmetic:
 class FilterRoutines:
     """Both sides are packed into panels, which give their summaries, and the queries into rows too.
 
-    If it `is_rounded`, those panels are float32 and only staged: the rows and the product's panels are made from them.
+    If it `is_rounded`, both are first staged as float32 rows, which are summarised and rounded to int8 for the packers.
     A tile has at most `most_rows`, and if it `is_narrow`, as few columns as can be.
     """
 
@@ -64,10 +86,11 @@ class FilterRoutines:
     metric: int
     queries: Source
     points: Source
+    most_rows: int
     is_rounded: bool
     is_narrow: bool
-    most_rows: int
     wants_one: bool
+    prefetches: bool
 
     @property
     def is_exact(self) -> bool:
@@ -113,10 +136,6 @@ class FilterRoutines:
         return PanelLayout(self.arithmetic.right, self.arithmetic.group, self.tile[1], has_sums=bool(self._shifts[0]))
 
     @property
-    def staged(self) -> PanelLayout:
-        return PanelLayout(F32, 1, self.tile[1]) if self.is_rounded else self.panels
-
-    @property
     def centre(self) -> Centre | None:
         if self.metric != SQEUCLIDEAN or self.is_exact:
             return None
@@ -139,10 +158,10 @@ class FilterRoutines:
             sums=arithmetic if shifts[1 - side] else None,
         )
 
-    def _stager(self, source: Source) -> Packer:
-        source = self._centred(source)
-        packer = Packer(self.features, source, F32, 1, self.staged) if self.is_rounded else self._packer(source, 1)
-        return replace(packer, prefetches=source.order == Order.DEPTHS)
+    def _stager(self, source: Source, prefetches: bool) -> Packer:
+        source = self._centred(Prefetching(source.element, source.order, source, _LEAD) if prefetches else source)
+        packer = Packer(self.features, source, F32, 1) if self.is_rounded else self._packer(source, 1)
+        return replace(packer, prefetches=source.order == Order.DEPTHS and not prefetches)
 
     @property
     def product(self) -> OuterKernel:
@@ -165,18 +184,20 @@ class FilterRoutines:
             is_generic=False,
             left_shift=Shift(self._shifts[0]),
             right_shift=Shift(self._shifts[1]),
+            prefetch=_NextPoints() if self.prefetches else NO_PREFETCH,
         )
 
     def routines(self) -> dict[str, Routine | None]:
-        """By their names in `plan.Filter`."""
-        levels = Rounded(I8, Order.LINES)
+        """By their names in `select.Filter`."""
+        levels = Strided(I8, Order.DEPTHS)
+        summariser = Summariser(self.features, self._bounds, self.panels, self._shifts[1])
         return {
             "centre": self.centre,
-            "stage_queries": self._stager(self.queries),
-            "stage_points": self._stager(self.points),
-            "summarise": Summariser(self.features, self._bounds, self.staged, self._shifts[1]),
+            "stage_queries": self._stager(self.queries, prefetches=False),
+            "stage_points": self._stager(self.points, self.prefetches and not self.is_rounded),
+            "summarise": Rounder(self.features, self._bounds) if self.is_rounded else summariser,
             "pack_queries": self._packer(levels if self.is_rounded else self._centred(self.queries), 0),
-            "round_points": self._packer(levels, 1) if self.is_rounded else None,
+            "pack_levels": self._packer(levels, 1) if self.is_rounded else None,
             "product": self.product,
             "collect": Collector(self.features, self._bounds, self.tile[1], self.wants_one),
             "prune": Pruner(self.features),
