@@ -135,6 +135,8 @@ class Dispatcher(int):
             if each.name in given
         }
         self.compile()
+        if any(map(tensors.is_tensor, given.values())):
+            entry.accept_tensors(sys.modules["torch"])
         out = given.get("out")
         if tensors.is_tensor(out) and not view(Description, self).is_dry_run:
             tensors.mark_written(out)  # first, since an interrupted call has written a part

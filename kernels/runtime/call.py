@@ -25,6 +25,7 @@ FLAG = 1 << 15  # a `Setting` that is True or False
 DTYPE_SHIFT, VARIANT_SHIFT, ACTIVATION_SHIFT = 8, 16, 28
 NO_AXIS = 1 << 62
 MAX_AXES = 68  # NumPy's 64, the two that vectors lack, and padding
+TENSOR_AXES = 8  # a tensor with more is converted in Python
 
 # The failures that any operation can have. One that is about an operand has its slot in the second byte.
 NO_BROADCAST, BAD_AXIS, AXIS_NEEDS_VECTOR, WRONG_OUT_SHAPE, OUT_REPEATS, NO_MEMORY, FIRST_OWN_STATUS = range(2, 9)
@@ -74,7 +75,8 @@ class Description(Record):
 class Operand(Record):
     """An array or a number. `steps` are its strides over `Call.extents`, after broadcasting.
 
-    A number is held in `number`. `owner` is the ndarray, in a call from Python.
+    A number is held in `number`. `owner` is the ndarray or tensor, in a call from Python. A tensor counts its strides
+    in elements, so `tensor_strides` holds them in bytes.
     """
 
     data: int
@@ -87,6 +89,7 @@ class Operand(Record):
     owner: int
     depth_step: int
     steps: Annotated[list[int], MAX_AXES]
+    tensor_strides: Annotated[list[int], TENSOR_AXES]
 
 
 _NUMBER_OFFSET = FIELDS[Operand]["number"].offset

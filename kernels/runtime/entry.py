@@ -18,6 +18,7 @@ from ..jit.callbacks import callback
 from ..jit.native import native, shared
 from ..jit.primitives import address_of, call_pointer, copy_bytes, on_stack, view, widen_float, words_at
 from ..jit.records import FIELDS, Record, immortal, record
+from . import tensor_entry
 from .call import (
     ACTIVATION,
     ACTIVATION_SHIFT,
@@ -64,8 +65,8 @@ _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 
 # The values of each option that Python has checked, with their bits of `Call.options`.
 _known_options: dict[int, dict[Any, int]] = {DTYPE: {}, VARIANT: {}, ACTIVATION: {}}
-# The same for types: a subclass of ndarray, `Conjugate`, or a scalar with its element code and these flags.
-_SUBCLASS, _CONJUGATE, _SIGNED, _WHOLE, _SINGLE, _DOUBLE, _COMPLEX = (256 << bit for bit in range(7))
+# The same for types: a subclass of ndarray, `Conjugate`, a tensor, or a scalar with its element code and these flags.
+_SUBCLASS, _CONJUGATE, _SIGNED, _WHOLE, _SINGLE, _DOUBLE, _COMPLEX, _TENSOR = (256 << bit for bit in range(8))
 _known_types: dict[type, int] = {Conjugate: _CONJUGATE, complex: dtypes.C128.code | _COMPLEX}
 _SCALAR_VALUE = FIELDS[Object]["first"].offset
 
@@ -104,6 +105,7 @@ class Objects(Record):
     known_types: int
     carries_filters: int
     pair: int
+    take_tensor: int
     flags: Annotated[list[int], 4]
     known_options: Annotated[list[int], 3]
     dtypes: Annotated[list[int], 2 * SWAPPED]
@@ -162,6 +164,13 @@ def accept_type(value: np.ndarray | np.generic) -> None:
         _known_types[type(value)] = element.code | flags | _SIGNED * element.is_signed | _COMPLEX * element.is_complex
 
 
+def accept_tensors(torch: Any) -> None:
+    """The same for PyTorch's plain tensors and parameters."""
+    if torch.Tensor not in _known_types:
+        objects().take_tensor = tensor_entry.reader(torch)
+        _known_types.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), _TENSOR if objects().take_tensor else 0))
+
+
 def accept_whole_numbers(value: Any) -> None:
     """The same for the NumPy integers in a setting."""
     if isinstance(value, np.integer):
@@ -207,6 +216,9 @@ def _take_known_type(call: Call, role: int, takes: int, value: int) -> bool:
     traits = c_api.as_integer(found) if found else 0
     if traits == _SUBCLASS:
         return takes & ARRAY != 0 and _take_array(call, role, view(Array, value), 0)
+    if traits == _TENSOR:  # a new result can be laid out only like an ndarray
+        is_taken = takes & ARRAY != 0 and (role == OUT or role != call.operation.like)
+        return is_taken and call_pointer(objects().take_tensor, call.address, role, value) != 0
     if traits == _CONJUGATE:
         held = view(Object, value).first
         return (

@@ -6,6 +6,13 @@ from tilejit import kernels
 
 torch = pytest.importorskip("torch")
 
+
+@pytest.fixture(autouse=True)
+def after_a_first_call():
+    """From then on, compiled code reads tensors itself."""
+    kernels.gemm(torch.ones(1), torch.ones(1))
+
+
 WRITES = {
     "prelu": lambda x: kernels.prelu(x, 0.25, out=x),
     "gemm": lambda x: kernels.gemm(torch.ones(1, 2), torch.eye(2), out=x),
@@ -53,3 +60,32 @@ def test_a_trace_cannot_freeze_a_result():
         torch.jit.trace(layer, torch.ones(2))
     with pytest.raises(RuntimeError, match="tracing"):
         make_fx(layer)(torch.ones(2))
+    with pytest.raises(RuntimeError, match="tracing"):
+        make_fx(lambda x: torch.tensor(kernels.gemm(x, x)), pre_dispatch=True)(torch.ones(2))
+    with pytest.raises(RuntimeError, match="tracing"):
+        torch.jit.trace(lambda x: torch.tensor(kernels.gemm(x, x)), torch.ones(2))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8, torch.uint8, torch.bool])
+def test_tensors_in_any_strides(dtype):
+    whole = (torch.arange(60).reshape(6, 10) % 3).to(dtype)
+    for a in (
+        whole[1:4, 2:8:2],
+        whole[:3, :3].T,
+        whole[1, :3].expand(3, 3),
+        whole[:0, :3],
+        whole[(None,) * 8][..., :3],
+    ):
+        out = torch.zeros(*a.shape[:-1], 6)[..., ::2]
+        assert kernels.gemm(a, whole[3:, 7:], bias=whole[0, 1], out=out) is out
+        assert torch.equal(out, a.float() @ whole[3:, 7:].float() + 1)
+
+
+def test_tensors_that_are_not_plain_memory():
+    x = torch.tensor([-8.0, 3.0])
+    assert kernels.gemm(torch.complex(x, x).conj().imag, x) == -73
+    for other in (x.to_sparse(), x.to("meta")):
+        with pytest.raises(TypeError, match="dense CPU tensor"):
+            kernels.gemm(x, other)
+    with pytest.raises(ValueError, match="requires gradients"):
+        kernels.gemm(x, torch.eye(2), out=torch.zeros(2, requires_grad=True))
