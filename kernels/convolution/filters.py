@@ -9,16 +9,19 @@ a `PackedMatrix` with each filter as a column, which has a version and a checksu
 
 import zlib
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ...hwinfo.display import Table, Tabular
 from .. import dtypes
+from ..jit.primitives import round_up
+from ..matmul.forms.prefetch import CACHE_LINE
 from ..matmul.weights.huge_pages import zeroed_bytes
 from ..matmul.weights.packed import narrowed, pack
 from ..runtime.arguments import as_array
 from ..runtime.entry import CarriesFilters
+from ..tiles.panels import PanelLayout
 from .geometry import SETTINGS, Filters
 from .select import are_depthwise, layout_for, most_depthwise_channels
 
@@ -27,6 +30,48 @@ VERSION = 1
 
 def _checksum(state: dict[str, Any]) -> int:
     return zlib.crc32(repr([state[name] for name in ("version", "shape", "groups")]).encode())
+
+
+class FilterPanels(NamedTuple):
+    """Filters of `shape` as so many `matrices` in one `layout`. `data` is whole cache lines, as a matrix's is."""
+
+    shape: tuple[int, ...]
+    groups: int
+    layout: PanelLayout
+    matrices: int
+    data: np.ndarray
+
+    @classmethod
+    def here(cls, element: dtypes.Element, shape: tuple[int, ...], groups: int, data: np.ndarray) -> Self:
+        """As this CPU arranges them."""
+        count, channels, *_ = shape
+        is_depthwise = are_depthwise(count, channels, groups, most_depthwise_channels())
+        matrices = 1 if is_depthwise else groups
+        return cls(shape, groups, layout_for(element, count // matrices, channels, is_depthwise), matrices, data)
+
+    @classmethod
+    def of(cls, w: np.ndarray, groups: int) -> Self:
+        empty = cls.here(dtypes.from_dtype(w.dtype).native_order, w.shape, groups, np.empty(0))
+        panels = empty._replace(data=zeroed_bytes(round_up(prod(empty.extents), CACHE_LINE)))
+        for blocks, part in zip(panels._blocks(), np.split(w, panels.matrices), strict=True) if w.size else ():
+            panels.layout.write(blocks, part.transpose(2, 3, 1, 0).reshape(-1, len(part)))
+        return panels
+
+    @property
+    def extents(self) -> tuple[int, int, int]:
+        """The matrices, the panels of each, and the bytes of each panel."""
+        panels = -(-self.shape[0] // self.matrices // self.layout.width)
+        return self.matrices, panels, self.layout.block_bytes(prod(self.shape[1:]))
+
+    def _blocks(self) -> np.ndarray:
+        return self.data[: prod(self.extents)].reshape(self.extents)
+
+    def unpack(self) -> np.ndarray:
+        count, channels, height, width = self.shape
+        matrix = np.empty((height * width * channels, count), self.layout.element.dtype)
+        for blocks, part in zip(self._blocks(), np.hsplit(matrix, self.matrices), strict=True) if matrix.size else ():
+            part[...] = self.layout.read(blocks, len(part), np.divmod(np.arange(part.shape[1]), self.layout.width))[0]
+        return matrix.reshape(height, width, channels, count).transpose(3, 2, 0, 1).copy()
 
 
 class PackedFilters(CarriesFilters, Tabular):
@@ -42,19 +87,12 @@ class PackedFilters(CarriesFilters, Tabular):
 
     ndim = 4
 
-    def __init__(self, w: np.ndarray, groups: int) -> None:
-        element, (count, channels, *_) = dtypes.from_dtype(w.dtype).native_order, w.shape
-        is_depthwise = are_depthwise(count, channels, groups, most_depthwise_channels())
-        matrices, depth = 1 if is_depthwise else groups, prod(w.shape[1:])
-        self._layout = layout = layout_for(element, count // matrices, channels, is_depthwise)
-        shape = matrices, -(-count // matrices // layout.width), layout.block_bytes(depth)
-        self._panels = zeroed_bytes(prod(shape)).reshape(shape)
-        self._record = record = Filters(shape=w.shape, groups=groups, group_stride=prod(shape[1:]))
-        record.packed.data, record.packed.code = self._panels.ctypes.data, element.code
-        record.packed.width, record.packed.panel_stride = layout.width, shape[2]
+    def __init__(self, panels: FilterPanels) -> None:
+        self._panels, layout, (_, count, stride) = panels, panels.layout, panels.extents
+        self._record = record = Filters(shape=panels.shape, groups=panels.groups, group_stride=count * stride)
+        record.packed.data, record.packed.code = panels.data.ctypes.data, layout.element.code
+        record.packed.width, record.packed.panel_stride = layout.width, stride
         self._compiled = record.address
-        for panels, part in zip(self._panels, np.split(w, matrices), strict=True) if w.size else ():
-            layout.write(panels, part.transpose(2, 3, 1, 0).reshape(depth, -1))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,20 +105,16 @@ class PackedFilters(CarriesFilters, Tabular):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._layout.element.dtype
+        return self._panels.layout.element.dtype
 
     @property
     def nbytes(self) -> int:
         """The memory that they take, with padding."""
-        return self._panels.nbytes
+        return prod(self._panels.extents)
 
     def unpack(self) -> np.ndarray:
         """A new array of the filters."""
-        count, channels, height, width = self.shape
-        matrix = np.empty((height * width * channels, count), self.dtype)
-        for panels, part in zip(self._panels, np.hsplit(matrix, len(self._panels)), strict=True) if matrix.size else ():
-            part[...] = self._layout.read(panels, len(part), np.divmod(np.arange(part.shape[1]), self._layout.width))[0]
-        return matrix.reshape(height, width, channels, count).transpose(3, 2, 0, 1).copy()
+        return self._panels.unpack()
 
     def __getstate__(self) -> dict[str, Any]:
         state = {"version": VERSION, "shape": self.shape, "groups": self.groups}
@@ -93,7 +127,7 @@ class PackedFilters(CarriesFilters, Tabular):
                 if state["checksum"] != _checksum(state):
                     raise ValueError("the checksum does not match")
                 w = state["values"].unpack().T.reshape(state["shape"])
-                PackedFilters.__init__(self, w, state["groups"])
+                PackedFilters.__init__(self, FilterPanels.of(w, state["groups"]))
                 return
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError("these pickled PackedFilters are damaged; pack the filters again") from error
@@ -143,4 +177,4 @@ def pack_filters(w: Any, groups: int = 1, dtype: Any = None) -> PackedFilters:
         raise TypeError(
             f"filters must be real floats, not {element if source.is_float else source}; pass a float dtype"
         )
-    return PackedFilters(w if element == source else narrowed(w, element, "w"), groups)
+    return PackedFilters(FilterPanels.of(w if element == source else narrowed(w, element, "w"), groups))

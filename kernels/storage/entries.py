@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import dtypes
+from ..convolution.filters import FilterPanels, PackedFilters
 from ..jit.primitives import round_up
 from ..matmul.forms.prefetch import CACHE_LINE
 from ..matmul.planning.exactness import NEGATIVE
@@ -19,6 +20,7 @@ from ..matmul.weights.encoding import Encoding, check_quantization
 from ..matmul.weights.packed import PackedMatrix
 from ..matmul.weights.panel_memory import PanelMemory, layout_here
 from ..runtime.arguments import as_array
+from ..tiles.panels import PanelLayout
 from ..tiles.quantized_panels import Offsets
 
 Description = dict[str, Any]
@@ -36,6 +38,8 @@ class Entry(NamedTuple):
 def describe(name: str, value: Any) -> tuple[Description, np.ndarray]:
     if isinstance(value, PackedMatrix):
         return _describe_matrix(value._panels)
+    if isinstance(value, PackedFilters):
+        return _describe_filters(value._panels)
     array = as_array(value, f"weights[{name!r}]")
     array = np.asarray(array, dtypes.from_dtype(array.dtype).dtype, order="C")
     return {"kind": "array", "dtype": array.dtype.name, "shape": array.shape}, array
@@ -47,6 +51,12 @@ def _describe_matrix(panels: PanelMemory) -> tuple[Description, np.ndarray]:
     if description.pop("is_fast"):
         description["fast"] = True
     return description | {"group": layout.group, "width": layout.width, "depth_block": panels.extents[0]}, panels.data
+
+
+def _describe_filters(panels: FilterPanels) -> tuple[Description, np.ndarray]:
+    layout = panels.layout
+    description = {"kind": "filters", "dtype": layout.element.name, "shape": panels.shape, "groups": panels.groups}
+    return description | {"matrices": panels.matrices, "group": layout.group, "width": layout.width}, panels.data
 
 
 def _require(is_right: object, field: str) -> None:
@@ -79,14 +89,18 @@ def _encoding(description: Description) -> Encoding:
     return Encoding(element.dtype, bits, block, Offsets(offsets), magnitude, description.get("fast") is True)
 
 
+def _stored_layout(description: Description, here: PanelLayout) -> PanelLayout:
+    group, width = description["group"], description["width"]
+    _require(_are_counts(group, width) and 0 < width <= _WIDEST_PANEL, "layout")
+    _require(group == 1 or group * here.element.size in (2, 4), "layout")
+    return replace(here, group=group, width=width)
+
+
 def _matrix(description: Description, data: np.ndarray, release: Release) -> Entry:
-    (depth, columns), group, width = (description[field] for field in ("shape", "group", "width"))
+    (depth, columns), encoding = description["shape"], _encoding(description)
     _require(_are_counts(depth, columns), "shape")
-    encoding = _encoding(description)
     here = layout_here(encoding, columns)
-    is_group = _are_counts(group) and (group == 1 or group * here.element.size in (2, 4))
-    _require(is_group and _are_counts(width) and 0 < width <= _WIDEST_PANEL, "layout")
-    stored = PanelMemory((depth, columns), encoding, replace(here, group=group, width=width), data)
+    stored = PanelMemory((depth, columns), encoding, _stored_layout(description, here), data)
     _require(stored.extents.depth_block == description["depth_block"], "layout")
     _require(round_up(stored.extents.nbytes, CACHE_LINE) == data.size, "size")
     if stored.layout == here and data.ctypes.data % CACHE_LINE == 0:
@@ -100,7 +114,27 @@ def _matrix(description: Description, data: np.ndarray, release: Release) -> Ent
     return Entry(False, lambda: PackedMatrix(PanelMemory.filled(stored.shape, encoding, piece)))
 
 
-_READERS = {"array": _array, "matrix": _matrix}
+def _filters(description: Description, data: np.ndarray, release: Release) -> Entry:
+    element, shape = dtypes.BY_NAME[description["dtype"]], tuple(description["shape"])
+    groups, matrices = description["groups"], description["matrices"]
+    _require(element.is_float, "dtype")
+    _require(len(shape) == 4 and _are_counts(*shape, prod(shape[1:])) and all(shape[2:]), "shape")
+    _require(_are_counts(groups, matrices) and groups and shape[0] % groups == 0 and matrices in (1, groups), "groups")
+    here = FilterPanels.here(element, shape, groups, data)
+    stored = here._replace(layout=_stored_layout(description, here.layout), matrices=matrices)
+    _require(round_up(prod(stored.extents), CACHE_LINE) == data.size, "size")
+    if (stored.layout, matrices) == (here.layout, here.matrices) and data.ctypes.data % CACHE_LINE == 0:
+        return Entry(True, lambda: PackedFilters(stored))
+
+    def repacked() -> PackedFilters:
+        w = stored.unpack()
+        release(data)
+        return PackedFilters(FilterPanels.of(w, groups))
+
+    return Entry(False, repacked)
+
+
+_READERS = {"array": _array, "matrix": _matrix, "filters": _filters}
 
 
 def checked(description: Description, data: np.ndarray, release: Release) -> Entry:

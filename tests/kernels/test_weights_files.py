@@ -17,6 +17,8 @@ from tilejit import hwinfo, kernels
 
 pytestmark = pytest.mark.kernel
 
+PACKED = kernels.PackedMatrix | kernels.PackedFilters
+
 
 @pytest.fixture
 def path(tmp_path):
@@ -31,6 +33,16 @@ def model():
     b = rng.standard_normal((2101, 150), np.float32)
     weights |= {f"{bits}/{block}": kernels.quantize(b, bits, block) for bits, block in ((8, None), (8, 16), (4, 128))}
     weights |= {f"{shape}": kernels.quantize(np.ones(shape)) for shape in ((0, 3), (3, 0), (1, 1))}
+    for shape, groups in (
+        ((70, 6, 3, 2), 1),
+        ((6, 3, 1, 1), 2),
+        ((40, 1, 3, 3), 40),
+        ((32, 8, 3, 3), 4),
+        ((0, 1, 1, 1), 1),
+    ):
+        weights |= {
+            f"{shape} {dtype}": kernels.pack_filters(rng.random(shape), groups, dtype) for dtype in ("f4", "bfloat16")
+        }
     return weights | pickles.with_offsets() | {"": np.float32(3), "ünï\ncode": np.ones((0, 2))}
 
 
@@ -38,12 +50,8 @@ def check_model(path):
     loaded, expected = kernels.load(path), model()
     assert list(loaded) == list(expected)
     for name, value in expected.items():
-        if isinstance(value, kernels.PackedMatrix):
-            assert (loaded[name].shape, loaded[name].dtype, loaded[name].layout) == (
-                value.shape,
-                value.dtype,
-                value.layout,
-            )
+        if isinstance(value, PACKED):
+            assert repr(loaded[name]) == repr(value) and loaded[name]._panels.layout == value._panels.layout
             assert loaded[name]._panels.data.tobytes() == value._panels.data.tobytes()
         else:
             reference.assert_same(loaded[name], np.asarray(value))
@@ -54,10 +62,12 @@ def check_model(path):
 def test_weights_are_mapped_and_come_back_the_same(path):
     kernels.save(path, model())
     loaded = check_model(path)
-    matrices = [each for each in loaded.values() if isinstance(each, kernels.PackedMatrix) and each.nbytes]
+    matrices = [each for each in loaded.values() if isinstance(each, PACKED) and each.nbytes]
     assert not any(each._panels.data.flags.writeable for each in matrices)
     a, packed = np.ones((1, 2101), np.float32), loaded["4/128"]
     reference.assert_same(a @ packed, a @ pickle.loads(pickle.dumps(packed)))
+    x, filters = np.ones((1, 3, 2, 6), np.float32), loaded["(70, 6, 3, 2) f4"]
+    reference.assert_same(kernels.conv2d(x, filters), kernels.conv2d(x, kernels.pack_filters(filters)))
 
 
 def check_and_save_again(path):
@@ -156,19 +166,20 @@ def test_a_changed_or_missing_byte_is_refused_or_changes_nothing(path):
 
 
 def test_a_false_description_with_a_right_checksum_never_outgrows_its_bytes(path):
-    kernels.save(path, {"q": kernels.quantize(np.ones((40, 70)), 4), "i": kernels.pack(np.ones((40, 70), int))})
+    filters, b = kernels.pack_filters(np.ones((6, 2, 3, 3)), 2), np.ones((40, 70))
+    kernels.save(path, {"q": kernels.quantize(b, 4), "i": kernels.pack(b.astype(int)), "f": filters})
     header, data = header_of(path.read_bytes())
     good, refused = json.loads(header["__metadata__"]["entries"]), 0
     lies = (None, -1, 0, 1, 2, 3, 8, 16, 129, 1 << 40, 1 << 70, 4.0, True, "int8", "alias", "array", [], [41, 700], {})
-    for name, field, lie in product(good, good["q"], lies):
+    for name, field, lie in product(good, good["q"] | good["f"], (*lies, [60, 2, 3, 3])):
         text = json.dumps(good | {name: good[name] | {field: lie}})
         header["__metadata__"] |= {"entries": text, "checksum": str(zlib.crc32(text.encode()))}
         rewrite(path, header, data)
         refused += 1
         with suppress(ValueError):
-            panels = kernels.load(path)[name]._panels
+            packed = kernels.load(path)[name]
             refused -= 1
-            assert panels.data.size >= panels.extents.nbytes
+            assert packed._panels.data.size >= packed.nbytes
     assert refused > 400
 
 

@@ -54,6 +54,7 @@ def fast():
 
 def save(path):
     others = {"complex": kernels.pack(_CODES * 1j, np.complex64), "array": _CODES.astype(np.int16)}
+    others["filters"] = kernels.pack_filters(_CODES.reshape(5, 7, 5, 1), dtype=np.float32)
     kernels.save(path, _matrices() | with_offsets() | others | {"tied": others["complex"]})
 
 
@@ -65,6 +66,7 @@ def check_saved(path):
     np.testing.assert_allclose(row @ weights["zero points"], row @ weights["zero points"].unpack(), rtol=1e-6)
     assert_array_equal(weights["complex"].unpack(), _CODES * np.complex64(1j))
     assert_array_equal(weights["array"], _CODES.astype(np.int16), strict=True)
+    assert_array_equal(weights["filters"].unpack(), _CODES.reshape(5, 7, 5, 1))
     assert weights["tied"] is weights["complex"]
 
 
