@@ -1,14 +1,14 @@
-"""SmolLM2-135M continues a text, in float32 or with 8- or 4-bit weights. The first run downloads 270 MB."""
+"""SmolLM2-135M continues a text, in float32 or with 8- or 4-bit weights. The first run downloads 270 MB.
+
+It also runs from a Q8_0 or Q4_0 GGUF file of the model. `--save` keeps the packed weights, for a quicker start.
+"""
 
 import argparse
 import time
 from functools import cache, partial
 
-import ml_dtypes  # noqa: F401  (safetensors needs it to read bfloat16)
 import numpy as np
-from huggingface_hub import hf_hub_download
 from numba import njit, typed
-from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from tilejit import kernels
@@ -16,6 +16,7 @@ from tilejit.kernels import subgroup
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 LAYERS, HEADS, KEY_HEADS, DEPTH, ROPE_BASE, END_OF_TEXT, MOST_TOKENS = 30, 9, 3, 64, 1e5, 0, 8192
+VOCABULARY = 49152
 HALF, CHUNK = DEPTH // 2, 512  # a long prompt goes through in chunks, whose rows stay in the CPU's caches
 # How each precision stores the layers' weights and the head's, and the type of its KV cache.
 PRECISIONS = {
@@ -23,6 +24,9 @@ PRECISIONS = {
     "int8": (partial(kernels.quantize, block=32), partial(kernels.quantize, block=32), np.float16),
     "int4": (partial(kernels.quantize, bits=4), kernels.quantize, np.float16),
 }
+# A layer's weights in the order of their use, with their names in GGUF.
+PARTS = {"attention_norm": "attn_norm", "qkv": "attn_qkv", "mix": "attn_output", "mlp_norm": "ffn_norm"}
+PARTS |= {part: f"ffn_{part}" for part in ("up", "gate", "down")}
 HALF_HEAD = subgroup.Result(np.float32, 1, HALF)
 
 
@@ -65,9 +69,24 @@ def compiled_layers(cache_type):
     return run
 
 
+@njit(cache=True)
+def listed(*layers):
+    """From Python, Numba would compile the list's methods in every process."""
+    return typed.List(layers)
+
+
+def download(name):
+    from huggingface_hub import hf_hub_download  # a start from saved weights needs none of the readers' imports
+
+    return hf_hub_download(MODEL, name)
+
+
 def read_weights(precision):
     """Vectors and packed matrices by name. A layer's queries, keys and values come from one matrix."""
-    stored, (pack, pack_head, _) = load_file(hf_hub_download(MODEL, "model.safetensors")), PRECISIONS[precision]
+    import ml_dtypes  # noqa: F401  (safetensors needs it to read bfloat16)
+    from safetensors.numpy import load_file
+
+    stored, (pack, pack_head, _) = load_file(download("model.safetensors")), PRECISIONS[precision]
 
     def floats(*names):
         return np.concatenate([stored[f"model.{name}.weight"] for name in names], dtype=np.float32).T
@@ -85,22 +104,47 @@ def read_weights(precision):
     return weights
 
 
-class SmolLM2:
-    """Its KV cache holds the `length` tokens that it has read so far. To forget some, lower `length`."""
+def read_gguf(path):
+    """The same from llama.cpp's file, with its quantized weights as they are."""
+    from gguf import GGUFReader
 
-    def __init__(self, weights, cache_type=np.float16):
-        parts = "attention_norm", "qkv", "mix", "mlp_norm", "up", "gate", "down"
-        self.layers = typed.List(tuple(weights[f"{number}.{part}"] for part in parts) for number in range(LAYERS))
+    tensors = {each.name.removesuffix(".weight"): each for each in GGUFReader(path).tensors}
+    if "token_embd" not in tensors or list(tensors["token_embd"].shape) != [HEADS * DEPTH, VOCABULARY]:
+        raise ValueError(f"{path} does not hold {MODEL}")
+
+    def joined(q, k, v):
+        """llama.cpp's RoPE turns neighbouring pairs, so it has interleaved the halves of each query and key."""
+        if not q.tensor_type == k.tensor_type == v.tensor_type:
+            raise ValueError(f"{path} mixes types within a layer's attention; use a Q8_0 or Q4_0 file")
+        turned = np.concatenate([q.data, k.data]).reshape(-1, HALF, 2, v.data.shape[1]).swapaxes(1, 2)
+        rows = np.concatenate([turned.reshape(-1, v.data.shape[1]), v.data])
+        return q._replace(data=rows, shape=(q.shape[0], len(rows)))
+
+    def read(tensor):
+        return kernels.PackedMatrix.from_gguf(tensor) if len(tensor.shape) == 2 else np.array(tensor.data)
+
+    weights = {"head": read(tensors["token_embd"]), "norm": read(tensors["output_norm"])}
+    for number in range(LAYERS):
+        tensors[f"blk.{number}.attn_qkv"] = joined(*(tensors[f"blk.{number}.attn_{part}"] for part in "qkv"))
+        weights |= {f"{number}.{part}": read(tensors[f"blk.{number}.{name}"]) for part, name in PARTS.items()}
+    return weights
+
+
+class SmolLM2:
+    """Its KV cache holds the `length` tokens that it has read so far, out of `room`. To forget some, lower `length`."""
+
+    def __init__(self, weights, cache_type=np.float16, room=MOST_TOKENS):
+        self.layers = listed(*(tuple(weights[f"{number}.{part}"] for part in PARTS) for number in range(LAYERS)))
         self.head, self.norm, self.run = weights["head"], weights["norm"], compiled_layers(cache_type)
         held = np.uint16 if cache_type == np.float16 else cache_type
-        self.kv_cache, self.length = np.empty((LAYERS, 2 * KEY_HEADS, MOST_TOKENS, DEPTH), held), 0
-        angles = np.outer(np.arange(MOST_TOKENS), ROPE_BASE ** -(np.arange(HALF) / HALF))
+        self.kv_cache, self.length, self.room = np.empty((LAYERS, 2 * KEY_HEADS, room, DEPTH), held), 0, room
+        angles = np.outer(np.arange(room), ROPE_BASE ** -(np.arange(HALF) / HALF))
         self.turns = np.hstack([np.cos(angles), np.sin(angles)], dtype=np.float32)
 
     def __call__(self, tokens, every=False):
         """Read more tokens. Gives the logits of what follows the last of them, or `every` one."""
-        if not 0 < len(tokens) <= MOST_TOKENS - self.length:
-            raise ValueError(f"a text must have from 1 to {MOST_TOKENS} tokens")
+        if not 0 < len(tokens) <= self.room - self.length:
+            raise ValueError(f"a text must have from 1 to {self.room} tokens")
         rows = []
         for begin in range(0, len(tokens), CHUNK):
             x = np.ascontiguousarray(self.head.take(tokens[begin : begin + CHUNK]).T)  # the head is the embeddings too
@@ -111,7 +155,7 @@ class SmolLM2:
     def generate(self, prompt, count):
         """Up to `count` tokens, each the likeliest."""
         tokens = prompt
-        for _ in range(min(count, max(MOST_TOKENS - self.length - len(prompt), 1))):
+        for _ in range(min(count, max(self.room - self.length - len(prompt), 1))):
             tokens = [int(self(tokens).argmax())]
             if tokens[0] == END_OF_TEXT:
                 return
@@ -119,7 +163,7 @@ class SmolLM2:
 
 
 def read_tokenizer():
-    return Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    return Tokenizer.from_file(download("tokenizer.json"))
 
 
 def main(command_line=None):
@@ -127,9 +171,20 @@ def main(command_line=None):
     parser.add_argument("prompt", nargs="?", default="The capital of France is")
     parser.add_argument("--precision", choices=PRECISIONS, default="int8")
     parser.add_argument("--tokens", type=int, default=50, help="the most to generate")
-    options, tokenizer = parser.parse_args(command_line), read_tokenizer()
-    model = SmolLM2(read_weights(options.precision), PRECISIONS[options.precision][-1])
+    parser.add_argument("--weights", help="a .gguf file, or one from --save, in place of --precision")
+    parser.add_argument("--save", help="a file for the packed weights and the tokenizer")
+    options = parser.parse_args(command_line)
+    if options.weights and not options.weights.lower().endswith(".gguf"):
+        weights = kernels.load(options.weights)
+        tokenizer = Tokenizer.from_buffer(weights["tokenizer"].tobytes())
+    else:
+        weights = read_gguf(options.weights) if options.weights else read_weights(options.precision)
+        tokenizer = read_tokenizer()
+    if options.save:
+        kernels.save(options.save, weights | {"tokenizer": np.frombuffer(tokenizer.to_str().encode(), np.uint8)})
     prompt, tokens, times = tokenizer.encode(options.prompt).ids or [END_OF_TEXT], [], []
+    room = min(len(prompt) + max(options.tokens, 0), MOST_TOKENS)
+    model = SmolLM2(weights, np.float16 if weights["head"].bits else np.float32, room)
     for token in model.generate(prompt, options.tokens):
         tokens.append(token)
         times.append(time.perf_counter())
