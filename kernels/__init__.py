@@ -34,6 +34,7 @@ from .threads.limits import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from . import plots
+    from . import pytorch as pytorch
     from .explaining.explain import explain
     from .explaining.explanation import Explanation
     from .measuring.comparison import Comparison, compare
@@ -105,8 +106,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return import_module(".plots", __name__)
+    if name in ("plots", "pytorch"):
+        return import_module(f".{name}", __name__)
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_LAZY[name], __name__), name)

@@ -38,6 +38,8 @@ def python_blocks(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page):
+    if page.stem == "pytorch":
+        pytest.importorskip("torch")
     namespace = {"__name__": "__main__"}
     for block in python_blocks(page):
         exec(compile(block, page, "exec"), namespace)
@@ -55,7 +57,8 @@ def test_links_lead_to_files_and_the_readme_lists_every_page():
 @cache
 def doctests_of(package):
     top, finder = importlib.import_module(f"tilejit.{package}"), doctest.DocTestFinder()
-    modules = [importlib.import_module(each.name) for each in pkgutil.walk_packages(top.__path__, f"{top.__name__}.")]
+    names = (each.name for each in pkgutil.walk_packages(top.__path__, f"{top.__name__}."))
+    modules = [importlib.import_module(name) for name in names if ".pytorch" not in name]  # its own tests run those
     return [test for module in (top, *modules) for test in finder.find(module) if test.examples]
 
 

@@ -32,12 +32,13 @@ from .team import IDLE, NOTICEABLE_WAIT, SPIN, WORKING, Member, answer_signals, 
 
 _WORTH_WAKING = 80_000  # nanoseconds
 _LONGEST_BACKOFF = 500_000_000
+_LONGEST_ON_OTHER_TEAM = 100_000_000  # which cannot be parked to answer signals
 
 
 @record
 class Pool(CacheAligned):
     """After a job lost `loss` nanoseconds to a stalled thread, short jobs get `backoff_size` threads for
-    `backoff_factor` times as long.
+    `backoff_factor` times as long. `other_team(job)` is set by `openmp.py`, and gives whether it ran the job.
     """
 
     taken: int
@@ -47,6 +48,7 @@ class Pool(CacheAligned):
     backoff_size: int
     backoff_factor: int
     backoff_end: int
+    other_team: int
 
 
 pool = shared("pool", immortal(aligned(Pool)))
@@ -164,6 +166,11 @@ def _lead_team(worker: Worker, size: int) -> None:
 @on_demand
 def _work_together(worker: Worker) -> int:
     state, job = pool(), worker.job
+    if state.other_team and job.duration < _LONGEST_ON_OTHER_TEAM and atomic_replace(state.address, 0, 1):
+        has_run = call_pointer(state.other_team, job.address)
+        atomic_store(state.address, 0)
+        if has_run:
+            return DONE
     size = team_size(min(job.threads, job.units), job.duration, now())
     if size == 1 or not atomic_replace(state.address, 0, 1):
         call_pointer(job.task, worker.address, 0, job.units)

@@ -1,0 +1,109 @@
+"""`nn.Conv2d` on `conv2d`."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..convolution.filters import pack_filters
+from ..convolution.operation import conv2d
+from . import operators
+from .activations import Activation
+from .layer import Layer, threads
+from .watching import Snapshot, snapshot_of
+
+
+def _pair(sizes: Any) -> tuple[int, int]:
+    return (sizes, sizes) if isinstance(sizes, int) else (sizes[0], sizes[-1])
+
+
+def _is_channels_last(tensor: Tensor) -> bool:
+    """By PyTorch's rule: each axis in that order steps over the one before, and one number is not enough to tell."""
+    (_, channels, height, width), (image, channel, row, pixel) = tensor.shape, tensor.stride()
+    is_nested = channel > 0 and pixel >= channel * channels and row >= pixel * width and image >= row * height
+    return is_nested and row * height != channel
+
+
+class _Geometry(NamedTuple):
+    """`padding` is (left, right, top, bottom), as `functional.pad` takes it."""
+
+    stride: Any
+    padding: Any
+    dilation: Any
+    groups: int
+
+    def empty_result(self, x: Tensor, weight: Tensor) -> Tensor:
+        """In the memory format that PyTorch would give, on which a model's later `view`s may rely."""
+        left, right, top, bottom = self.padding
+        padded = x.shape[2] + top + bottom, x.shape[3] + left + right
+        axes = zip(padded, weight.shape[2:], self.dilation, self.stride, strict=True)
+        sizes = [(size - dilation * (taps - 1) - 1) // stride + 1 for size, taps, dilation, stride in axes]
+        order = torch.channels_last if _is_channels_last(x) or _is_channels_last(weight) else torch.contiguous_format
+        return torch.empty((x.shape[0], weight.shape[0], *sizes), dtype=x.dtype, device=x.device, memory_format=order)
+
+    def convolve(self, x: Tensor, weight: Tensor, filters: Any, bias: Tensor | None, activation: Activation) -> Tensor:
+        result, (left, right, top, bottom) = self.empty_result(x, weight), self.padding
+        conv2d(
+            x.permute(0, 2, 3, 1),
+            filters,
+            bias=bias,
+            activation=activation.for_kernels(-1),
+            stride=tuple(self.stride),
+            padding=((top, bottom), (left, right)),
+            dilation=tuple(self.dilation),
+            groups=self.groups,
+            out=result.permute(0, 2, 3, 1),
+            threads=threads(),
+        )
+        return result
+
+
+def _run(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, *options: Any) -> Tensor:
+    geometry = _Geometry(*options)
+    snapshot = snapshot_of(weight, pack_filters, geometry.groups)
+    filters = snapshot.packed if snapshot else weight
+    return geometry.convolve(x, weight, filters, bias, Activation(slope, name, constants))
+
+
+def _empty(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, *options: Any) -> Tensor:
+    return _Geometry(*options).empty_result(x, weight)
+
+
+def _in_pytorch(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, *options: Any) -> Tensor:
+    stride, padding, dilation, groups = options
+    result = functional.conv2d(functional.pad(x, padding), weight, bias, stride, 0, dilation, groups)
+    return Activation(slope, name, constants).in_pytorch(result)
+
+
+_operator = operators.define(
+    "conv2d", "int[] stride, int[] padding, int[] dilation, int groups", _run, _empty, _in_pytorch
+)
+
+
+class Conv2d(Layer, nn.Conv2d):
+    original = nn.Conv2d
+
+    @classmethod
+    def snapshot(cls, layer: Any, weight: Tensor, bits: int) -> Snapshot | None:
+        return snapshot_of(weight, pack_filters, layer.groups)
+
+    def _suits(self, x: Tensor, activation: Activation) -> bool:
+        return x.ndim == 4
+
+    def _prepared(self, x: Tensor) -> tuple[Tensor, _Geometry]:
+        padding = self._reversed_padding_repeated_twice
+        if self.padding_mode != "zeros":
+            x, padding = functional.pad(x, padding, self.padding_mode), [0] * 4
+        elif not isinstance(self.padding, str):  # it may have been set since the layer was made
+            height, width = _pair(self.padding)
+            padding = [width, width, height, height]
+        return x, _Geometry(_pair(self.stride), padding, _pair(self.dilation), self.groups)
+
+    def _run(self, x: Tensor, packed: Any, bias: Tensor | None, activation: Activation) -> Tensor:
+        x, geometry = self._prepared(x)
+        return geometry.convolve(x, self.weight, packed, bias, activation)
+
+    def _call_operator(self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
+        x, geometry = self._prepared(x)
+        return _operator(x, weight, bias, *activation, *geometry)

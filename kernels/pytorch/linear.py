@@ -1,0 +1,76 @@
+"""`nn.Linear` on `gemm`."""
+
+from typing import Any, ClassVar
+
+from torch import Tensor, bfloat16, from_numpy, nn
+from torch.nn import functional
+
+from ..matmul.operations import gemm
+from ..matmul.weights.packed import PackedMatrix, pack
+from ..matmul.weights.quantization import quantize
+from . import operators
+from .activations import NO_ACTIVATION, Activation
+from .layer import Layer, threads
+from .watching import Snapshot, snapshot_of
+
+
+def _matrix(weight: Tensor, outputs_axis: int) -> Tensor:
+    return weight if outputs_axis else weight.T
+
+
+def _packed(weight: Tensor, outputs_axis: int, bits: int) -> PackedMatrix:
+    return quantize(_matrix(weight, outputs_axis), bits) if bits else pack(_matrix(weight, outputs_axis))
+
+
+def _product(x: Tensor, b: Any, bias: Tensor | None, activation: Activation) -> Tensor:
+    applied = None if activation is NO_ACTIVATION else activation.for_kernels(1)
+    if x.dtype is bfloat16:  # which `from_numpy` lacks
+        out = x.new_empty((*x.shape[:-1], b.shape[1]))
+        return gemm(x, b, bias=bias, activation=applied, out=out, threads=threads())
+    return from_numpy(gemm(x, b, bias=bias, activation=applied, threads=threads()))
+
+
+def _run(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, bits: int) -> Tensor:
+    snapshot = snapshot_of(weight, _packed, axis, bits)
+    b = snapshot.packed if snapshot else _packed(weight, axis, bits) if bits else _matrix(weight, axis)
+    return _product(x, b, bias, Activation(slope, name, constants))
+
+
+def _empty(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, bits: int) -> Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[axis]))
+
+
+def _in_pytorch(
+    x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, bits: int
+) -> Tensor:
+    return Activation(slope, name, constants).in_pytorch(functional.linear(x, _matrix(weight, axis).T, bias))
+
+
+_operator = operators.define("linear", "int outputs_axis, int bits", _run, _empty, _in_pytorch)
+
+
+class DenseLayer(Layer):
+    """Its weight has an entry along `outputs_axis` for each output."""
+
+    outputs_axis: ClassVar[int]
+
+    @staticmethod
+    def takes(weight: Any) -> bool:
+        return Layer.takes(weight) and weight.ndim == 2
+
+    @classmethod
+    def snapshot(cls, layer: Any, weight: Tensor, bits: int) -> Snapshot | None:
+        return snapshot_of(weight, _packed, cls.outputs_axis, bits)
+
+    def _suits(self, x: Tensor, activation: Activation) -> bool:
+        slope = activation.slope
+        return slope is None or slope.numel() == 1 or x.ndim > 1
+
+    _run = staticmethod(_product)  # type: ignore[assignment]
+
+    def _call_operator(self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
+        return _operator(x, weight, bias, *activation, self.outputs_axis, self._bits)
+
+
+class Linear(DenseLayer, nn.Linear):
+    original, outputs_axis = nn.Linear, 0
