@@ -10,7 +10,8 @@ from ..convolution.filters import pack_filters
 from ..convolution.operation import conv2d
 from . import operators
 from .activations import Activation
-from .layer import Layer, threads
+from .channels_last import Reordered, marked, unmarked
+from .layer import Layer, Packing, is_eager, threads
 from .watching import Snapshot, snapshot_of
 
 
@@ -23,6 +24,12 @@ def _is_channels_last(tensor: Tensor) -> bool:
     (_, channels, height, width), (image, channel, row, pixel) = tensor.shape, tensor.stride()
     is_nested = channel > 0 and pixel >= channel * channels and row >= pixel * width and image >= row * height
     return is_nested and row * height != channel
+
+
+def _is_channels_first(tensor: Tensor) -> bool:
+    return (
+        tensor.ndim == 4 and tensor.layout is torch.strided and not tensor.is_nested and not _is_channels_last(tensor)
+    )
 
 
 class _Geometry(NamedTuple):
@@ -44,6 +51,8 @@ class _Geometry(NamedTuple):
 
     def convolve(self, x: Tensor, weight: Tensor, filters: Any, bias: Tensor | None, activation: Activation) -> Tensor:
         result, (left, right, top, bottom) = self.empty_result(x, weight), self.padding
+        if self.groups > 1 or (x.dtype is torch.bfloat16 and x.shape[1] % 2 == 0):
+            x = x.contiguous(memory_format=torch.channels_last)  # these kernels load several channels at once
         conv2d(
             x.permute(0, 2, 3, 1),
             filters,
@@ -82,10 +91,23 @@ _operator = operators.define(
 
 
 class Conv2d(Layer, nn.Conv2d):
+    """It `_reorders` its images to channels-last if its model has other convolutions to gain from that."""
+
     original = nn.Conv2d
+    _reorders = False
+
+    def forward(self, input: Any, following: nn.Module | None = None) -> Any:
+        weight = self._parameters.get("weight")
+        may_reorder = self._reorders and is_eager() and not torch.is_grad_enabled() and self.takes(weight)
+        if may_reorder and not _is_channels_last(weight):
+            if type(input) is Reordered:
+                return marked(super().forward(unmarked(input), following))
+            if type(input) is Tensor and input.is_cpu and _is_channels_first(input):
+                return marked(super().forward(input.contiguous(memory_format=torch.channels_last), following))
+        return super().forward(input, following)
 
     @classmethod
-    def snapshot(cls, layer: Any, weight: Tensor, bits: int) -> Snapshot | None:
+    def snapshot(cls, layer: Any, weight: Tensor, packing: Packing) -> Snapshot | None:
         return snapshot_of(weight, pack_filters, layer.groups)
 
     def _suits(self, x: Tensor, activation: Activation) -> bool:

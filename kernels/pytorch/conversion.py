@@ -9,10 +9,12 @@ from torch import nn
 from ..matmul.weights.encoding import check_quantization
 from ..runtime import entry
 from ..runtime.arguments import as_whole_number
+from ..runtime.settings import Setting
 from ..threads.openmp import share_threads_with
+from .channels_last import restore_outputs
 from .conv2d import Conv2d
 from .embedding import Embedding
-from .layer import Layer
+from .layer import Layer, Packing
 from .linear import Linear
 from .sequential import Sequential
 from .watching import make_watchable
@@ -30,10 +32,11 @@ def _replacements() -> dict[type, type[Layer]]:
     return {kind: each for each in classes for kind in (each, each.original)}
 
 
-def accelerate(model: Model, bits: int | None = None) -> Model:
+def accelerate(model: Model, bits: int | None = None, fast: bool = False) -> Model:
     """Run the model's `Linear`, `Conv2d` and GPT-2 `Conv1D` layers on tilejit. It is changed in place, and returned.
 
-    With `bits`, 8 or 4, the weights of `Linear` and `Conv1D` are quantized as by `quantize`.
+    With `bits`, 8 or 4, the weights of `Linear` and `Conv1D` are quantized as by `quantize`. Otherwise they are
+    packed with `pack`'s `fast`.
 
     >>> model = accelerate(nn.Sequential(nn.Linear(4, 8), nn.ReLU()))
     >>> model(torch.ones(2, 4)).shape
@@ -43,19 +46,25 @@ def accelerate(model: Model, bits: int | None = None) -> Model:
         raise TypeError(f"model must be a torch.nn.Module that is not scripted, not {type(model).__name__}")
     if bits is not None:
         check_quantization(bits := as_whole_number(bits, "bits"), None)
-    replacements = _replacements()
+    packing, replacements = Packing(bits or 0, Setting(0, is_flag=True).expanded(fast, "fast")), _replacements()
     layers = {name: each for name, each in model.named_modules() if type(each) in replacements}
     prepared: dict[str, Any] = {}
     for name, layer in layers.items():  # first all that can fail, in the order of use
         weight, kind = layer._parameters.get("weight"), replacements[type(layer)]
         if kind.takes(weight) and make_watchable(weight):
             try:
-                prepared[name] = kind.snapshot(layer, weight, bits or 0)
+                prepared[name] = kind.snapshot(layer, weight, packing)
             except ValueError as error:
                 raise ValueError(f"cannot quantize the weight of layer {name!r}: {error}") from None
     for name, layer in layers.items():
         layer.__class__ = replacements[type(layer)]
-        vars(layer).update(_bits=bits or 0, _snapshot=prepared.get(name))
+        vars(layer).update(_packing=packing, _snapshot=prepared.get(name))
+    convolutions = [layer for layer in layers.values() if isinstance(layer, Conv2d)]
+    if len(convolutions) > 1:
+        for layer in convolutions:
+            layer._reorders = True
+        if restore_outputs not in model._forward_hooks.values():
+            model.register_forward_hook(restore_outputs, prepend=True)
     weights = {id(layer._parameters.get("weight")) for layer in layers.values()}
     for each in model.modules():
         if type(each) is nn.Sequential and any(isinstance(child, Layer) for child in each):

@@ -4,7 +4,7 @@ A plain call goes straight to the kernels. One that is compiled, exported or nee
 operator. Anything else, such as another device, autocast or `torch.func`, is left to the original class.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, is_grad_enabled, nn, strided
@@ -33,6 +33,19 @@ def threads() -> int:
     return theirs if theirs < ours else ours
 
 
+def is_eager() -> bool:
+    """Whether PyTorch would simply compute an operation, with nothing tracing or transforming it."""
+    return not (
+        is_dynamo_compiling()
+        or _is_torch_function_mode_enabled()
+        or _len_torch_dispatch_stack()
+        or _is_tracing()
+        or _are_functorch_transforms_active()
+        or _is_any_autocast_enabled()
+        or forward_ad._current_level >= 0
+    )
+
+
 def _is_dense(tensor: Any, dtype: torch.dtype) -> bool:
     return tensor.dtype is dtype and tensor.is_cpu and tensor.layout is strided and not tensor.is_nested
 
@@ -41,25 +54,23 @@ def _needs_gradient(*tensors: Tensor | None) -> bool:
     return any(each is not None and each.requires_grad for each in tensors)
 
 
+class Packing(NamedTuple):
+    """`accelerate`'s options. `bits` is 0 for none."""
+
+    bits: int
+    fast: bool
+
+
 class Layer(nn.Module):
     """A subclass also inherits from its `original`, and gives the last four methods."""
 
     original: ClassVar[type[nn.Module]]
-    _bits: int = 0
+    _packing: Packing
     _snapshot: Snapshot | None = None
 
     def forward(self, input: Any, following: nn.Module | None = None) -> Any:
         """`following` is an activation that `activation_of` knows, to be applied too."""
-        if (
-            is_dynamo_compiling()
-            or type(input) not in _PLAIN
-            or _is_torch_function_mode_enabled()
-            or _len_torch_dispatch_stack()
-            or _is_tracing()
-            or _are_functorch_transforms_active()
-            or _is_any_autocast_enabled()
-            or forward_ad._current_level >= 0
-        ):
+        if not is_eager() or type(input) not in _PLAIN:
             return self._forward_in_general(input, following)
         state = self.__dict__  # a module's attributes are slow to look up, and this path serves the tiniest calls
         snapshot, parameters = state.get("_snapshot"), state["_parameters"]
@@ -97,7 +108,7 @@ class Layer(nn.Module):
             result = self.original.forward(self, x)
             return result if following is None else following(result)
         if not is_compiling() and not (self._snapshot and self._snapshot.is_of(weight)):
-            self._snapshot = self.snapshot(self, weight, self._bits)
+            self._snapshot = self.snapshot(self, weight, self._packing)
         return self._call_operator(x, weight, bias, activation)
 
     def _apply(self, *arguments: Any, **options: Any) -> Any:
@@ -112,7 +123,7 @@ class Layer(nn.Module):
         return type(weight) is Parameter and weight.dtype in _FLOATS and _is_dense(weight, weight.dtype)
 
     @classmethod
-    def snapshot(cls, layer: Any, weight: Tensor, bits: int) -> Snapshot | None:
+    def snapshot(cls, layer: Any, weight: Tensor, packing: Packing) -> Snapshot | None:
         """Of the weight of a layer of this class or the original."""
         raise NotImplementedError
 

@@ -10,7 +10,7 @@ from ..matmul.weights.packed import PackedMatrix, pack
 from ..matmul.weights.quantization import quantize
 from . import operators
 from .activations import NO_ACTIVATION, Activation
-from .layer import Layer, threads
+from .layer import Layer, Packing, threads
 from .watching import Snapshot, snapshot_of
 
 
@@ -18,8 +18,9 @@ def _matrix(weight: Tensor, outputs_axis: int) -> Tensor:
     return weight if outputs_axis else weight.T
 
 
-def _packed(weight: Tensor, outputs_axis: int, bits: int) -> PackedMatrix:
-    return quantize(_matrix(weight, outputs_axis), bits) if bits else pack(_matrix(weight, outputs_axis))
+def _packed(weight: Tensor, outputs_axis: int, bits: int, fast: bool) -> PackedMatrix:
+    matrix = _matrix(weight, outputs_axis)
+    return quantize(matrix, bits) if bits else pack(matrix, fast=fast)
 
 
 def _product(x: Tensor, b: Any, bias: Tensor | None, activation: Activation) -> Tensor:
@@ -30,23 +31,21 @@ def _product(x: Tensor, b: Any, bias: Tensor | None, activation: Activation) -> 
     return from_numpy(gemm(x, b, bias=bias, activation=applied, threads=threads()))
 
 
-def _run(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, bits: int) -> Tensor:
-    snapshot = snapshot_of(weight, _packed, axis, bits)
-    b = snapshot.packed if snapshot else _packed(weight, axis, bits) if bits else _matrix(weight, axis)
+def _run(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, *options: Any) -> Tensor:
+    snapshot, (axis, bits, _) = snapshot_of(weight, _packed, *options), options
+    b = snapshot.packed if snapshot else _packed(weight, *options) if bits else _matrix(weight, axis)
     return _product(x, b, bias, Activation(slope, name, constants))
 
 
-def _empty(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, bits: int) -> Tensor:
+def _empty(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, *_: Any) -> Tensor:
     return x.new_empty((*x.shape[:-1], weight.shape[axis]))
 
 
-def _in_pytorch(
-    x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, bits: int
-) -> Tensor:
+def _in_pytorch(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, axis: int, *_: Any) -> Any:
     return Activation(slope, name, constants).in_pytorch(functional.linear(x, _matrix(weight, axis).T, bias))
 
 
-_operator = operators.define("linear", "int outputs_axis, int bits", _run, _empty, _in_pytorch)
+_operator = operators.define("linear", "int outputs_axis, int bits, bool fast", _run, _empty, _in_pytorch)
 
 
 class DenseLayer(Layer):
@@ -59,8 +58,8 @@ class DenseLayer(Layer):
         return Layer.takes(weight) and weight.ndim == 2
 
     @classmethod
-    def snapshot(cls, layer: Any, weight: Tensor, bits: int) -> Snapshot | None:
-        return snapshot_of(weight, _packed, cls.outputs_axis, bits)
+    def snapshot(cls, layer: Any, weight: Tensor, packing: Packing) -> Snapshot | None:
+        return snapshot_of(weight, _packed, cls.outputs_axis, *packing)
 
     def _suits(self, x: Tensor, activation: Activation) -> bool:
         slope = activation.slope
@@ -69,7 +68,7 @@ class DenseLayer(Layer):
     _run = staticmethod(_product)  # type: ignore[assignment]
 
     def _call_operator(self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
-        return _operator(x, weight, bias, *activation, self.outputs_axis, self._bits)
+        return _operator(x, weight, bias, *activation, self.outputs_axis, *self._packing)
 
 
 class Linear(DenseLayer, nn.Linear):

@@ -98,6 +98,34 @@ def test_convolutions_give_pytorchs_values_and_memory_format(options):
         assert_close(model(x), original(x), check_stride=True)
 
 
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2))
+        self.block, self.head = nn.Conv2d(4, 4, 3, padding=1), nn.Linear(16, 2)
+
+    def forward(self, x):
+        x, total = self.stem(x), torch.ones(2, 4, 2, 2)
+        y = self.block(x)
+        y += x
+        total += y
+        self.seen = type(y), type(total)
+        y.view(-1)[1] = 5  # which must reach y
+        return {"y": y, "scores": self.head(torch.relu(x).view(len(y), -1)), "total": total, "image": self.block(y)}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_images_are_channels_last_only_where_the_model_cannot_tell(mode):
+    (original, model), x = pair(Residual().eval()), torch.randn(2, 3, 6, 6)
+    with mode():
+        results, expected, escaped = model(x), original(x), model.stem(x)
+    assert_close(results, expected, check_stride=True, allow_subclasses=False)
+    assert model.seen[0] is not torch.Tensor and model.seen[1] is torch.Tensor
+    assert_close(pickle.loads(pickle.dumps(escaped)), original.stem(x), check_stride=True, allow_subclasses=False)
+    with torch.no_grad():
+        assert_close(torch.compile(model, fullgraph=True, backend="eager")(x), expected, check_stride=True)
+
+
 def test_the_operators_keep_pytorchs_rules():
     x, weight = torch.randn(2, 4, 5, 5), torch.randn(4, 4, 3, 3, requires_grad=True)
     checks = "test_faketensor", "test_autograd_registration", "test_aot_dispatch_dynamic"
@@ -122,6 +150,14 @@ def test_quantized_layers_are_those_of_quantize(bits):
     with pytest.raises(ValueError, match="layer '0'"):
         accelerate(nn.Sequential(original), bits)
     assert type(original) is nn.Linear
+
+
+@torch.no_grad()
+def test_fast_reaches_the_packed_weights():
+    (original, model), x = pair(nn.Linear(16, 16), fast=True), torch.randn(3, 16)
+    original.weight.neg_(), model.weight.neg_()
+    assert_close(model(x), original(x))
+    assert model._snapshot.packed.fast and not accelerate(model)._snapshot.packed.fast
 
 
 def fused_step(model):
