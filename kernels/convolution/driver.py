@@ -16,9 +16,11 @@ from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, keep_going
 from ..threads.pool import run_job
 from .geometry import Span, find_span
+from .kernel_params import Kernels
 from .microkernels import RUN_BYTES, Piece, Run
-from .plan import BOX_PIXELS, MOST_DEPTH, Plan, make_plan, part, strip_kind
-from .select import HAS_ROWS, SLOT_BITS, Kernels
+from .partition import BOX_PIXELS, partition
+from .plan import MOST_DEPTH, Plan, choose, part, strip_kind
+from .select import has_rows
 
 # The arena's parts, in bytes: the runs, each slot's table, a packed block of plain filters, and partial sums.
 _TABLES_START = MOST_DEPTH * RUN_BYTES
@@ -56,7 +58,7 @@ def _start(piece: Piece, box: _Box, plan: Plan, arena: int) -> None:
     piece.group_columns, piece.runs, piece.ahead, piece.pace, box.tabled = plan.columns, arena, arena, 0, 0
     for index in range(call.count):
         slot = call.slots[index]
-        if slot == LEFT or plan.kind >> SLOT_BITS * slot & HAS_ROWS:
+        if slot == LEFT or has_rows(plan.kind, slot):
             steps = call.operands[slot].steps
             owner = OUT if steps[1] == out[1] and steps[2] == out[2] and steps[3] == out[3] else slot
             piece.tables[slot] = arena + _TABLES_START + owner * _TABLE_BYTES
@@ -89,11 +91,11 @@ def _find_box(piece: Piece, box: _Box, plan: Plan, unit: int) -> None:
 
 @native
 def _pack_filters(plan: Plan, box: _Box, groups: int, target: int) -> None:
-    """The box's block of plain filters, one tap at a time."""
-    filters, params, columns = plan.call.operands[RIGHT], plan.params, box.end[0] - box.begin[0]
-    strides = filters.strides
+    """The box's block of plain filters, from the start of a panel and one tap at a time."""
+    filters, params, first = plan.call.operands[RIGHT], plan.params, box.begin[0] - box.begin[0] % plan.params.width
+    strides, columns = filters.strides, box.end[0] - first
     for group in range(groups):
-        k, start = box.top, filters.data + ((box.first_group + group) * plan.columns + box.begin[0]) * strides[0]
+        k, start = box.top, filters.data + ((box.first_group + group) * plan.columns + first) * strides[0]
         while k < box.bottom:
             tap = quotient(k, plan.channels)
             row, channel = quotient(tap, plan.across.taps), k - tap * plan.channels
@@ -169,10 +171,8 @@ def _multiply_piece(piece: Piece, box: _Box, plan: Plan) -> None:
     whole = box.end[0] - box.end[0] % plan.params.nr
     for corner in range(4):
         block.row_begin, block.row_end = middle if corner & 2 else box.row, stop if corner & 2 else middle
-        block.column_begin, block.column_end = (
-            whole if corner & 1 else box.begin[0],
-            box.end[0] if corner & 1 else whole,
-        )
+        block.column_begin = whole if corner & 1 else box.begin[0]
+        block.column_end = box.end[0] if corner & 1 else whole
         if block.row_begin < block.row_end and block.column_begin < block.column_end:
             call_pointer(view(Kernels, plan.kernels[corner & 1]).addresses[height - (corner >> 1)], piece.address)
     box.row = stop
@@ -184,7 +184,7 @@ def _slide_down(piece: Piece, box: _Box, plan: Plan) -> None:
     call, block, x = plan.call, piece.block, plan.call.operands[LEFT]
     _list_runs(piece, box, plan)
     block.matrices, block.row_begin, block.left_gap = box.down.end - box.down.begin, box.begin[1], x.steps[2]
-    block.column_begin, block.column_end = box.begin[0], box.end[0]
+    block.column_begin, block.column_end, block.left_step = box.begin[0], box.end[0], plan.across.step
     for image in range(box.begin[3], box.end[3]):
         for index in range(call.count):
             operand = call.operands[call.slots[index]]
@@ -255,7 +255,7 @@ _compute_task = pointer_to(_compute_units)
 @native
 def _plan_and_run(call: Call) -> int:
     plan = on_stack(Plan)
-    if make_plan(plan, call) != DONE:
+    if choose(plan, call) != DONE or partition(plan) != DONE:
         return RAISED
     if call.is_dry_run:
         return report_plan(plan.address)

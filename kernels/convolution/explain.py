@@ -6,8 +6,9 @@ from ..explaining.explanation import Blocks, Decision, Explanation
 from ..explaining.reasons import threads_decision, variant_decision
 from ..jit.primitives import view
 from ..runtime.operation import Arguments
+from .kernel_params import KERNEL_SETS
 from .plan import Plan
-from .select import DEPTHWISE, KERNEL_SETS, PACKS, KernelSet
+from .select import DEPTHWISE, PACKS, KernelSet
 
 
 class Planned(NamedTuple):

@@ -23,7 +23,7 @@ from ..runtime.arguments import as_array
 from ..runtime.entry import CarriesFilters
 from ..tiles.panels import PanelLayout
 from .geometry import SETTINGS, Filters
-from .select import are_depthwise, layout_for, most_depthwise_channels
+from .select import are_depthwise, layout_for, most_depthwise_channels, rounded_columns
 
 VERSION = 1
 
@@ -47,7 +47,8 @@ class FilterPanels(NamedTuple):
         count, channels, *_ = shape
         is_depthwise = are_depthwise(count, channels, groups, most_depthwise_channels())
         matrices = 1 if is_depthwise else groups
-        return cls(shape, groups, layout_for(element, count // matrices, channels, is_depthwise), matrices, data)
+        layout = layout_for(element, rounded_columns(count // matrices), channels % 2 == 0, is_depthwise)
+        return cls(shape, groups, layout, matrices, data)
 
     @classmethod
     def of(cls, w: np.ndarray, groups: int) -> Self:

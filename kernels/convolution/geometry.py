@@ -11,7 +11,7 @@ from ..matmul.slots import LEFT, RIGHT
 from ..runtime.call import DONE, FIRST_OWN_STATUS, RAISED, Call, Packed
 from ..runtime.operation import Failure
 from ..runtime.settings import Setting
-from .select import Types, types_for
+from .kernel_params import Types, types_for
 
 _STRIDE, _DILATION, _PADDING, GROUPS = 0, 2, 4, 8
 _MOST = (1 << 31) - 1

@@ -9,19 +9,22 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from ...hwinfo import CpuFeatures
-from ..dtypes import I64
+from ..dtypes import F32, I64
 from ..jit.records import FIELDS, Record, record, size_of
 from ..matmul.epilogue.access import Access, TilePosition
 from ..matmul.forms.contract import Block, Microkernel
 from ..matmul.slots import LEFT, PRODUCT_SLOTS
-from ..simd import memory
-from ..simd.code import Code, State
+from ..simd import memory, shuffles
+from ..simd.code import Code, Index, State
 from ..simd.convert import convert
 from ..simd.routine import Fields, Routine
 from ..simd.value import Value
 from ..tiles.panels import PanelLayout
 from ..tiles.product import Product, load_group
 from ..tiles.tile import Tile, TileView
+
+# From the sums, an offset in the image and a place in a panel, to the next sums.
+Step = Callable[[Tile, Value, Value], Tile]
 
 
 @record
@@ -136,7 +139,7 @@ class DenseKernel(Microkernel):
     def product(self, block: Any, site: Any, left: Value, right: Value) -> Tile:
         code, piece = left.code, site.piece
         step, advance = self._step(block, site, left)
-        zeros = Tile.filled(self.rows, self.vectors, code.constant(self.arithmetic.accumulator, 0, self.lanes))
+        zeros = Tile.filled(self.rows, self._vectors_of_sums, code.constant(self.arithmetic.accumulator, 0, self.lanes))
 
         def one_step(at: Value, state: State) -> State:
             offset, ahead, *sums = state
@@ -157,6 +160,10 @@ class DenseKernel(Microkernel):
         return zeros.holding(sums)
 
     @property
+    def _vectors_of_sums(self) -> int:
+        return self.vectors
+
+    @property
     def _step_bytes(self) -> int:
         """Of a panel."""
         return self.right.step_bytes
@@ -167,8 +174,8 @@ class DenseKernel(Microkernel):
         starts = (place + at * self.lanes * layout.column_bytes for at in range(self.vectors))
         return [list(part) for part in zip(*(layout.load_step(at, self.lanes, group) for at in starts), strict=True)]
 
-    def _step(self, block: Any, site: Any, left: Value) -> tuple[Callable[[Tile, Value, Value], Tile], Value | int]:
-        """`step(sums, offset in the image, place in the panel)`, and by how much that offset advances."""
+    def _step(self, block: Any, site: Any, left: Value) -> tuple[Step, Index]:
+        """And by how much its offset in the image advances."""
         arithmetic, rows = self.arithmetic, [left + offset for offset in site.offsets(LEFT)]
         product = Product(arithmetic, arithmetic.left, arithmetic.right)
         channel_step = block.left_step if self.left_is_strided else self.left.size
@@ -189,6 +196,54 @@ class DenseKernel(Microkernel):
 
 
 @dataclass(frozen=True)
+class FoldedKernel(DenseKernel):
+    """For few columns, where each load of the image would feed too few lanes. A step takes two channels at once.
+
+    Neighbouring lanes sum a column's even and odd channels, so its sums are `halves` vectors until they are added.
+    """
+
+    halves: int
+
+    @property
+    def _vectors_of_sums(self) -> int:
+        return self.halves
+
+    def product(self, block: Any, site: Any, left: Value, right: Value) -> Tile:
+        sums, evens = super().product(block, site, left, right), range(0, 2 * self.lanes, 2)
+
+        def added(row: int, at: int) -> Value:
+            low, high = sums.rows[row][2 * at], sums.rows[row][min(2 * at + 1, self.halves - 1)]
+            return low.shuffle(evens, high) + low.shuffle([lane + 1 for lane in evens], high)
+
+        return Tile.build(self.rows, self.vectors, added)
+
+    def _step(self, block: Any, site: Any, left: Value) -> tuple[Step, Index]:
+        total, stored, rows = self.arithmetic.accumulator, self.right.element, [left + at for at in site.offsets(LEFT)]
+        product = Product(self.arithmetic, total, total)
+        channel_step = block.left_step if self.left_is_strided else self.left.size
+
+        def load(place: Value) -> Value:
+            if self.left == total == F32 and not self.left_is_strided:
+                return load_group(place, F32, 2).view(I64).splat(self.lanes // 2).view(F32)
+            pair = shuffles.concatenate([memory.load(place + channel_step * at, self.left, 1) for at in range(2)])
+            return pair.shuffle([0, 1] * (self.lanes // 2))
+
+        def step(sums: Tile, offset: Value, place: Value) -> Tile:
+            vectors = [
+                memory.load(place + at * self.lanes * stored.size, stored, self.lanes) for at in range(self.halves)
+            ]
+            return product.step(sums, lambda row: load(rows[row] + offset), vectors)
+
+        return step, channel_step * 2
+
+
+def spread(pixel: Value, channels: int) -> list[Value]:
+    """For each of a group's channels, a vector with that channel in all of the group's lanes."""
+    starts = [lane - lane % channels for lane in range(pixel.lanes)]
+    return [pixel.shuffle([start + channel for start in starts]) for channel in range(channels)]
+
+
+@dataclass(frozen=True)
 class DepthwiseKernel(DenseKernel):
     """Each group has as many filters as `channels`, and one vector holds several groups. A step is one tap, and
     multiplies lane by lane.
@@ -200,12 +255,7 @@ class DepthwiseKernel(DenseKernel):
     def _step_bytes(self) -> int:
         return self.channels * self.right.step_bytes
 
-    def _spread(self, pixel: Value) -> list[Value]:
-        """For each channel of a group, a vector with that channel in all of the group's lanes."""
-        starts = [lane - lane % self.channels for lane in range(pixel.lanes)]
-        return [pixel.shuffle([start + channel for start in starts]) for channel in range(self.channels)]
-
-    def _step(self, block: Any, site: Any, left: Value) -> tuple[Callable[[Tile, Value, Value], Tile], Value | int]:
+    def _step(self, block: Any, site: Any, left: Value) -> tuple[Step, Index]:
         total, stride = (
             self.arithmetic.accumulator,
             block.call.operands[LEFT].steps[0] if self.left_is_strided else None,
@@ -215,8 +265,10 @@ class DepthwiseKernel(DenseKernel):
 
         def step(sums: Tile, offset: Value, place: Value) -> Tile:
             pixels = _ListedRows(first + offset, self.left, 0, stride, live=site.live, offsets=offsets)
-            spread = [self._spread(pixel) for pixel in pixels.load(self.rows, self.vectors, self.lanes, total).values]
-            for channel, factors in enumerate(zip(*spread, strict=True)):
+            channels = [
+                spread(pixel, self.channels) for pixel in pixels.load(self.rows, self.vectors, self.lanes, total).values
+            ]
+            for channel, factors in enumerate(zip(*channels, strict=True)):
                 (stored,) = self._filter_vectors(place + channel * self.right.step_bytes)
                 weights = Tile([[convert(vector, total) for vector in stored]] * self.rows)
                 sums = sums.holding(factors).map(left.code.isa.multiply_add, weights, sums)

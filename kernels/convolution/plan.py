@@ -1,18 +1,17 @@
-"""A call's plan: its kernels, and how its result is cut into boxes of pixels and blocks of channels."""
+"""A call's plan: its geometry as the driver walks it, and its kernels."""
 
 from typing import Annotated
 
 from ..jit.native import native
-from ..jit.primitives import ceil_div, even_block, quotient, round_up, view
+from ..jit.primitives import ceil_div, even_block, quotient, view
 from ..jit.records import CacheAligned, Ref, record
-from ..matmul.epilogue.access import Stride
 from ..matmul.planning.heat import is_hot
 from ..matmul.slots import LEFT, RIGHT
 from ..runtime.broadcasting import follows
 from ..runtime.call import DONE, OUT, RAISED, Call
-from ..threads.jobs import SHARE_WORTH_A_CLAIM, Job
-from ..threads.limits import threads_for
+from ..threads.jobs import Job
 from .geometry import GROUPS, Axis, Filters, read_axis
+from .kernel_params import Params, Types, kernels_for, params_for, sliding_kernel_for
 from .select import (
     ADJACENT_FILTERS,
     CHANNELS_SHIFT,
@@ -20,23 +19,19 @@ from .select import (
     EVEN_CHANNELS,
     HAS_ROWS,
     LARGE,
-    MOST_COLUMNS,
     PACKS,
     SLOT_BITS,
-    Params,
-    Types,
+    STILL,
+    STRIDED,
+    UNIT,
     are_depthwise,
-    kernels_for,
-    params_for,
-    sliding_kernel_for,
+    rounded_columns,
+    stride_of,
 )
 
 MOST_DEPTH = 1152  # that is summed from zero. It decides the rounding, so it is the same on every CPU
-BOX_PIXELS = 768
 _MOST_SLIDING_ROWS = 16
-_WORTH_BALANCING = 40_000  # nanoseconds in a share. Taking a part of a shorter one costs more in moved cache lines
-_BLOCK_BYTES = 320 << 10  # of the filters: one block and the next stay in L2
-_STILL, _UNIT, _STRIDED = int(Stride.STILL), int(Stride.UNIT), int(Stride.STRIDED)
+BLOCK_BYTES = 320 << 10  # of the filters: one block and the next stay in L2
 
 
 @record
@@ -130,15 +125,15 @@ def _kind(plan: Plan, call: Call) -> int:
         if slot != LEFT and slot != RIGHT:
             steps = call.operands[slot].steps
             is_unit = steps[0] == call.operands[slot].size or (slot == OUT and steps[0] == 0)
-            stride = _UNIT if is_unit else _STRIDED if steps[0] else _STILL
+            stride = UNIT if is_unit else STRIDED if steps[0] else STILL
             kind |= (stride | HAS_ROWS * (slot == OUT or steps[1] | steps[2] | steps[3] != 0)) << SLOT_BITS * slot
-    kind |= (_UNIT if (x.steps[0] if plan.kind else plan.run_step) == x.size else _STRIDED) << SLOT_BITS * LEFT
+    kind |= (UNIT if (x.steps[0] if plan.kind else plan.run_step) == x.size else STRIDED) << SLOT_BITS * LEFT
     kind |= EVEN_CHANNELS * (plan.channels & 1 == 0 and not plan.kind)
-    kind |= LARGE * (call.depth > MOST_DEPTH or call.depth * plan.columns * filters.size > _BLOCK_BYTES)
+    kind |= LARGE * (call.depth > MOST_DEPTH or call.depth * plan.columns * filters.size > BLOCK_BYTES)
     if call.packed:
         return kind
     if filters.strides[1] == filters.size and plan.channels > 1:
-        return kind | PACKS | _UNIT << SLOT_BITS * RIGHT
+        return kind | PACKS | UNIT << SLOT_BITS * RIGHT
     return kind | PACKS | ADJACENT_FILTERS * (filters.strides[0] == filters.size)
 
 
@@ -153,9 +148,12 @@ def part(total: int, parts: int, index: int) -> int:
 def _count_strips(plan: Plan) -> int:
     """How many sliding tiles span a line, or 0 if they do not suit. Only the two outermost may meet the padding."""
     across, params = plan.across, plan.params
-    most = min(params.registers - across.taps * plan.channels - 4, _MOST_SLIDING_ROWS)
-    suits = plan.is_hot and plan.kind & DEPTHWISE and plan.kind >> SLOT_BITS * LEFT & HAS_ROWS - 1 == _UNIT
-    if not suits or most < 4 or across.dilation > 1 or across.stride >= across.taps or plan.call.depth > MOST_DEPTH:
+    most = min(params.sliding_registers - across.taps * plan.channels - 4, _MOST_SLIDING_ROWS)
+    is_narrow = plan.groups == 1 and plan.columns <= params.lanes  # so that the dense kernel waits for its loads
+    pays = most >= 4 if plan.kind & DEPTHWISE else is_narrow and min(most, across.length) >= 12
+    is_adjacent = stride_of(plan.kind, LEFT) == UNIT and across.dilation == 1 and across.stride < across.taps
+    pays &= plan.down.length * plan.columns >= 8 * params.lanes  # or a strip is too little work for a call
+    if not (plan.is_hot and pays and is_adjacent and 0 < plan.call.depth <= MOST_DEPTH):
         return 0
     strips = ceil_div(across.length, most)
     reach = quotient(across.length, strips) * across.stride
@@ -178,8 +176,8 @@ def _choose_sliding_kernels(plan: Plan) -> bool:
         if chosen >> kind & 1:
             continue
         reach = (rows - 1) * across.stride + across.taps
-        window = across.taps | across.stride << 8 | min(max(-start, 0), reach) << 16
-        window |= min(max(across.size - start, 0), reach) << 24
+        first, last = min(max(-start, 0), reach), min(max(across.size - start, 0), reach)
+        window = plan.channels | across.taps << 8 | across.stride << 16 | first << 24 | last << 32
         address = sliding_kernel_for(plan.params.address, rows, plan.columns % plan.params.lanes != 0, window)
         if address == 0:
             return False
@@ -190,8 +188,7 @@ def _choose_sliding_kernels(plan: Plan) -> bool:
 @native
 def _choose_kernels(plan: Plan, call: Call) -> bool:
     plan.kind = _kind(plan, call)
-    columns = view(Filters, call.packed).packed.width if call.packed else min(round_up(plan.columns, 4), MOST_COLUMNS)
-    address = params_for(call.config, plan.kind, columns)
+    address = params_for(call.config, plan.kind, rounded_columns(plan.columns))
     if address == 0:
         return False
     plan.params = params = view(Params, address)
@@ -211,86 +208,9 @@ def _choose_kernels(plan: Plan, call: Call) -> bool:
 
 
 @native
-def _duration(plan: Plan) -> int:
-    """In nanoseconds, on one thread."""
-    params, depth = plan.params, min(plan.call.depth, 1 << 20)
-    filters = min(plan.groups * round_up(plan.columns, 64 // params.total_size), 1 << 20)
-    cost = min(plan.pixels, 1 << 20) * filters * (depth + 8 + 2 * min(params.epilogue_cycles, 1 << 17))
-    return quotient(cost, params.products_per_nanosecond) + (filters * depth >> 2 if params.pack else 0)
-
-
-@native
-def _cut_filters(plan: Plan) -> None:
-    """Into blocks that fit L2. Where the depth has several blocks, each is one tile wide."""
-    params = plan.params
-    most = max(quotient(_BLOCK_BYTES, (plan.depth_block + 32) * params.nr * params.total_size), 1)
-    most = 1 if plan.depth_block < plan.call.depth else most
-    if plan.strips:  # the lines of the image under a strip stay in L1
-        width = ceil_div(plan.across.length, plan.strips) * plan.across.stride + plan.across.taps
-        most = min(max(quotient(params.l1_room, width * (plan.down.taps + 1) * params.nr * params.total_size), 1), most)
-    plan.column_tiles = ceil_div(plan.columns, params.nr)
-    plan.column_blocks = ceil_div(plan.column_tiles, most)
-    plan.group_blocks = ceil_div(plan.groups, max(quotient(most, plan.column_tiles), 1))
-
-
-@native
-def _cut_pixels(plan: Plan) -> None:
-    extents, cuts = plan.call.extents, plan.cuts
-    cuts[1] = plan.strips or ceil_div(extents[1], BOX_PIXELS)
-    lines = quotient(BOX_PIXELS, ceil_div(extents[1], cuts[1]))
-    cuts[2], cuts[3] = ceil_div(extents[2], lines), ceil_div(extents[3], max(quotient(lines, extents[2]), 1))
-
-
-@native
-def _shares_evenly(count: int, threads: int) -> bool:
-    return count % threads == 0 or count >= 8 * threads
-
-
-@native
-def _cut_for_threads(plan: Plan, threads: int, has_large_filters: bool) -> None:
-    """Cut further, until all threads get alike.
-
-    Whole lines are best, since the hardware prefetches past a part of one into what another thread writes. Threads
-    share out the filters only if those are the larger part of the work, or if the lines are too few.
-    """
-    extents, cuts = plan.call.extents, plan.cuts
-    parts, blocks = plan.groups if plan.groups > 1 else plan.column_tiles, 1
-    lines = extents[2] if extents[2] > 1 or plan.strips else extents[1]
-    has_few_lines = not (_shares_evenly(lines, threads) or _shares_evenly(extents[3], threads))
-    if (has_large_filters and extents[0] > plan.pixels) or (has_few_lines and plan.pixels <= BOX_PIXELS):
-        plan.shares_filters = _shares_evenly(parts, threads)
-    if plan.shares_filters:
-        if plan.groups > 1:
-            plan.group_blocks = min(round_up(plan.group_blocks, threads), parts)
-        else:
-            plan.column_blocks = min(round_up(plan.column_blocks, threads), parts)
-        blocks = plan.group_blocks * plan.column_blocks
-    axis = 1 if (cuts[1] > 1 or extents[2] == 1) and not plan.strips else 2
-    if cuts[axis] == 1 and (_shares_evenly(extents[3], threads) or extents[axis] == 1):
-        axis = 3
-    while cuts[axis] < extents[axis] and blocks * cuts[1] * cuts[2] * cuts[3] % threads:
-        cuts[axis] += 1
-
-
-@native
-def make_plan(plan: Plan, call: Call) -> int:
+def choose(plan: Plan, call: Call) -> int:
     """For a result that is not empty. Has the kernels compiled, and returns a status."""
-    job, plan.call = plan.job, call
+    plan.call = call
     _read_geometry(plan, call)
     _join_lines(plan, call)
-    if not _choose_kernels(plan, call):
-        return RAISED
-    job.duration = _duration(plan)
-    job.threads = threads_for(1 if plan.params.needs_gil else call.threads, job.duration)
-    _cut_filters(plan)
-    _cut_pixels(plan)
-    filter_bytes = call.depth * call.extents[0] * call.operands[RIGHT].size
-    plan.shares_filters, plan.prefetches = 0, plan.kind & LARGE != 0 and filter_bytes > 2 * _BLOCK_BYTES
-    if job.threads > 1:
-        _cut_for_threads(plan, job.threads, filter_bytes > 2 * _BLOCK_BYTES)
-    plan.boxes, plan.filter_blocks = plan.cuts[1] * plan.cuts[2] * plan.cuts[3], plan.column_blocks * plan.group_blocks
-    job.units, job.stretch = plan.boxes * plan.filter_blocks, 1
-    job.grain = ceil_div(job.units, 1 + quotient(job.duration, SHARE_WORTH_A_CLAIM))
-    if 0 < job.duration < job.threads * _WORTH_BALANCING:
-        job.grain = ceil_div(job.units, job.threads)
-    return DONE if job.threads else RAISED
+    return DONE if _choose_kernels(plan, call) else RAISED

@@ -1,5 +1,7 @@
-"""The depthwise kernel of a hot shape. A tile's pixels are neighbours in a line, so each vector of the image is loaded
-once for all the taps that meet it. The sums are in `DepthwiseKernel`'s order.
+"""The kernel of a hot shape whose filters are depthwise, or have few channels.
+
+A tile's pixels are neighbours in a line, and one row of the filter stays in registers. So each value of the image is
+loaded once for all the taps that meet it. The sums are in the order of the kernels in `microkernels.py`.
 """
 
 from dataclasses import dataclass
@@ -12,12 +14,13 @@ from ..simd.convert import convert
 from ..simd.routine import Fields
 from ..simd.value import Value
 from ..tiles.tile import Tile
-from .microkernels import RUN_BYTES, DepthwiseKernel, Piece, read_run
+from .microkernels import RUN_BYTES, DenseKernel, Piece, read_run, spread
 
 
 class Window(NamedTuple):
-    """The filters' width and stride, and which of the columns under a tile lie inside the image."""
+    """The filters' channels, width and stride, and which of the columns under a tile lie inside the image."""
 
+    channels: int
     taps: int
     stride: int
     first: int
@@ -25,10 +28,11 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SlidingKernel(DepthwiseKernel):
+class SlidingKernel(DenseKernel):
     """Its block is one tile wide. The matrices are lines of the result, and the runs are rows of the filter."""
 
     window: Window
+    is_depthwise: bool
 
     def emit(self, code: Code, *words: Value) -> None:
         piece = Fields.at(Piece, words[0])
@@ -40,26 +44,33 @@ class SlidingKernel(DepthwiseKernel):
             line = piece.goes_up.differs(0).select(block.matrices - 1 - index, index)
             live = (block.column_end - column).at_most(self.lanes) if self.masked else None
             site = TilePosition(block, line, block.row_begin, column, self.rows, 1, self.lanes, live)
-            left = code.address(block.left) + line * block.left_gap + column * self.left.size
+            left = code.address(block.left) + line * block.left_gap + column * (self.left.size * self.is_depthwise)
             right = code.address(block.right)
             right += self.right.column_offset(column, block.right_stride, self.right.column_bytes)
             self.epilogue.finish(site, self._slide(piece, site, left, right))
 
+    def _factors(self, pixel: Value, site: TilePosition) -> list[Value]:
+        """A vector for each of a group's channels."""
+        total, channels = self.arithmetic.accumulator, self.window.channels
+        if self.is_depthwise:
+            return spread(convert(memory.load(pixel, self.left, self.lanes, site.live), total), channels)
+        places = (pixel + channel * self.left.size for channel in range(channels))
+        return [convert(memory.load(place, self.left).splat(self.lanes), total) for place in places]
+
     def _slide(self, piece: Any, site: TilePosition, left: Value, right: Value) -> Tile:
-        code, total, (taps, stride, first, last) = left.code, self.arithmetic.accumulator, self.window
+        code, total, (channels, taps, stride, first, last) = left.code, self.arithmetic.accumulator, self.window
 
         def one_row(run: Value, sums: State) -> State:
             offset, begin, _ = read_run(run)
-            steps = (right + begin + at * self.right.step_bytes for at in range(taps * self.channels))
+            steps = (right + begin + at * self.right.step_bytes for at in range(taps * channels))
             weights = [convert(self._filter_vectors(step)[0][0], total) for step in steps]
             place = left + offset + piece.block.left_step * first
             for column in range(first, last):
-                pixel = convert(memory.load(place, self.left, self.lanes, site.live), total)
-                place = code.unrelated(place + piece.block.left_step)  # or every column's offset waits on the stack
-                for channel, spread in enumerate(self._spread(pixel)):
+                for channel, factor in enumerate(self._factors(place, site)):
                     for row in range(self.rows):
                         if 0 <= (tap := column - row * stride) < taps:
-                            sums[row] = code.isa.multiply_add(spread, weights[tap * self.channels + channel], sums[row])
+                            sums[row] = code.isa.multiply_add(factor, weights[tap * channels + channel], sums[row])
+                place = code.unrelated(place + piece.block.left_step)  # or every column's offset waits on the stack
             return sums
 
         zeros = [code.constant(total, 0, self.lanes)] * self.rows

@@ -22,9 +22,10 @@ RANDOM = np.random.default_rng(0)
 VERSION_1 = Path(__file__).parent / "data" / "filters_version_1.pickle"
 # Groups, and the channels and filters of each.
 FORMS = {
-    "dense": (1, 5, 19),
+    "dense": (1, 7, 19),
     "one channel": (1, 1, 19),
     "grouped": (3, 2, 19),
+    "colours": (1, 3, 10),
     "depthwise": (35, 1, 1),
     "pairs": (9, 2, 2),
 }
@@ -100,6 +101,17 @@ def test_large_layers_give_the_same_bits_hot_or_cold_packed_or_not_on_any_thread
         kernels.explain("conv2d", x, filters, padding=1, groups=groups)
         for threads in 1, 2, 3:
             reference.assert_same(kernels.conv2d(x, filters, padding=1, groups=groups, threads=threads), cold)
+
+
+@pytest.mark.parametrize(
+    ("x_type", "w_type"), [(np.float64, np.float32), (np.float16, np.float16), (np.uint8, np.float32)]
+)
+def test_few_filters_of_many_channels_in_mixed_types(x_type, w_type):
+    x, w = normal(1, 4, 4, 300, dtype=x_type), normal(24, 300, 3, 3, dtype=w_type)
+    with all_cold():
+        result = kernels.conv2d(x, w)
+        reference.assert_same(kernels.conv2d(x, kernels.pack_filters(w)), result)
+    convolutions.check(result, x, w)
 
 
 def test_pointwise_filters_are_a_product():
