@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dtypes import F16, I16
-from ..simd.elementary import exp_of_negative, expm1, times_normal_tail
+from ..simd.elementary import exp, exp_of_negative, expm1, times_normal_tail
 from ..simd.value import Value
 
 
@@ -71,4 +71,6 @@ BUILTINS = {
     "tanh": Builtin(tanh, 12),
     "PReLU": Builtin(prelu, 1, parameters=1),
     "Clamp": Builtin(clamp, 1, parameters=2),
+    "exp": Builtin(exp, 7),
+    "sqrt": Builtin(lambda x: x.apply("sqrt"), 6),
 }

@@ -20,6 +20,8 @@ _NAMED: dict[str, Callable[[Any], Any]] = {
     "silu": lambda x: x / (1 + np.exp(-x)),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
 }
 
 

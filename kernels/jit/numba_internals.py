@@ -1,5 +1,6 @@
 """Every use of Numba's private API, so that a new Numba release has one file to be checked against."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -114,14 +115,24 @@ def pickled_function(dispatcher: Any) -> bytes:
     return bytes(serialize.dumps(dispatcher))
 
 
+def _symbols_reached(compiled: Any) -> list[str]:
+    """From a signature's own function. The wrappers beside it take the GIL to report any exception."""
+    module = compiled.library._get_module_for_linking()
+    values = {value.name: value for value in (*module.functions, *module.global_variables)}
+    reached = [compiled.fndesc.llvm_func_name]
+    for name in reached:
+        named = {quoted or plain for quoted, plain in re.findall(r'@(?:"([^"]+)"|([-\w$.]+))', str(values[name]))}
+        reached += (named & values.keys()) - set(reached)
+    return reached
+
+
 def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
     """A user's `@njit` function of one number, to be linked into a kernel or else called where Numba put it."""
     with COMPILER_LOCK:
         typed = cpu_target.typing_context.resolve_function_type(dispatcher._numba_type_, (argument,), {})
         compiled = dispatcher.overloads[typed.args]
         name, modules = compiled.fndesc.llvm_func_name, [compiled.library._get_module_for_linking()]
-        symbols = [value.name for value in (*modules[0].functions, *modules[0].global_variables)]
-        if any(symbol.startswith(_TIED_TO_NUMBA) for symbol in symbols):
+        if any(symbol.startswith(_TIED_TO_NUMBA) for symbol in _symbols_reached(compiled)):
             address = compiled.library.get_pointer_to_function(name)
             name, modules = f"tilejit_user_{address:x}", []
             binding.add_symbol(name, address)
@@ -132,7 +143,7 @@ def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
 def takes_gil(compiled: Any) -> bool:
     """Whether a compiled signature, or anything that it calls, runs Python through `objmode` or `print`."""
     with COMPILER_LOCK:
-        return any(function.name == _TAKES_GIL for function in compiled.library._get_module_for_linking().functions)
+        return _TAKES_GIL in _symbols_reached(compiled)
 
 
 def global_names(compiled: Any) -> list[str]:

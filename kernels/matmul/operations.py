@@ -100,7 +100,8 @@ def gemm(
     """`activation(alpha * a @ b + beta * out + bias + residual) * gate`, with the shapes of `np.matmul`.
 
     `b` may come from `pack` or `quantize`. `bias`, `residual` and `gate` broadcast against the result. `activation` is
-    "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", a `PReLU`, a `Clamp`, or an `@njit` function of one number.
+    "relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "exp", "sqrt", a `PReLU`, a `Clamp`, or an `@njit` function
+    of one number.
 
     The result's type is `dtype`, else that of `out`, else `np.matmul`'s, except that two 8-bit integer operands give
     int32 and other integers of up to 16 bits give int64. Those two defaults raise `OverflowError` and never wrap.

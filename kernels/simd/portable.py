@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from ...hwinfo import CpuFeatures
-from ..dtypes import BF16, F16, F32, U16, U32, integer
+from ..dtypes import BF16, F16, F32, I32, U16, U32, integer
 from .convert import convert
 from .value import Emitter, Value, ir_type
 
@@ -108,6 +108,19 @@ class Portable:
         for half in (whole >> 1, whole - (whole >> 1)):  # two steps, so that subnormals and infinity come out
             value = value * (half + (info.maxexp - 1) << info.nmant).view(value.element)
         return value
+
+    def split_exponent(self, value: Value) -> tuple[Value, Value]:
+        """`n` and `m` with value = 2 ** n * m, and 0.75 <= m < 1.5.
+
+        For zero and infinity, `n` is infinite. For a negative number or NaN, one of the two is NaN.
+        """
+        info, word = np.finfo(value.element.dtype), integer(value.element.size)
+        is_subnormal = value < float(info.smallest_normal)
+        bits = is_subnormal.select(value * 2.0**info.nmant, value).view(word)
+        shift = bits - value.like(0.75).view(word) >> info.nmant
+        n = convert(convert(shift, I32), value.element)  # few instruction sets convert int64
+        n = (value > 0).select(is_subnormal.select(n - info.nmant, n), value.equals(0).select(n.like(-np.inf), np.nan))
+        return (value < np.inf).select(n, value), (bits - (shift << info.nmant)).view(value.element)
 
     def finish_streaming(self, code: Emitter) -> None:
         """Make stores that bypassed the caches visible to other threads."""

@@ -100,13 +100,25 @@ class X86(Portable):
     def round(self, value: Value) -> Value:
         return value.apply("roundeven") if self.features.sse41 else super().round(value)
 
+    def _on_whole_register(self, name: str, value: Value, *others: ir.Value) -> Value:
+        """An AVX-512 instruction that LLVM has only with a mask and a rounding mode."""
+        name = f"llvm.x86.avx512.mask.{name}.{'ps' if value.element == F32 else 'pd'}.512"
+        all_lanes, current_rounding = ir.IntType(value.lanes)(-1), ir.IntType(32)(4)
+        result = value.code.intrinsic(name, value.ir.type, value.ir, *others, value.ir, all_lanes, current_rounding)
+        return Value(value.code, result, value.element)
+
     def times_power_of_two(self, value: Value, exponent: Value) -> Value:
         if not (self.features.avx512f and value.lanes * value.element.bits == 512):
             return super().times_power_of_two(value, exponent)
-        name = f"llvm.x86.avx512.mask.scalef.{'ps' if value.element == F32 else 'pd'}.512"
-        all_lanes, current_rounding = ir.IntType(value.lanes)(-1), ir.IntType(32)(4)
-        scaled = value.code.intrinsic(name, value.ir.type, value.ir, exponent.ir, value.ir, all_lanes, current_rounding)
-        return Value(value.code, scaled, value.element)
+        return self._on_whole_register("scalef", value, exponent.ir)
+
+    def split_exponent(self, value: Value) -> tuple[Value, Value]:
+        if not (self.features.avx512f and value.lanes * value.element.bits == 512):
+            return super().split_exponent(value)
+        from_three_quarters_and_nan_if_negative = ir.IntType(32)(0b1011)
+        m = self._on_whole_register("getmant", value, from_three_quarters_and_nan_if_negative)
+        n = self._on_whole_register("getexp", value)
+        return (m < 1).select(n + 1, n), m
 
     def finish_streaming(self, code: Emitter) -> None:
         code.intrinsic("llvm.x86.sse.sfence", ir.VoidType())

@@ -28,7 +28,7 @@ def relative_bound(name, x):
 
 
 @WIDE_FLOATS
-@pytest.mark.parametrize("name", reference.NAMED_ACTIVATIONS)
+@pytest.mark.parametrize("name", [*reference.NAMED_ACTIVATIONS, "exp", "sqrt"])
 def test_error_bounds(name, dtype):
     info = np.finfo(dtype)
     magnitudes = np.concatenate([np.linspace(0, 12, 20_001), np.linspace(12, 800, 4001), [info.max]])
@@ -47,6 +47,8 @@ def test_error_bounds(name, dtype):
         *((name, 0, np.inf) for name in ("relu", "gelu", "gelu_tanh", "silu")),
         ("sigmoid", 0, 1),
         ("tanh", -1, 1),
+        ("exp", 0, np.inf),
+        ("sqrt", np.nan, np.inf),
         (kernels.Clamp(-2, 6), -2, 6),
         (kernels.PReLU(0.5), -np.inf, np.inf),
     ],

@@ -53,8 +53,8 @@ def activated(x, activation):
         return activation.py_func(x)
     if activation == "relu":
         return np.maximum(x, 0)
-    if activation == "tanh":
-        return np.tanh(x)
+    if activation in ("tanh", "exp", "sqrt"):
+        return getattr(np, activation)(x)
     if activation == "gelu":
         gate = _erfc((-x / np.sqrt(x.dtype.type(2))).astype(float)) / 2
     else:
