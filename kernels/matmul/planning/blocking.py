@@ -24,6 +24,7 @@ _LENT_SPACE = 4 << 20  # of the left part to the right, for a kernel that walks 
 _MAX_NC = 4096
 _MAX_SPLIT_K = 64
 _SPLIT_K_SPACE = 4 << 20
+_LONG_ROW, _SHALLOW = 4096, 512  # bytes, and steps
 
 
 class Blocking(NamedTuple):
@@ -62,6 +63,8 @@ def _split_k(algorithm: Algorithm, kc: int) -> int:
     problem = algorithm.problem
     if algorithm.config.layout or problem.is_coarse or (problem.matrices > 1 and problem.depth < 1 << 16):
         return 1
+    if algorithm.left.lines == 1 and algorithm.right.bytes(1) >= _LONG_ROW and problem.depth <= _SHALLOW:
+        return 1  # threads share the columns as well, and need no second job to add the parts
     if problem.rows * problem.columns < 4096:
         padded = max(problem.rows * (problem.columns + 16), problem.columns * (problem.rows + 16))
     else:
