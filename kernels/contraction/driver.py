@@ -33,7 +33,7 @@ def _run_steps(program: Program, mask: int, wanted: int) -> int:
         step = program.steps[index]
         if step.out.labels & mask == wanted and status == DONE:
             if index < program.step_count - 1:
-                status = allocate(program, step, lay_out(step, call.extents))
+                status = allocate(program, step, lay_out(program, step, call.extents))
             if status == DONE and count_of(step.out.labels, call.extents):
                 status = contract(call, index, call.extents, step.out, step.a, step.b)
             free_factors(program, step)

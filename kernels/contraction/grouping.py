@@ -12,15 +12,18 @@ from ..jit.primitives import copy_bytes, on_stack, quotient
 from ..jit.records import Record, record, size_of
 from ..matmul.scatter.tables import COLUMNS, DEPTH, MOST_LINES, ROWS, Axis, Group, Scatter
 from ..matmul.slots import LEFT, RIGHT
+from ..runtime.broadcasting import count_from
 from ..runtime.call import MAX_AXES, OUT
 
 SPARE_AXES = 2  # after each group's own, for axes that are split
 _AXIS_BYTES = size_of(Axis)
 _TINY_PRODUCT = 4096  # multiply-adds that take no longer than making tables does
 _LONG_ENOUGH, _LONG_ENOUGH_BESIDE_SMALL = 256, 64  # lines, which make up for packing the other factor again
-_TINY_FACTOR, _SMALL_FACTOR = 16, 8192  # elements
+_SMALL_FACTOR, _TINY_FACTOR = 8192, 256  # elements
+_LONG_RUN = 16  # matrices, which make up for the driver's steps between runs
 _WANTED_LINES, _MANY_LINES = 2048, 8192
 _SHORT_RUN = 64
+_TWO_VECTORS = 128  # bytes
 
 
 @record
@@ -34,10 +37,12 @@ class Views(Record):
 
 @record
 class _Slots(Record):
-    """Each one's least stride, and how many elements it has in one matrix."""
+    """Each one's least stride, and how many elements it has in one matrix of the `matrices`."""
 
     least: Annotated[list[int], 3]
     counts: Annotated[list[int], 3]
+    matrices: int
+    is_depth_plain: int
 
 
 @native
@@ -125,12 +130,12 @@ def _order(group: Group, slots: _Slots, one: int, other: int) -> bool:
 
     The other's axis then comes second, after a short first, so that a block uses the whole of each cache line.
     """
-    is_larger = slots.counts[one] >= slots.counts[other]
-    if not _has_innermost(group, slots, one) and (_has_innermost(group, slots, other) or not is_larger):
+    is_larger, is_slight = slots.counts[one] >= slots.counts[other], slots.counts[one] >> 4 >= slots.counts[other]
+    if not (is_slight or _has_innermost(group, slots, one)) and (_has_innermost(group, slots, other) or not is_larger):
         one, other = other, one
     sort_and_merge(group, one)
     wanted = _nearest(group, other, 0)
-    if wanted == 0 or not _has_innermost(group, slots, other):
+    if wanted == 0 or is_slight or not _has_innermost(group, slots, other):
         return False
     _move(group, wanted, 1)
     if group.axes[0].extent > 2 * _SHORT_RUN and _split(group, 0, _SHORT_RUN):
@@ -151,13 +156,31 @@ def _keep(group: Group, views: Views, count: int) -> None:
 
 
 @native
+def _is_long_enough(group: Group, slots: _Slots, slot: int) -> bool:
+    """Whether a group's first axis alone makes good matrices, of which the other axes make a stack."""
+    first, others = group.axes[0], slots.counts[LEFT + RIGHT - slot]
+    if others > _SMALL_FACTOR:
+        return first.extent >= _LONG_ENOUGH
+    is_innermost = first.steps[OUT] == slots.least[OUT] and first.steps[slot] == slots.least[slot]
+    if is_innermost and slots.matrices == 1:
+        is_busy = group.axes[1].extent >= _LONG_RUN or first.extent * others >= _TINY_PRODUCT
+        is_cheap = (slots.is_depth_plain != 0 and others <= _TINY_FACTOR) or first.extent * first.steps[
+            OUT
+        ] > _TWO_VECTORS
+        if is_busy and is_cheap:
+            return True
+    return first.extent >= _LONG_ENOUGH_BESIDE_SMALL
+
+
+@native
 def _choose_lines(group: Group, views: Views, slots: _Slots, slot: int) -> None:
     needed = 1 + _order(group, slots, OUT, slot)
-    is_beside_small = slots.counts[LEFT + RIGHT - slot] <= _SMALL_FACTOR
     extent, count = group.axes[0].extent, 1
-    if needed == 2 or extent < (_LONG_ENOUGH_BESIDE_SMALL if is_beside_small else _LONG_ENOUGH):
-        while count < group.count and (extent < _WANTED_LINES or count < needed):
-            room, length = max(quotient(_MANY_LINES, extent), 16), group.axes[count].extent
+    if needed == 2 or not _is_long_enough(group, slots, slot):
+        is_bound_by_stores = slots.counts[OUT] >> 4 >= max(slots.counts[LEFT], slots.counts[RIGHT])
+        wanted = _LONG_ENOUGH >> 1 if is_bound_by_stores else _WANTED_LINES
+        while count < group.count and (extent < wanted or count < needed):
+            room, length = max(quotient(4 * wanted, extent), 16), group.axes[count].extent
             if length > room and _split(group, count, room):
                 count += extent * group.axes[count].extent <= MOST_LINES
                 break
@@ -165,19 +188,6 @@ def _choose_lines(group: Group, views: Views, slots: _Slots, slot: int) -> None:
                 break
             extent, count = extent * length, count + 1
     _keep(group, views, count)
-
-
-@native
-def _is_dense_stack(group: Group, slots: _Slots, slot: int) -> bool:
-    """Whether a group's two axes are the lines and the stack of matrices without gaps, as a gate on one qubit meets.
-
-    Beside a tiny factor, those have forms of their own, which copy nothing.
-    """
-    lines, stack = group.axes[0], group.axes[1]
-    if group.count != 2 or slots.counts[LEFT + RIGHT - slot] > _TINY_FACTOR:
-        return False
-    is_dense = stack.steps[slot] * stack.extent == slots.counts[slot] * lines.steps[slot]
-    return is_dense and stack.steps[OUT] * stack.extent == slots.counts[OUT] * lines.steps[OUT]
 
 
 @native
@@ -197,13 +207,16 @@ def regroup(scatter: Scatter, views: Views) -> int:
     """Returns a status. Afterwards only a group of one axis can have more than MOST_LINES."""
     slots, depth = on_stack(_Slots), scatter.groups[DEPTH]
     _measure(slots, scatter)
+    slots.matrices, slots.is_depth_plain = (
+        count_from(views.shapes, MAX_AXES - 2 - views.ndim, MAX_AXES - 2),
+        depth.count <= 1,
+    )
     if depth.count > 1:
         larger = LEFT if slots.counts[LEFT] >= slots.counts[RIGHT] else RIGHT
         _order(depth, slots, larger, LEFT + RIGHT - larger)
-    is_tiny = min(slots.counts[OUT], _TINY_PRODUCT) * min(depth.extent, _TINY_PRODUCT) < _TINY_PRODUCT
+    is_tiny = min(slots.counts[OUT] * slots.matrices, _TINY_PRODUCT) * min(depth.extent, _TINY_PRODUCT) < _TINY_PRODUCT
     for slot in range(LEFT, RIGHT + 1):
-        is_dense = depth.count == 1 and _is_dense_stack(scatter.groups[slot], slots, slot)
-        if is_tiny or is_dense or depth.extent == 0:
+        if is_tiny or depth.extent == 0:
             _keep(scatter.groups[slot], views, 1)
         elif scatter.groups[slot].count > 1:
             _choose_lines(scatter.groups[slot], views, slots, slot)

@@ -20,12 +20,12 @@ from ..threads.limits import threads_for
 from ..threads.pool import run_job
 from .failures import NO_ROOM
 from .product import CALL_BYTES, Product, describe_call, find_groups, release
-from .program import Program, Step, lay_out
+from .program import Program, Step, is_operand, lay_out
 from .terms import Term, count_of, last_label, stride_of, without_last
 
 # Bytes. Not taken from this CPU's caches, since a piece's length may decide the order of the sums.
 _PIECE_BYTES = 256 << 10
-_LEAST_LENGTH, _LEAST_PIECES = 64, 4
+_LEAST_LENGTH, _LEAST_PIECES = 16, 4
 
 
 @record
@@ -108,7 +108,7 @@ _task = pointer_to(_run_pieces)
 
 @native
 def _note_term(planned: _Planned, slot: int, term: Term, pieces: Pieces, program: Program) -> None:
-    is_partial = term.address > program.terms[program.operand_count].address
+    is_partial = not is_operand(program, term)
     planned.is_own[slot] = is_partial and term.labels >> pieces.label & 1 != 0
     planned.advances[slot] = 0 if is_partial else stride_of(term, pieces.label) * pieces.length
 
@@ -119,7 +119,7 @@ def _plan_step(planned: _Planned, pieces: Pieces, program: Program, step: Step) 
     product, call = planned.product, view(Call, planned.product.address)
     if step.out.address != program.terms[OUT].address:
         step.out.data = pieces.own_bytes
-        pieces.own_bytes += lay_out(step, program.call.extents) + CACHE_ALIGNMENT - 1 & -CACHE_ALIGNMENT
+        pieces.own_bytes += lay_out(program, step, program.call.extents) + CACHE_ALIGNMENT - 1 & -CACHE_ALIGNMENT
     product.whole, product.scatter.memory = program.call, 0
     status = find_groups(product, program.call.extents, step.out, step.a, step.b)
     if status != DONE:

@@ -15,6 +15,7 @@ from .terms import TOO_MANY, Term, count_of, innermost, make_one, read_operand, 
 from .type_rules import Types
 
 MOST_STEPS = 2 * SLOTS
+_SMALL_PARTIAL = 4096  # elements
 _LARGEST_EARLY_SUM = 1 << 18  # elements, of a pair's operand once it is summed over its own labels
 
 
@@ -118,26 +119,48 @@ def _lay_axes(out: Term, extents: list[int], labels: int, model: Term, stride: i
 
 
 @native
-def lay_out(step: Step, extents: list[int]) -> int:
-    """Give a partial result the strides that its product writes fastest. Gives its bytes, or -1 if they are too many.
+def is_operand(program: Program, term: Term) -> bool:
+    """Or the call's result."""
+    return term.address <= program.terms[program.operand_count].address
 
-    It keeps the larger factor's innermost axis innermost; if that is summed over, the other's axes take its place.
-    """
+
+@native
+def _lay_like_larger(step: Step, extents: list[int], stride: int) -> int:
+    """In the larger factor's order. The other's own axes take the place of the innermost that is summed over."""
     out, large, small = step.out, step.a, step.b
-    if count_of(out.labels, extents) == TOO_MANY:
-        return -1
     if count_of(large.labels, extents) < count_of(small.labels, extents):
         large, small = small, large
-    stack = out.labels & large.labels & small.labels
-    own, others = out.labels & large.labels & ~stack, out.labels & ~large.labels
-    inner, stride = 1 << innermost(large, large.moving) if large.moving else 0, 1 << (out.code & SIZE_MASK)
-    if inner & stack:
-        return _lay_axes(out, extents, others, small, _lay_axes(out, extents, own | stack, large, stride))
-    if inner & own:
-        stride = _lay_axes(out, extents, others, small, _lay_axes(out, extents, own, large, stride))
-    else:
-        stride = _lay_axes(out, extents, own, large, _lay_axes(out, extents, others, small, stride))
-    return _lay_axes(out, extents, stack, large, stride)
+    labels, new = large.labels, out.labels & ~large.labels
+    if not labels & ~out.labels and labels & small.labels and not small.labels >> innermost(large, labels) & 1:
+        stride, labels = _lay_axes(out, extents, labels & ~small.labels, large, stride), labels & small.labels
+    if not labels & ~out.labels:
+        stride, new = _lay_axes(out, extents, new, small, stride), 0
+    while labels:
+        label = 1 << innermost(large, labels)
+        if out.labels & label:
+            stride = _lay_axes(out, extents, label, large, stride)
+        else:
+            stride, new = _lay_axes(out, extents, new, small, stride), 0
+        labels ^= label
+    return stride
+
+
+@native
+def lay_out(program: Program, step: Step, extents: list[int]) -> int:
+    """Give a partial result its strides. Gives its bytes, or -1 if they are too many.
+
+    They suit the product that writes it, unless it is small beside the operand that it meets next.
+    """
+    out, size = step.out, 1 << (step.out.code & SIZE_MASK)
+    count, last = count_of(out.labels, extents), program.steps[program.step_count - 1]
+    if count == TOO_MANY:
+        return -1
+    partner = last.b if last.a.address == out.address else last.a
+    meets_operand = is_operand(program, partner) and (last.a.address == out.address or last.b.address == out.address)
+    if meets_operand and count <= _SMALL_PARTIAL and 2 * count <= count_of(partner.labels, extents):
+        stride = _lay_axes(out, extents, out.labels & last.out.labels, last.out, size)
+        return _lay_axes(out, extents, out.labels & ~last.out.labels, partner, stride)
+    return _lay_like_larger(step, extents, size)
 
 
 @native

@@ -57,6 +57,11 @@ def _is_scattered(plan: Plan, slot: int) -> bool:
 
 
 @native
+def _pack_scattered(plan: Plan, block: Block, slot: int, first: int, last: int, target: int, matrix: int) -> None:
+    call_pointer(view(Scatter, plan.call.scatter).pack, plan.address, block.address, slot, first, last, target, matrix)
+
+
+@native
 def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_there: bool) -> None:
     """Copy some of the block's columns to the arena, and point the block at the copy.
 
@@ -68,10 +73,10 @@ def pack_right(plan: Plan, block: Block, arena: int, first: int, last: int, is_t
     if block.matrices > 1 and right.steps[2]:
         block.right_gap = pitch * (columns if params.right_is_rows else ceil_div(columns, params.nr))
     end = block.matrices if block.right_gap else 1
-    if matrix < end and _is_scattered(plan, plan.right):
-        call_pointer(
-            view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.right, first, last, target, matrix
-        )
+    if _is_scattered(plan, plan.right):
+        _pack_scattered(plan, block, plan.right, first, last, target, matrix)
+        if params.right_is_crossed:  # the block points at that copy already
+            return
         matrix = end
     while matrix < end:
         source, copy = block.right + first * right.steps[0] + matrix * right.steps[2], target + matrix * block.right_gap
@@ -89,9 +94,7 @@ def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_t
     block.left_gap = rows * pitch if left.steps[2] else 0
     end = block.matrices if block.left_gap else 1
     if matrix < end and _is_scattered(plan, plan.left):
-        call_pointer(
-            view(Scatter, plan.call.scatter).pack, plan.address, block.address, plan.left, top, bottom, target, matrix
-        )
+        _pack_scattered(plan, block, plan.left, top, bottom, target, matrix)
         matrix = end
     while matrix < end:
         source, copy = block.left + top * left.steps[1] + matrix * left.steps[2], target + matrix * block.left_gap

@@ -111,8 +111,10 @@ SCATTERED = [
     ("akb,jk->bja", {"a": 32, "b": 24, "j": 24, "k": 20}),
     ("kajb,jkc->cba", {"a": 21, "b": 19, "c": 37, "j": 5, "k": 7}),
     ("aibj,cjdi->acbd", {"a": 5, "b": 12, "c": 3, "d": 21, "i": 40, "j": 35}),
-    ("ij,ajb->aib", {"a": 700, "b": 2, "i": 5, "j": 5}),
+    ("ij,ajb->aib", {"a": 700, "b": 2, "i": 17, "j": 17}),
     ("aij,bji->ab", {"a": 3, "b": 2, "i": 192, "j": 50}),
+    ("akdbc,jk->cjbda", {"a": 21, "b": 2, "c": 19, "d": 13, "j": 7, "k": 70}),
+    ("xyuv,ubvc->xbyc", {"b": 300, "c": 6, "u": 2, "v": 2, "x": 2, "y": 2}),
 ]
 
 
@@ -138,6 +140,14 @@ def test_scattered_operands_of_other_types(dtype):
     text, lengths = SCATTERED[2]
     a, b = operands_for(text, dtype, **lengths)
     check(text, [kernels.conj(a), b])
+
+
+@pytest.mark.parametrize("text", ["eqid,eqjd->eij", "eqid,qjd->ejid"])
+def test_a_stack_of_small_scattered_matrices(text):
+    operands = operands_for(text, e=1001, q=3, i=3, j=3, d=2)
+    cold = check(text, operands)
+    kernels.explain("einsum", text, *operands)
+    assert_array_equal(kernels.einsum(text, *operands), cold)
 
 
 def test_an_axis_too_long_for_a_table_and_with_no_divisor():

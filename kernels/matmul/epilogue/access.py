@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 from ...dtypes import I64, Element
 from ...simd import memory
-from ...simd.routine import Fields
 from ...simd.value import Value
 from ...tiles.tile import Tile, TileView, clamped
 from ..scatter.moves import Offsets, ScatteredView
 from ..scatter.runs import Runs
-from ..scatter.tables import Scatter
 from ..slots import LEFT, RIGHT
 
 
@@ -60,7 +58,7 @@ class TilePosition(NamedTuple):
 
     def view(self, access: Access) -> TileView:
         steps = self.block.call.operands[access.slot].steps
-        address = self.row.code.address(self.block.bases[access.slot]) + self.matrix * steps[2]
+        address = self.start(access.slot)
         row_stride = steps[1] if access.has_rows else None
         column_stride = steps[0] if access.columns > Stride.UNIT else None
         if row_stride is not None:
@@ -71,18 +69,20 @@ class TilePosition(NamedTuple):
         edges = self.live, self.last_row
         return TileView(address, access.element, row_stride, column_stride, is_column, *edges, access.has_adjacent_rows)
 
-    def store(self, access: Access, tile: Tile) -> None:
-        if not access.runs:
-            self.view(access).store(tile)
-            return
-        call = self.block.call
-        address = (
-            self.row.code.address(self.block.bases[access.slot]) + self.matrix * call.operands[access.slot].steps[2]
+    def start(self, slot: int) -> Value:
+        """Of this matrix of an operand."""
+        return self.row.code.address(self.block.bases[slot]) + self.matrix * self.block.call.operands[slot].steps[2]
+
+    def scattered_view(self, access: Access) -> ScatteredView:
+        assert access.runs
+        rows = Offsets.of_group(self.block, access.rows_slot, access.slot, self.row)
+        columns = Offsets.of_group(self.block, LEFT + RIGHT - access.rows_slot, access.slot, self.column)
+        return ScatteredView(
+            self.start(access.slot), access.element, rows, columns, access.runs, self.live, self.last_row
         )
-        groups = Fields.at(Scatter, call.scatter).groups
-        rows = Offsets.at(groups[access.rows_slot].out_table, self.row)
-        columns = Offsets.at(groups[LEFT + RIGHT - access.rows_slot].out_table, self.column)
-        ScatteredView(address, access.element, rows, columns, access.runs, self.live, self.last_row).store(tile)
+
+    def store(self, access: Access, tile: Tile) -> None:
+        (self.scattered_view if access.runs else self.view)(access).store(tile)
 
     def load(self, access: Access, element: Element) -> Tile:
         return self.view(access).load(self.rows, self.vectors, self.lanes, element)

@@ -19,6 +19,8 @@ from ...simd.value import Value
 from ...tiles.product import Product, depth_loop
 from ...tiles.tile import Tile, TileView
 from ..epilogue.access import Access, TilePosition
+from ..scatter.moves import Offsets
+from ..scatter.tables import DEPTH
 from ..slots import LEFT, RIGHT
 from .contract import Block, Microkernel
 from .prefetch import CACHE_LINE
@@ -39,7 +41,7 @@ class Adjacent(Enum):
 class _Copy(NamedTuple):
     """An operand as `lines` runs of `length` elements, in its order in memory, and the place of its copy.
 
-    `steps` are the copy's strides along the matrix's own two axes.
+    `steps` are the copy's strides along the matrix's own two axes. With `tables`, they multiply those offsets instead.
     """
 
     source: Value
@@ -52,6 +54,10 @@ class _Copy(NamedTuple):
     pitch: Value
     group_pitch: Value
     steps: tuple[Value, Value]
+    tables: tuple[Offsets, ...] = ()
+
+    def offset(self, axis: int, index: Value) -> Value:
+        return (self.tables[axis].of(index) if self.tables else index) * self.steps[axis]
 
 
 @dataclass(frozen=True)
@@ -75,9 +81,21 @@ class _Run:
         A transposition reads from all of a group's matrices in turn, which the hardware's prefetcher cannot follow.
         """
         size, stack = copy.lines * copy.length * copy.element_step, self.block.call.extents[2]
+        stack *= self.block.call.repeats.at_least(1)
         pays = (size <= copy.gap) & (copy.gap <= 2 * size) & (copy.gap * stack > _PREFETCHED_STACK)
         start = copy.source + (self.block.matrices + group * self.lanes) * copy.gap
         return start, pays.select(copy.gap * self.lanes // self.block.row_end + 1, 0)
+
+    def compact_copy(self, slot: int, count: Value, size: int, start: Value) -> _Copy:
+        """Of a scattered operand whose `count` elements fill a range of memory. They keep their order."""
+        code, block = start.code, self.block
+        zero, pitch, scale = code.index(0), count * self.vector_bytes, code.index(self.vector_bytes // size)
+        tables = tuple(Offsets.of_group(block, kind, slot, zero) for kind in ((slot, DEPTH) if slot else (LEFT, RIGHT)))
+        source, gap = code.address(block.bases[slot]), block.call.operands[slot].steps[2]
+        group_pitch = pitch + self.lanes * self.vector_bytes | self.vector_bytes
+        return _Copy(
+            source, gap, code.index(1), count, zero, code.index(size), start, pitch, group_pitch, (scale, scale), tables
+        )
 
     def copy(self, slot: int, extents: Sequence[Value], strides: Sequence[Value], start: Value) -> _Copy:
         is_first_inner = extents[1].equals(1) | ((extents[0] > 1) & (abs(strides[0]) < abs(strides[1])))
@@ -111,12 +129,16 @@ class _ScatteredPlace(_Place):
 
 @dataclass(frozen=True)
 class AcrossStackKernel(Microkernel):
-    """Its tiles are at most `rows` by `vectors` elements. `block.partial` is its scratch memory."""
+    """Its tiles are at most `rows` by `vectors` elements. `block.partial` is its scratch memory.
+
+    `scattered` lists the slots whose elements are found through tables.
+    """
 
     right: Element
     left_adjacent: Adjacent
     right_adjacent: Adjacent
     out_adjacent: Adjacent
+    scattered: tuple[int, ...] = ()
 
     def emit(self, code: Code, *words: Value) -> None:
         block = Fields.at(Block, words[0])
@@ -129,14 +151,20 @@ class AcrossStackKernel(Microkernel):
             (RIGHT, b, columns, self.right, self.right_adjacent),
         ):
             strides = operand.steps[int(slot == LEFT)], operand.depth_step
-            copy = run.copy(slot, (lines, depth), strides, start)
+            if slot in self.scattered:
+                copy, strides = run.compact_copy(slot, lines * depth, stored.size, start), (code.index(1),) * 2
+            else:
+                copy = run.copy(slot, (lines, depth), strides, start)
             if adjacent == Adjacent.SHARED:
                 copy = copy._replace(start=copy.source, group_pitch=code.index(0), steps=strides)
             else:
                 (self._transpose_in if adjacent == Adjacent.ELEMENTS else self._copy_in)(run, copy, stored, adjacent)
             factors.append(copy)
             start += run.groups * copy.group_pitch
-        result = run.copy(OUT, (rows, columns), (out.steps[1], out.steps[0]), start)
+        if OUT in self.scattered and (access := self.epilogue.access(OUT)):
+            result = run.compact_copy(OUT, rows * columns, access.element.size, start)
+        else:
+            result = run.copy(OUT, (rows, columns), (out.steps[1], out.steps[0]), start)
         with code.loop(0, run.groups) as group:
             self._multiply(run, group, factors[0], factors[1], result)
         (self._transpose_out if self.out_adjacent == Adjacent.ELEMENTS else self._copy_out)(run, result)
@@ -192,20 +220,20 @@ class AcrossStackKernel(Microkernel):
             return memory.load(address, element, lanes)
 
         def tile(row: Value, column: Value, height: int, width: int) -> None:
-            rows = [a + (row + at) * left.steps[0] for at in range(height)]
-            columns = [b + (column + at) * right.steps[0] for at in range(width)]
+            rows = [a + left.offset(0, row + at) for at in range(height)]
+            columns = [b + right.offset(0, column + at) for at in range(width)]
 
             def step(sums: Tile, k: Value) -> Tile:
-                rights = [load(start + k * right.steps[1], self.right, self.right_adjacent) for start in columns]
+                rights = [load(start + right.offset(1, k), self.right, self.right_adjacent) for start in columns]
                 return product.step(
-                    sums, lambda at: load(rows[at] + k * left.steps[1], self.left, self.left_adjacent), rights
+                    sums, lambda at: load(rows[at] + left.offset(1, k), self.left, self.left_adjacent), rights
                 )
 
             zeros = product.start(Tile.filled(height, width, code.constant(element, 0, lanes)))
             sums = product.finish(depth_loop(zeros, block.depth, 1, step))
             for down, vectors in enumerate(sums.rows):
                 for along, vector in enumerate(vectors):
-                    memory.store(c + (row + down) * result.steps[0] + (column + along) * result.steps[1], vector)
+                    memory.store(c + result.offset(0, row + down) + result.offset(1, column + along), vector)
 
         copies = (left, self.left_adjacent), (right, self.right_adjacent), (result, self.out_adjacent)
         ahead = [run.next_group(copy, group) for copy, adjacent in copies if adjacent == Adjacent.ELEMENTS]

@@ -31,7 +31,7 @@ class Block(Record):
     The kernel adds `partial_count` earlier sums, `partial_gap` bytes apart,
     and then either stores to `partial` or, if `finish`, runs the epilogue on the operands at `bases`.
     `depth_ahead` is how many more steps of the right operand follow this block's, to be prefetched.
-    `first_depth` is where the block starts, for the packer of a scattered factor.
+    `first_depth` is where the block starts, in the tables of a scattered factor.
     """
 
     call: Ref[Call]

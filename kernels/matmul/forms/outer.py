@@ -85,11 +85,23 @@ class OuterKernel(Microkernel):
     def _shift_on_load(self) -> int:
         return sign_shift(self.right.element, self.arithmetic.right) if isinstance(self.right, PanelLayout) else 0
 
+    def _left_rows(self, site: TilePosition, left: Value) -> list[Value]:
+        return site.row_addresses(left)
+
+    def _left_offset(self, site: TilePosition, index: Value, step: Index) -> Value:
+        return index * step
+
+    def _right_vectors(
+        self, site: TilePosition, starts: list[Value], index: Value, step: Index, part: int
+    ) -> list[Value]:
+        here = [place + index * step for place in starts]
+        return [self._load_right(site, place, place is here[-1])[part] for place in here]
+
     def _steps(self, block: Any, site: TilePosition, left: Value, places: list[Value], count: Index) -> Tile:
         code, arithmetic, layout = left.code, self.arithmetic, self.right
         right_step = layout.step_bytes if isinstance(layout, PanelLayout) else block.right_stride
         left_step = block.left_step if self.left_is_strided else arithmetic.group * self.left.size
-        rows = site.row_addresses(left)
+        rows = self._left_rows(site, left)
         vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
         fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
         fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
@@ -116,9 +128,10 @@ class OuterKernel(Microkernel):
                 fetch(index)
             self.prefetch.along_panels(places[0] + index * right_step, self.vectors * vector_bytes)
             for part, starts in enumerate(parts):
-                here = [place + index * right_step for place in starts]
-                vectors = [self._load_right(site, place, place is here[-1])[part] for place in here]
-                tile = product.step(tile, group_at((index * len(parts) + part) * left_step), vectors)
+                vectors = self._right_vectors(site, starts, index, right_step, part)
+                tile = product.step(
+                    tile, group_at(self._left_offset(site, index * len(parts) + part, left_step)), vectors
+                )
             return tile
 
         # Unrolling a long loop gains nothing, and tempts LLVM into spilling the sums.

@@ -20,6 +20,7 @@ from .stack_key import StackKey
 from .type_config import TypeConfig
 
 _ARITHMETICS = (registry.FLOAT32, registry.FLOAT64, *registry.COMPLEX.values())
+_SLOTS = OUT, LEFT, RIGHT
 _DEEPEST = 512  # one chain of sums is as accurate as the outer form's blocks up to here
 _LARGEST_GROUP = 2 << 20  # bytes of scratch memory
 _STREAMED_GROUPS = 8  # a stack that is innermost is read in runs of this many vectors, where they fit in L2
@@ -42,7 +43,10 @@ class AcrossStack(Algorithm):
         cls, config: TypeConfig, problem: ProblemKey, sums: Sums, variants: Sequence[Variant], left: Side, right: Side
     ) -> Iterator[Self]:
         arithmetic = variants[0].arithmetic
-        if config.layout or config.signature.variant or config.exact or config.scatter or left.slot != LEFT:
+        if config.layout or config.signature.variant or config.exact or left.slot != LEFT:
+            return
+        shared = StackKey.decode(problem.layouts).shared
+        if any((each := config.scattering(slot)) and not (each.is_compact or slot in shared) for slot in _SLOTS):
             return
         if arithmetic in _ARITHMETICS and StackKey.decode(problem.layouts).length:
             bare = cls(config, problem, sums, variants[0], left, right)
@@ -57,6 +61,8 @@ class AcrossStack(Algorithm):
     def _adjacent(self, slot: int) -> Adjacent:
         if slot in self._stack.shared:
             return Adjacent.SHARED
+        if self.config.scattering(slot):
+            return Adjacent.ELEMENTS
         if slot in self._stack.innermost:
             return Adjacent.MATRICES
         return Adjacent.ELEMENTS if slot in self._stack.in_lines else Adjacent.NOTHING
@@ -89,7 +95,8 @@ class AcrossStack(Algorithm):
         if adjacent != Adjacent.ELEMENTS:
             each = {Adjacent.SHARED: 0, Adjacent.MATRICES: 2, Adjacent.NOTHING: lanes * (2.5 if slot == OUT else 1.2)}
             return elements * each[adjacent]
-        length = extents[self.problem.steps(slot)[0] != Stride.UNIT] if slot not in self._stack.gapless else elements
+        is_one_run = slot in self._stack.gapless or self.config.scattering(slot)
+        length = elements if is_one_run else extents[self.problem.steps(slot)[0] != Stride.UNIT]
         rest = length % lanes
         squares = length // lanes + (1 if rest > SHORT_PIECE else 0.5 if rest else 0)
         return elements / length * (squares * lanes * 5 + 10)
@@ -117,6 +124,10 @@ class AcrossStack(Algorithm):
     def out_step(self) -> Stride:
         return Stride.UNIT
 
+    @property
+    def out_runs(self) -> None:
+        """A scattered result is written as the range of memory that it fills."""
+
     def can_follow(self, model: Algorithm) -> bool:
         return model.chains == 1 and self.problem.depth <= model.depth_limit
 
@@ -142,4 +153,5 @@ class AcrossStack(Algorithm):
             left_adjacent=self._adjacent(LEFT),
             right_adjacent=self._adjacent(RIGHT),
             out_adjacent=self._adjacent(OUT),
+            scattered=tuple(filter(self.config.scattering, _SLOTS)),
         )

@@ -223,7 +223,7 @@ class Algorithm(ABC):
     @property
     def run_length(self) -> int:
         """How many matrices of a stack are packed and multiplied at a time. They stay in L1 for the edge kernels."""
-        if self.config.is_quantized:
+        if self.config.is_quantized or self.right_is_crossed:
             return 1
         nr, depth = self.tile[1], self.problem.depth
         lines = self.packs_left * self.left.lines + self.packs_right * -(-self.right.lines // nr) * nr
@@ -236,10 +236,15 @@ class Algorithm(ABC):
         return Stride.UNIT if self.right.lines == 1 else self.problem.steps(OUT)[self.swapped]
 
     @property
+    def right_is_crossed(self) -> bool:
+        """Whether a scattered right operand is packed by transposing the first two axes of its columns."""
+        return False
+
+    @property
     def out_runs(self) -> Runs | None:
         """Along the kernel's rows, if the result is scattered."""
         scattering = self.config.scattering(OUT)
-        return scattering[not self.swapped] if scattering else None
+        return scattering.along(not self.swapped) if scattering else None
 
     @property
     def stores_columns(self) -> bool:
@@ -347,6 +352,8 @@ class Algorithm(ABC):
         depth, order = self.problem.depth, side.order(wanted, self.problem.depth)
         lanes, group = min(16, self.variant.lanes), self.arithmetic.group
         call = _CALL_CYCLES if self.problem.matrices == 1 else _CALL_CYCLES / 3  # a run shares the driver's part
+        if side is self.right and self.right_is_crossed:
+            return call + 6 * depth * side.lines / lanes
         if order == Order.NEITHER:
             padded = max(6, min(power_of_two(side.lines), -(-side.lines // lanes) * lanes))
             return call + 1.2 * depth * (padded if wanted == Order.LINES else side.lines)
@@ -358,7 +365,7 @@ class Algorithm(ABC):
             filled = power_of_two(side.lines) if wanted == Order.DEPTHS else lanes if words > SHORT_WORDS else 0
             copying = across * along * (lanes + 3 * min(lanes, max(filled, SHORT_WORDS)))
         if side.scattering:
-            runs = side.scattering[order == Order.DEPTHS]
+            runs = side.scattering.along(order == Order.DEPTHS)
             copying += side.lines * depth * runs.moves(lanes) / lanes
         return call + side.lines * depth * side.element.size / 48 + copying
 

@@ -12,7 +12,7 @@ from ...jit.primitives import round_up
 from ..epilogue.access import Stride
 from ..forms.contract import ROW_HEADER
 from ..packing.source import Order
-from ..scatter.tables import MOST_DEPTH
+from ..scatter.tables import LONGEST_CROSSED, MOST_DEPTH
 from .algorithm import Algorithm, Prefetching
 from .stack_key import StackKey
 
@@ -153,7 +153,8 @@ def blocking_for(
     column_bytes = round_up(depth * (layout.element if layout else arithmetic.right).size, 64)
     column_bytes += 3 * ROW_HEADER if algorithm.right_order == Order.DEPTHS else 16
     nc, nc_reason = (tuned_nc, "stored by tune") if tuned_nc else _nc(algorithm, caches, column_bytes, prefetching)
-    nc = _multiple(min(nc, _MAX_NC, RIGHT_SPACE // column_bytes - nr - 16), nr)
+    spare = nr + 16 + 2 * (LONGEST_CROSSED + 16) * algorithm.right_is_crossed
+    nc = _multiple(min(nc, _MAX_NC, RIGHT_SPACE // column_bytes - spare), nr)
 
     partial_pitch = (min(nc, algorithm.right.lines) + 128) * algorithm.sums.total.size
     mc = PARTIAL_SPACE // partial_pitch if depth_blocks > 1 else 1 << 40

@@ -75,6 +75,7 @@ class KernelParams(Record):
     left_start: int
     may_decline: int
     right_is_rows: int
+    right_is_crossed: int
     total_size: int
     picoseconds: int
     needs_gil: int
@@ -164,6 +165,7 @@ def params_for(types: int, sizes: int, layouts: int, cold_sizes: int) -> int:
         left_start=blocking.left_start,
         may_decline=algorithm.may_decline,
         right_is_rows=algorithm.right_order == Order.DEPTHS,
+        right_is_crossed=algorithm.right_is_crossed,
         total_size=algorithm.sums.total.size,
         needs_gil=isinstance(activation, UserFunction) and activation.lowered(epilogue.working).takes_gil,
         needs_scratch=algorithm.needs_scratch,

@@ -19,7 +19,7 @@ from ..packing.complex_mirror import ComplexMirror
 from ..packing.packer import Packer
 from ..packing.row_quantizer import RowQuantizer
 from ..packing.source import Order, Repeated, Source, Strided
-from ..scatter.source import Scattered
+from ..scatter.source import Crossed, Scattered
 from . import tuned
 from .algorithm import FITS_L2, Algorithm, Side
 from .blocking import Blocking, SumOrder, blocking_for
@@ -61,7 +61,7 @@ class KernelSet:
         if not side.scattering:
             is_one_number = side.line_step == side.depth_step == Stride.STILL
             return (Repeated if is_one_number else Strided)(side.element, order)
-        lines, depths = side.scattering
+        lines, depths, _ = side.scattering
         return Scattered(side.element, order, lines if wanted == Order.LINES else lines.from_anywhere, depths)
 
     @property
@@ -106,6 +106,9 @@ class KernelSet:
         algorithm = self.algorithm
         if not algorithm.packs_right:
             return None
+        if algorithm.right_is_crossed:
+            source = Crossed(algorithm.right.element, Order.LINES)
+            return Packer(algorithm.variant.features, source, algorithm.arithmetic.right, 1, exact=True)
         packer = self._packer(algorithm.right, algorithm.right_order, algorithm.right_shift, algorithm.left_shift)
         return algorithm.prepared(packer)
 

@@ -1,7 +1,8 @@
 """Plans the main form of product, a sum of outer products as in BLIS. It serves every call that has a variant."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 from ... import registry
@@ -15,6 +16,9 @@ from ..forms.outer import OuterKernel
 from ..forms.prefetch import Prefetch
 from ..forms.quantized import QuantizedKernel
 from ..packing.source import Order
+from ..scatter.kernel import ScatteredKernel
+from ..scatter.runs import Cut, Runs
+from ..scatter.tables import WHOLE_DEPTH
 from .algorithm import (
     COMPLEX_DEPTH,
     FITS_L1,
@@ -34,10 +38,12 @@ from .stack_key import StackKey
 from .type_config import TypeConfig
 
 _FEW_ROWS = 32  # up to here, or four times as many with AVX-512, packing the right operand does not pay
+_FAR_BYTES = 16 * FITS_L2  # of a scattered operand, which is then prefetched
 _KC_BYTES = 2048  # of one left row
 _STREAMED_DEPTH = 32  # rows of an unpacked right operand that are read side by side
 
 _REUSED = Packing(True, "it is read many times, and faster from contiguous panels")
+_INDIRECT = Packing(False, "it is seldom read, so the kernel itself follows its tables of offsets")
 _PADDED = Packing(True, "its rows fall short of a vector, and would straddle cache lines for each row of tiles")
 
 
@@ -93,8 +99,6 @@ class OuterProducts(Algorithm):
     def _pack_left(self) -> Packing:
         left, arithmetic, depth, layout = self.left, self.arithmetic, self.problem.depth, self.config.layout
         step_depth = layout.step_depth if layout else arithmetic.group
-        if left.scattering:
-            return SCATTERED
         if self.config.is_quantized:
             return Packing(True, "its rows are quantized on the way")
         if shift := self.right_shift:
@@ -104,6 +108,9 @@ class OuterProducts(Algorithm):
             return _converted(left.element, arithmetic.left)
         if self.problem.depth_remainder % step_depth:
             return _grouped(step_depth)
+        if left.scattering:
+            is_cheap = left.bytes(depth) <= FITS_L1 or self.right.lines <= 2 * self.variant.channel_tile
+            return _INDIRECT if is_cheap and step_depth == 1 and depth <= WHOLE_DEPTH else SCATTERED
         if left.order(Order.DEPTHS, depth) == Order.DEPTHS:
             return IN_PLACE
         is_interleaved = left.slot in StackKey.decode(self.problem.layouts).innermost
@@ -122,7 +129,10 @@ class OuterProducts(Algorithm):
         if self.config.layout:
             return Packing(False, "it is packed already")
         if right.scattering:
-            return SCATTERED
+            is_cheap = (
+                rows <= self.variant.row_tile * (8 if self._right_moves == 1 else 1) and not self._has_crossed_right
+            )
+            return _INDIRECT if is_cheap and arithmetic.group == 1 and depth <= WHOLE_DEPTH else SCATTERED
         if arithmetic.group > 1:
             return _grouped(arithmetic.group)
         if right.order(Order.LINES, depth) != Order.LINES:
@@ -136,6 +146,19 @@ class OuterProducts(Algorithm):
         else:
             few_rows, is_close = _FEW_ROWS, right.bytes(depth) <= FITS_L1
         return IN_PLACE if rows <= few_rows or (is_close and right.depth_step != Stride.ALIASING) else _REUSED
+
+    @property
+    def _right_moves(self) -> float:
+        """The loads that a vector of the right operand takes where it lies."""
+        return self.right.scattering.first.moves(self.variant.lanes) if self.right.scattering else 1
+
+    @property
+    def _has_crossed_right(self) -> bool:
+        return self.right.scattering is not None and self.right.scattering.first.cut == Cut.CROSSED
+
+    @property
+    def right_is_crossed(self) -> bool:
+        return self._has_crossed_right and self.arithmetic.group == 1
 
     @property
     def lanes(self) -> int:
@@ -166,6 +189,7 @@ class OuterProducts(Algorithm):
         rows, columns, vectors = self.left.lines, self.right.lines, self._accumulators
         steps = -(-self.problem.depth // self.arithmetic.group)
         one_step = registry.tile_cycles(self.variant, rows, columns) if self.chains == 1 else 0.7 * vectors + 1
+        one_step += 0 if self.packs_right else (self._right_moves - 1) * columns / self.lanes
         share = self._lower_step_cycles / one_step if self.lower_only and self.chains == 1 else 1
         return share * (self.slowness * steps * one_step + 12 * self.tile_count + vectors)
 
@@ -180,7 +204,7 @@ class OuterProducts(Algorithm):
 
     @property
     def streams_right(self) -> bool:
-        is_in_place = not (self.packs_right or self.config.layout)
+        is_in_place = not (self.packs_right or self.config.layout or self.right.scattering)
         return is_in_place and not self.right.is_narrow and self.right.bytes(self.problem.depth) > FITS_L2
 
     @property
@@ -237,6 +261,8 @@ class OuterProducts(Algorithm):
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
         """Only what comes from main memory gains. From the last-level cache, prefetching costs more than it hides."""
         depth, layout, left, (mr, nr) = self.problem.depth, self.config.layout, self.left, self.tile
+        if self.config.scatter:
+            return False, False
         fetches_left = not self.packs_left and left.depth_step == Stride.UNIT
         fetches_left &= left.bytes(depth) > last_level // 3 and self.right.lines >= 4 * nr
         fetches_left &= min(self.depth_limit, depth) * left.element.size >= 1024
@@ -253,7 +279,7 @@ class OuterProducts(Algorithm):
 
     @property
     def panels(self) -> PanelLayout | None:
-        if not self.packs_right:
+        if not self.packs_right or self.right_is_crossed:
             return self.config.layout
         return PanelLayout(self.arithmetic.right, self.arithmetic.group, self.tile[1], has_sums=bool(self.left_shift))
 
@@ -275,13 +301,31 @@ class OuterProducts(Algorithm):
             right_depths=stripes == 1,
         )
 
+    def _scattered_kernel(self) -> Callable[..., OuterKernel]:
+        left, right, problem = self.left, self.right, self.problem
+        right_runs = right.scattering.first if right.scattering and not self.packs_right else None
+        is_far = problem.matrices * problem.rows * problem.columns * self.config.result.size > _FAR_BYTES
+
+        def fetches(runs: Runs | None) -> bool:
+            return runs is not None and runs.cut != Cut.NEVER and runs.moves(self.lanes) <= 2 and not self.is_generic
+
+        return partial(
+            ScatteredKernel,
+            left_slot=left.slot if left.scattering and not self.packs_left else None,
+            right_slot=right.slot if right_runs else None,
+            right_runs=right_runs,
+            fetches_out=is_far and fetches(self.out_runs),
+            fetches_right=problem.matrices * right.bytes(problem.depth) > _FAR_BYTES and fetches(right_runs),
+        )
+
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
         nr, panels = self.tile[1], self.panels
-        kind: type[OuterKernel] = QuantizedKernel if self.config.is_quantized else OuterKernel
+        kind = self._scattered_kernel() if self.config.scatter else OuterKernel
+        kind = QuantizedKernel if self.config.is_quantized else kind
         return kind(
             **shared,
             left=replace(self.arithmetic.left, conjugated=self.left.element.conjugated and not self.packs_left),
-            right=panels or self.right.element,
+            right=panels or (self.arithmetic.right if self.packs_right else self.right.element),
             vectors=-(-columns // self.lanes),
             lanes=self.lanes,
             masked=columns % self.lanes != 0 or self.has_run_time_chains,

@@ -39,7 +39,7 @@ def _choose_grid(plan: Plan, threads: int) -> int:
         space = quotient(_SHARED_SPACE, plan.depth_blocks)
         may_share_left = params.pack_left * (round_up(plan.rows, LEFT_PIECE) * plan.left_pitch <= space)
         may_share_right = params.pack_right * (
-            plan.column_tiles * plan.right_pitch <= space and not params.right_is_rows
+            plan.column_tiles * plan.right_pitch <= space and not params.right_is_rows | params.right_is_crossed
         )
     best = least = across = 0
     while across < min(threads, plan.column_tiles):

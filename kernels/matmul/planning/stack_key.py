@@ -38,7 +38,7 @@ def _cached_bytes() -> int:
 @native
 def _stack_bytes(call: Call, slot: int, elements: int) -> int:
     """Of an operand whose matrices have this many elements, or 0 if it has only one."""
-    operand, matrices = call.operands[slot], 1
+    operand, matrices = call.operands[slot], max(call.repeats * (call.operands[slot].steps[2] != 0), 1)
     for axis in range(2, call.ndim):
         matrices *= call.extents[axis] if operand.steps[axis] else 1
     return min(matrices, _HUGE) * min(elements, _HUGE) * operand.size if matrices > 1 else 0

@@ -1,26 +1,56 @@
 """What the driver does for a product with scattered operands: before it starts, and for each block that it packs."""
 
 from ...jit.native import native
-from ...jit.primitives import call_pointer, on_stack, pointer_to, view
+from ...jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, view, words_at
 from ...runtime.call import DONE, NO_MEMORY, RAISED, Call
 from ..forms.contract import Block
 from ..planning.kernel_params import scattered_types
 from ..planning.plan import Plan
 from ..slots import RIGHT
-from .tables import DEPTH, DepthTable, Scatter, fill_table, make_tables, slot_key
+from .tables import DEPTH, DepthTable, Scatter, even_extent, fill_table, make_tables, slot_key
+
+
+@native
+def _pack_crossed(
+    plan: Plan, block: Block, depths: list[int], first: int, last: int, target: int, is_there: int
+) -> None:
+    """Columns whose second axis is the adjacent one. At each depth, those two axes are a matrix to be transposed.
+
+    The copy is a row-major matrix with whole runs of the first axis, so it may begin before `first`.
+    """
+    group, size = view(Scatter, plan.call.scatter).groups[plan.right], plan.params.right_size
+    length, run, columns = group.axes[0].extent, even_extent(group, plan.right, 1), words_at(group.tables[plan.right])
+    begin, end, stride = quotient(first, length), ceil_div(last, length), group.axes[0].steps[plan.right]
+    block.right, block.right_stride = (
+        target - (begin * length * size & -64),
+        (end - begin) * length * size + 63 & -64 | 64,
+    )
+    for k in range(0 if is_there else block.depth):
+        at, source, row = begin, block.bases[plan.right] + depths[k], block.right + k * block.right_stride
+        while at < end:
+            count, ahead = min((quotient(at, run) + 1) * run, end) - at, depths[k + 2] - depths[k]
+            start, copy = source + columns[at * length], row + at * length * size
+            call_pointer(plan.params.pack_right, start, ahead, stride, count, length, copy, length * size)
+            at += count
 
 
 @native
 def pack_scattered(plan: Plan, block: Block, slot: int, first: int, last: int, target: int, matrix: int) -> None:
     """Some lines of a factor, in the block's matrices from `matrix` on."""
-    scatter, depths, is_left = view(Scatter, plan.call.scatter), on_stack(DepthTable), slot == plan.left
+    scatter, is_left = view(Scatter, plan.call.scatter), slot == plan.left
+    depths = words_at(scatter.groups[DEPTH].tables[slot] + 8 * block.first_depth)
+    if scatter.groups[DEPTH].tables[slot] == 0:
+        depths = on_stack(DepthTable).offsets
+        fill_table(depths, scatter.groups[DEPTH], slot, block.first_depth, block.depth)
+    if plan.params.right_is_crossed and not is_left:
+        _pack_crossed(plan, block, depths, first, last, target, matrix)
+        return
     packer, pitch = (plan.params.pack_left, plan.left_pitch) if is_left else (plan.params.pack_right, plan.right_pitch)
     gap, step = block.left_gap if is_left else block.right_gap, plan.call.operands[slot].steps[2]
-    fill_table(depths.offsets, scatter.groups[DEPTH], slot, block.first_depth, block.depth)
-    lines = scatter.groups[slot].factor_table + 8 * first
+    lines = scatter.groups[slot].tables[slot] + 8 * first
     while matrix < (block.matrices if gap else 1):
         source, copy = block.bases[slot] + matrix * step, target + matrix * gap
-        call_pointer(packer, source, lines, depths.address, last - first, block.depth, copy, pitch)
+        call_pointer(packer, source, lines, address_of(depths), last - first, block.depth, copy, pitch)
         matrix += 1
 
 

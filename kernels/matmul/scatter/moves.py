@@ -1,13 +1,15 @@
 """Loads and stores through tables of offsets."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...dtypes import I64, Element
 from ...simd import memory, shuffles
 from ...simd.code import Index
+from ...simd.routine import Fields
 from ...simd.value import Value
 from ...tiles.tile import Tile, clamped
 from .runs import Cut, Runs
+from .tables import Scatter
 
 
 class Offsets(NamedTuple):
@@ -19,6 +21,11 @@ class Offsets(NamedTuple):
     def at(cls, table: Value, first: Value) -> "Offsets":
         """`table` is an integer."""
         return cls(table.code.address(table) + first * I64.size)
+
+    @classmethod
+    def of_group(cls, block: Any, kind: int, slot: int, first: Value) -> "Offsets":
+        """The table that all threads share, in a microkernel."""
+        return cls.at(Fields.at(Scatter, block.call.scatter).groups[kind].tables[slot], first)
 
     def of(self, index: Index) -> Value:
         return memory.load(self.address + index * I64.size, I64)

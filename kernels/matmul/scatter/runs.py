@@ -8,6 +8,7 @@ from ...jit.primitives import bit_length
 
 LONGEST_PIECE = 16
 RUNS_BITS = 5
+COMPACT_SHIFT = 3 + 6 * RUNS_BITS
 
 
 class Cut(IntEnum):
@@ -16,9 +17,11 @@ class Cut(IntEnum):
     NEVER = 0  # there is only one run
     BETWEEN = 1
     WITHIN = 2  # a piece may have the end of one run and the start of the next
+    CROSSED = 3  # there are no runs along the first axis, but there are along the second
 
 
-_NEVER, _BETWEEN, _WITHIN = map(int, Cut)
+_NEVER, _BETWEEN, _WITHIN, _CROSSED = map(int, Cut)
+CROSSED_CODE = _CROSSED << 3
 
 
 @native
@@ -53,13 +56,21 @@ class Runs(NamedTuple):
 
 
 class Scattering(NamedTuple):
-    """Of a factor, along its lines and its depth. Of the result, along a's rows and b's columns."""
+    """Of a factor, along its lines and its depth. Of the result, along a's rows and b's columns.
+
+    If it `is_compact`, the elements of one matrix fill a range of memory, in some order.
+    """
 
     first: Runs
     second: Runs
+    is_compact: bool
+
+    def along(self, is_second: bool) -> Runs:
+        return self.second if is_second else self.first
 
     @classmethod
     def decode(cls, key: int, slot: int) -> "Scattering | None":
         """From `Scatter.key`."""
         codes = key >> 3 + 2 * RUNS_BITS * slot
-        return cls(Runs.decode(codes), Runs.decode(codes >> RUNS_BITS)) if key >> slot & 1 else None
+        is_compact = bool(key >> COMPACT_SHIFT + slot & 1)
+        return cls(Runs.decode(codes), Runs.decode(codes >> RUNS_BITS), is_compact) if key >> slot & 1 else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...simd import memory
 from ...simd.value import Value
-from ..packing.source import Arguments, Source
+from ..packing.source import Arguments, Source, Strided
 from .moves import Offsets, load_runs
 from .runs import Runs
 
@@ -25,6 +25,17 @@ class Scattered(Source):
         return load_runs(start, Offsets.at(block.line_stride, line), self.lines, self.element, lanes, count)
 
     def prefetch(self, block: Arguments, line: Value, k: Value, offset: int = 0) -> None:
-        line_offset = Offsets.at(block.line_stride, line).of(offset // self.element.size)
+        line_offset = Offsets.at(block.line_stride, (line + offset // self.element.size).at_most(block.lines - 1)).of(0)
         depth_offset = Offsets.at(block.depth_stride, k.at_most(block.depth - 1)).of(0)
         memory.prefetch(block.source + line_offset + depth_offset)
+
+
+class Crossed(Strided):
+    """One depth of columns that `Cut.CROSSED` describes. Its lines are adjacent, and in place of their stride it is
+    given the distance to the next depth, which it fetches as it reads.
+    """
+
+    def across(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
+        for end in (0, lanes * self.element.size - 1):  # a vector may lie in two cache lines
+            memory.prefetch(self._address(block, line, k) + block.line_stride + end, level=2)
+        return super().across(block, line, k, lanes, count)

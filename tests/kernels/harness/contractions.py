@@ -63,7 +63,8 @@ def check(text, operands, out=None, memory=None, **options):
     return result
 
 
-def check_seed(seed, dtypes, work=300_000, layouts=LAYOUTS):
+def check_seed(seed, dtypes, work=300_000, layouts=LAYOUTS, heat=0.05):
+    """`heat` is the chance that the call is made again with specialised kernels, which take long to compile."""
     rng = np.random.default_rng(seed)
     terms, output, lengths = draw_subscripts(rng, work)
     operands = []
@@ -77,6 +78,9 @@ def check_seed(seed, dtypes, work=300_000, layouts=LAYOUTS):
     text = ",".join(terms) + ("" if rng.random() < 0.1 else f"->{output}")
     print(seed, text, [(each.shape, each.dtype, getattr(each, "strides", "conj")) for each in operands])
     result = check(text, operands)
+    if rng.random() < heat:
+        kernels.explain("einsum", text, *operands)
+        np.testing.assert_array_equal(kernels.einsum(text, *operands), result, "hot against cold")
     if rng.random() < 0.4:
         layout = rng.choice([each for each in layouts if each != "broadcast"])
         order = rng.permutation(result.ndim)
