@@ -8,7 +8,7 @@ True
 from .caches import CoreCaches, CpuCacheParams, cache_params, core_caches
 from .cpu_features import CpuFeatures
 from .groups import cpu_groups
-from .host import cpu_name, features, read_topology, usable_cpus
+from .host import cpu_name, cpu_vendor, features, read_topology, usable_cpus
 from .target import jit_features, target_features, tile_features
 from .topology import Cache, Cpu, Topology
 
@@ -23,6 +23,7 @@ __all__ = [
     "core_caches",
     "cpu_groups",
     "cpu_name",
+    "cpu_vendor",
     "features",
     "jit_features",
     "read_topology",

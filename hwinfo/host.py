@@ -10,6 +10,8 @@ from .once import once
 from .topology import Topology
 
 _ARCHS = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+_VENDORS = {"authenticamd": "amd", "genuineintel": "intel", "0x41": "arm", "0x51": "qualcomm", "0x61": "apple"}
+_VENDORS |= {name: name for name in _VENDORS.values()}
 
 
 def read_topology(root: str | os.PathLike[str] | None = None) -> Topology:
@@ -92,6 +94,25 @@ def is_zen() -> bool:
     """Whether the cores are AMD's Zen, of any generation. LLVM has no name for one that is newer than itself."""
     flags = llvm.host_flags()
     return bool(flags.get("sse4a") and flags.get("clzero"))
+
+
+@once
+def cpu_vendor() -> str:
+    """Who designed the cores: "amd", "apple", "arm", "intel", "qualcomm", or "other".
+
+    >>> cpu_vendor().islower()
+    True
+    """
+    if sys.platform == "darwin":
+        return "apple" if process_arch() == "aarch64" else "intel"
+    if sys.platform == "win32":
+        return vendor_in(os.environ.get("PROCESSOR_IDENTIFIER", "").rpartition(",")[2])
+    return vendor_in(linux.cpuinfo_field("CPU implementer" if process_arch() == "aarch64" else "vendor_id"))
+
+
+def vendor_in(text: str) -> str:
+    """From x86's vendor string, Arm's implementer code, or the maker's name as Windows gives it."""
+    return _VENDORS.get(text.strip().partition(" ")[0].lower(), "other")
 
 
 def allowed_cpus(known: Collection[int] = ()) -> Collection[int]:

@@ -6,6 +6,7 @@ from functools import cache, cached_property, lru_cache
 from itertools import groupby
 from operator import attrgetter
 
+from .. import hwinfo
 from ..hwinfo import CpuFeatures
 from ..hwinfo.display import Table, Tabular
 from .dtypes import BF16, C64, C128, F16, F32, F64, I8, I16, I32, I64, U8, Element
@@ -18,7 +19,8 @@ class Arithmetic:
     """A multiply-add: each lane of `accumulator` gains the products of `group` neighbours along the depth.
 
     If it `splits_right`, that side's high and low bytes get sums of their own, so that any int16 values fit.
-    If it `splits_left`, that side's real and imaginary parts do.
+    If it `splits_left`, that side's real and imaginary parts do. If it `pairs_rows`, one instruction covers two rows
+    and two columns.
     """
 
     name: str
@@ -28,6 +30,7 @@ class Arithmetic:
     group: int = 1
     splits_right: bool = False
     splits_left: bool = False
+    pairs_rows: bool = False
 
     @property
     def is_complex(self) -> bool:
@@ -40,6 +43,11 @@ FLOAT64 = Arithmetic("f64", F64, F64, F64)
 BFLOAT16_PAIRS = Arithmetic("bf16", BF16, BF16, F32, 2)
 MIXED_BYTES = Arithmetic("u8s8", U8, I8, I32, 4)
 SIGNED_BYTES = Arithmetic("s8s8", I8, I8, I32, 4)
+BFLOAT16_MATRICES = Arithmetic("bf16mm", BF16, BF16, F32, 4, pairs_rows=True)
+BYTE_MATRICES = tuple(
+    Arithmetic(name, left, right, I32, 8, pairs_rows=True)
+    for name, left, right in (("s8s8mm", I8, I8), ("u8s8mm", U8, I8), ("u8u8mm", U8, U8))
+)
 INT16_PAIRS = Arithmetic("i16", I16, I16, I32, 2)
 SPLIT_INT16_PAIRS = Arithmetic("i16split", I16, I16, I32, 2, splits_right=True)
 INT32 = Arithmetic("i32", I32, I32, I32)
@@ -123,6 +131,7 @@ _FEATURES = {
     "avxvnni": "avx2+avxvnni",
     "f16c": "avx2",
     "neoni8mm": "neon+dotprod+i8mm",
+    "neonbf16": "neon+bf16",
     "neondot": "neon+dotprod",
     "neonfp16arith": "neon+fp16",
     "scalar": "portable",
@@ -150,6 +159,8 @@ def _prelu(isa: str, arithmetics: Iterable[Arithmetic], rows: int, channels: int
 
 _FLOATS, _INTEGERS = (FLOAT32, FLOAT64), (INT16_PAIRS, INT32, INT64)
 _TILES_OF_32_REGISTERS = ((6, 4), (5, 5), (8, 3), (8, 2), (8, 1), (4, 6), (2, 8))
+_NEON_TILES = ((5, 4), (6, 4), (6, 3), (8, 2), (8, 1), (4, 5), (2, 8))  # most leave a register for each left row
+_TILES_OF_ROW_PAIRS = ((8, 3), (4, 4), (8, 2), (8, 1), (2, 8))
 _TILES_OF_16_REGISTERS = ((6, 2), (8, 1), (2, 4), (1, 8))
 _FUSED_TILES_OF_16_REGISTERS = ((6, 2), (4, 3), (8, 1), (2, 4), (1, 8))
 
@@ -183,9 +194,13 @@ VARIANTS = Variants(
         *_gemm("avx", _FLOATS, _TILES_OF_16_REGISTERS),
         *_gemm("sse41", _FLOATS + _INTEGERS, _TILES_OF_16_REGISTERS),
         *_gemm("sse2", _FLOATS + _INTEGERS, _TILES_OF_16_REGISTERS),
-        *_gemm("neoni8mm", [MIXED_BYTES], _TILES_OF_32_REGISTERS),
-        *_gemm("neondot", [SIGNED_BYTES], _TILES_OF_32_REGISTERS),
-        *_gemm("neon", _FLOATS + _INTEGERS, _TILES_OF_32_REGISTERS),
+        *_gemm("neonbf16", [BFLOAT16_MATRICES], _TILES_OF_ROW_PAIRS),
+        *_gemm("neonbf16", [BFLOAT16_PAIRS], _NEON_TILES),
+        *_gemm("neoni8mm", BYTE_MATRICES, _TILES_OF_ROW_PAIRS),
+        *_gemm("neoni8mm", [MIXED_BYTES], _NEON_TILES),
+        *_gemm("neondot", [SIGNED_BYTES], _NEON_TILES),
+        *_gemm("neon", (*_FLOATS, INT32, INT64), _NEON_TILES),
+        *_gemm("neon", [INT16_PAIRS], ((4, 4), (8, 2), (8, 1), (2, 6))),  # each right vector takes two registers
         *_gemm("portable", _FLOATS + _INTEGERS, ((4, 2), (3, 3), (1, 4))),
         *_prelu("avx512", _ALL_FLOATS, 1, 64),
         *_prelu("avx2", _ALL_FLOATS, 1, 32),
@@ -208,9 +223,24 @@ VARIANTS = Variants(
 )
 
 
+# What a vendor's cores have, but do no faster than with plainer instructions. `docs/platforms.md` has the figures.
+_NO_FASTER = {
+    "apple": (BFLOAT16_PAIRS, BFLOAT16_MATRICES, *BYTE_MATRICES),
+    "intel": (BFLOAT16_PAIRS,),
+    "qualcomm": (BFLOAT16_MATRICES, *BYTE_MATRICES),
+}
+
+
+def passed_over() -> tuple[Arithmetic, ...]:
+    """The arithmetics that this CPU uses only for a call that names their variant."""
+    return _NO_FASTER.get(hwinfo.cpu_vendor(), ())
+
+
 @cache
 def best_rows(operation: str, arithmetic: Arithmetic, features: CpuFeatures) -> tuple[Variant, ...]:
-    """The variants of the best instruction set that has this arithmetic; none if the features allow none."""
+    """The variants of the best instruction set that has this arithmetic; none if it is lacking or passed over."""
+    if arithmetic in passed_over():
+        return ()
     rows = [
         row for row in VARIANTS if (row.operation, row.arithmetic) == (operation, arithmetic) and row.runs_on(features)
     ]
@@ -229,6 +259,8 @@ def pieces(total: int, size: int) -> list[tuple[int, int]]:
 
 def tile_cycles(variant: Variant, rows: int, columns: int) -> float:
     """Cycles for one step along the depth of a whole result, on a core with two multipliers and two load ports."""
+    if variant.arithmetic.pairs_rows:
+        return _tile_cycles(variant.row_tile // 2, 2 * variant.vectors, -(-rows // 2), 2 * -(-columns // variant.lanes))
     parts = 1 + variant.arithmetic.splits_left
     return _tile_cycles(variant.row_tile * parts, variant.vectors, rows * parts, -(-columns // variant.lanes))
 

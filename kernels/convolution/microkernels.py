@@ -181,7 +181,7 @@ class DenseKernel(Microkernel):
         channel_step = block.left_step if self.left_is_strided else self.left.size
 
         def load(place: Value) -> Value:
-            if arithmetic.group > 1:
+            if arithmetic.group > 1 or (left.code.isa.multiplies_by_lane and self.left == arithmetic.left):
                 return load_group(place, self.left, arithmetic.group)
             value = memory.load(place, self.left)
             return value.splat(self.lanes)  # a narrower type is then converted in one instruction

@@ -23,14 +23,20 @@ _loaded: dict[str, int] = {}
 _storable: dict[str, bytes] = {}
 
 
-def _new_machine(features: str) -> binding.TargetMachine:
+def _target() -> binding.Target:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     binding.initialize_native_asmparser()
-    target = binding.Target.from_triple(binding.get_process_triple())
+    return binding.Target.from_triple(binding.get_process_triple())
+
+
+def _new_machine(features: str) -> binding.TargetMachine:
+    target = _target()
     relocation = "static" if target.name.startswith("x86") else "default"
     if "vnni" in features:  # LLVM would split vpdpwssd in two for a shorter latency, which a tile of sums hides anyway
         features += ",+fast-dpwssd"
+    if "+i8mm" in features or "+bf16" in features:  # on the Neoverse V2, `ldp` takes more slots than two `ldr`
+        features += ",+disable-ldp"
     return target.create_target_machine(features=features, opt=2, reloc=relocation, codemodel="jitdefault", jit=True)
 
 
@@ -68,6 +74,11 @@ def _optimised(modules: Modules, entry: str, features: CpuFeatures, vectorise: b
     return whole
 
 
+def _object_code(build: Callable[[str], Modules], entry: str, features: CpuFeatures, vectorise: bool) -> bytes:
+    module = _optimised(build(entry), entry, features, vectorise)
+    return bytes(on_large_stack(lambda: _machine(features.llvm_features).emit_object(module)))
+
+
 def link(
     key: str,
     build: Callable[[str], Modules],
@@ -87,8 +98,7 @@ def link(
             entry = "tilejit_" + hashlib.sha256(key.encode()).hexdigest()[:24]
             code = disk_cache.read(key) if is_stored else None
             if code is None:
-                module = _optimised(build(entry), entry, features, vectorise=has_user_code)
-                code = on_large_stack(lambda: _machine(features.llvm_features).emit_object(module))
+                code = _object_code(build, entry, features, has_user_code)
                 if is_stored:
                     disk_cache.write(key, code)
             if is_stored:

@@ -57,14 +57,15 @@ class _MultiplyAdds(Routine):
     def emit(self, code: Code, *words: Value) -> None:
         arithmetic, lanes = self.variant.arithmetic, self.lanes
         *places, left_place, right_place = (code.address(words[0]) + 64 * at for at in range(self.chains + 2))
-        left = memory.load(left_place, arithmetic.left.part, lanes * arithmetic.group)
-        right = memory.load(right_place, arithmetic.right.part, lanes * arithmetic.group)
+        multiply, groups = (code.isa.matrix_dot, 2) if arithmetic.pairs_rows else (code.isa.dot, lanes)
+        left = memory.load(left_place, arithmetic.left.part, groups * arithmetic.group)
+        right = memory.load(right_place, arithmetic.right.part, groups * arithmetic.group)
 
         def step(index: Value, sums: list[Value]) -> list[Value]:
             factor, following = left, []
             for total in sums:
                 factor = _disguised(factor)
-                following.append(code.isa.dot(total, factor, right))
+                following.append(multiply(total, factor, right))
             return following
 
         sums = code.fold(

@@ -8,7 +8,7 @@ _MULTIPLIES = re.compile(r"\s+(\{\w+\}\s+)?(?!imul)\w*(mul|madd|mla|dot|dpb|dpw)
 
 def inner_loop(assembly: str) -> str:
     """Of the loops without branches inside, the one that multiplies most. Code without a loop comes back whole."""
-    lines = [line.expandtabs() for line in assembly.splitlines() if not re.match(r"\s+\.|$", line)]
+    lines = [line.expandtabs() for line in assembly.splitlines() if not re.match(r"\s+(\.|//|;|#)|$", line)]
     labels = {line[:-1]: index for index, line in enumerate(lines) if line.endswith(":")}
     loops = [
         (labels[target], end)

@@ -30,7 +30,7 @@ def _load_bits(address: Value, element: Element, lanes: int, count: Value | None
         return Value(code, code.builder.load(_pointer(address, loaded_type), align=1), element)
     if element.is_complex:
         return _load_bits(address, element.part, 2 * lanes, count * 2).view(element)
-    return load_where(address, first_lanes(count, lanes), code.constant(element, 0, lanes))
+    return code.isa.load_first(address, element, lanes, count)
 
 
 def load_where(address: Value, mask: Value, otherwise: Value) -> Value:
@@ -115,7 +115,7 @@ def store(
     elif value.element.is_complex:
         store(address, value.view(value.element.part), count * 2)
     else:
-        store_where(address, first_lanes(count, value.lanes), value)
+        code.isa.store_first(address, value, count)
 
 
 def store_where(address: Value, mask: Value, value: Value, *, swapped: bool = False) -> None:

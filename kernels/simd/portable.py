@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import add
 
@@ -9,9 +10,28 @@ import numpy as np
 from llvmlite import ir
 
 from ...hwinfo import CpuFeatures
-from ..dtypes import BF16, F16, F32, I32, U16, U32, integer
+from ..dtypes import BF16, F16, F32, I32, U16, U32, Element, integer
+from . import memory, shuffles
 from .convert import convert
 from .value import Emitter, Value, ir_type
+
+
+class BFloat(ir.Type):
+    """LLVM's `bfloat`, which llvmlite lacks."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BFloat)
+
+    def __hash__(self) -> int:
+        return hash(BFloat)
+
+
+def as_bfloat(value: Value) -> ir.Value:
+    """A vector of bfloat16 bits as LLVM's own type."""
+    return value.code.builder.bitcast(value.ir, ir.VectorType(BFloat(), value.lanes))
 
 
 def as_half(value: Value) -> ir.Value:
@@ -40,11 +60,30 @@ class Portable:
         """Whether `normal_to_bfloat16` is one instruction."""
         return False
 
+    @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether a multiply-add can take one lane of a register, so that `broadcast` costs nothing."""
+        return False
+
     def multiply_add(self, left: Value, right: Value | float, addend: Value | float) -> Value:
         """`left * right + addend`: rounded once where the instruction set can, and then always."""
         if left.element.is_float and self.fuses_multiply_add:
             return left.apply("fma", right, addend)
         return left * right + addend
+
+    def load_groups(self, address: Value, element: Element, group: int, count: int) -> Value:
+        """`count` groups of neighbouring elements, for `broadcast`. One is a scalar load, which that can absorb."""
+        if element.is_complex or count > 1:
+            return memory.load(address, element, group * count)
+        word = integer(group * element.size) if group > 1 else element
+        return memory.load(address, word).as_vector().view(element)
+
+    def broadcast(self, groups: Value, group: int, at: int, times: int) -> Value:
+        """The group at place `at` in a vector, repeated as the `left` of a `dot`. A scalar is one group."""
+        chosen = groups.as_vector().shuffle(range(at * group, (at + 1) * group))
+        if group > 1:
+            chosen = chosen.view(integer(group * groups.element.size))
+        return chosen.splat(times).view(groups.element)
 
     def dot(self, accumulator: Value, left: Value, right: Value) -> Value:
         """Add to each lane the products of its group of neighbouring lanes in `left` and `right`. Never saturates."""
@@ -58,6 +97,29 @@ class Portable:
     def dot_in_place(self, accumulator: Value, left: Value, right: Value) -> Value:
         """`dot` of factors that are not used again. LLVM would put the sum in their place, and move it back."""
         return self.dot(accumulator, left, right)
+
+    def matrix_dot(self, accumulator: Value, left: Value, right: Value) -> Value:
+        """Add to a 2 x 2 block, row by row, the dot product of each half of `left` with each half of `right`."""
+        halves = range(left.lanes // 2), range(left.lanes // 2, left.lanes)
+        rows = left.shuffle([lane for half in halves for lane in (*half, *half)])
+        return self.dot(accumulator, rows, shuffles.concatenate([right, right]))
+
+    def interleave(self, vectors: Sequence[Value]) -> Value:
+        """Widening and shifting is quick on every instruction set, while LLVM's byte shuffles often are not."""
+        element = vectors[0].element
+        narrow, word = (integer(count * element.size, signed=False) for count in (1, len(vectors)))
+        words = convert(vectors[0].view(narrow), word)
+        for index, vector in enumerate(vectors[1:], 1):
+            words |= convert(vector.view(narrow), word) << index * element.bits
+        return words.view(element)
+
+    def load_first(self, address: Value, element: Element, lanes: int, count: Value) -> Value:
+        """Read the lanes before `count`, which may be negative or too large. The others are zero."""
+        return memory.load_where(address, memory.first_lanes(count, lanes), address.code.constant(element, 0, lanes))
+
+    def store_first(self, address: Value, value: Value, count: Value) -> None:
+        """Write the lanes before `count`."""
+        memory.store_where(address, memory.first_lanes(count, value.lanes), value)
 
     def multiply_float16(self, left: Value, right: Value) -> Value:
         """The float32 product of two float16 is exact, so this rounds once."""

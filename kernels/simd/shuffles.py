@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from operator import add
 
-from ..dtypes import integer
-from .convert import convert
 from .value import Value
 
 Combine = Callable[[Value, Value], Value]
@@ -27,18 +25,8 @@ def resized(vector: Value, lanes: int) -> Value:
 
 
 def interleave(vectors: Sequence[Value]) -> Value:
-    """The first lane of each, then the second of each, and so on. Together they are at most 64 bits wide.
-
-    Widening and shifting is quick on every instruction set, while LLVM's byte shuffles often are not.
-    """
-    if len(vectors) == 1:
-        return vectors[0]
-    element = vectors[0].element
-    narrow, word = (integer(count * element.size, signed=False) for count in (1, len(vectors)))
-    words = convert(vectors[0].view(narrow), word)
-    for index, vector in enumerate(vectors[1:], 1):
-        words |= convert(vector.view(narrow), word) << index * element.bits
-    return words.view(element)
+    """The first lane of each, then the second of each, and so on. Together they are at most 64 bits wide."""
+    return vectors[0] if len(vectors) == 1 else vectors[0].code.isa.interleave(vectors)
 
 
 def _exchange(first: Value, second: Value, span: int) -> tuple[Value, Value]:

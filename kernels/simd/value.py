@@ -6,6 +6,7 @@ instruction. So Python's `for` and `if` unroll and specialise, and an emitter's 
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
@@ -263,11 +264,11 @@ class Value:
         return self._new(self.code.builder.extract_element(self.ir, place))
 
 
-class _Splat(ir.FormattedConstant):
-    """A vector constant in LLVM's short form. llvmlite would spell out every lane, which slows compiling."""
+class Spelled(ir.FormattedConstant):
+    """A vector constant in one of LLVM's short forms. llvmlite would spell out every lane, which slows compiling."""
 
-    def __init__(self, vector_type: ir.Type, scalar: ir.Constant) -> None:
-        self.type, self.constant = vector_type, f"splat ({scalar})"
+    def __init__(self, vector_type: ir.Type, text: str) -> None:
+        self.type, self.constant = vector_type, text
 
 
 class InstructionSet(Protocol):
@@ -275,9 +276,17 @@ class InstructionSet(Protocol):
 
     @property
     def rounds_to_bfloat16(self) -> bool: ...
+    @property
+    def multiplies_by_lane(self) -> bool: ...
     def multiply_add(self, left: Value, right: Value | float, addend: Value | float) -> Value: ...
+    def load_groups(self, address: Value, element: Element, group: int, count: int) -> Value: ...
+    def broadcast(self, groups: Value, group: int, at: int, times: int) -> Value: ...
     def dot(self, accumulator: Value, left: Value, right: Value) -> Value: ...
     def dot_in_place(self, accumulator: Value, left: Value, right: Value) -> Value: ...
+    def matrix_dot(self, accumulator: Value, left: Value, right: Value) -> Value: ...
+    def interleave(self, vectors: Sequence[Value]) -> Value: ...
+    def load_first(self, address: Value, element: Element, lanes: int, count: Value) -> Value: ...
+    def store_first(self, address: Value, value: Value, count: Value) -> None: ...
     def multiply_float16(self, left: Value, right: Value) -> Value: ...
     def float16_to_float32(self, value: Value) -> Value: ...
     def float32_to_float16(self, value: Value) -> Value: ...
@@ -308,7 +317,7 @@ class Emitter:
         scalar = constant(element, number)
         if not lanes:
             return Value(self, scalar, element)
-        return Value(self, _Splat(ir_type(element, lanes), scalar), element)
+        return Value(self, Spelled(ir_type(element, lanes), f"splat ({scalar})"), element)
 
     def vector(self, element: Element, numbers: Sequence[float]) -> Value:
         lanes = [constant(element, number) for number in numbers]
@@ -326,15 +335,29 @@ class Emitter:
         function_type = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(module.globals.get(name) or ir.Function(module, function_type, name), arguments)
 
-    def unrelated(self, value: Value) -> Value:
-        """The same address or index, hidden from the optimiser, which then recomputes what follows from it."""
-        function_type = ir.FunctionType(value.ir.type, [value.ir.type])
-        return Value(self, self.builder.asm(function_type, "", "=r,0", [value.ir], side_effect=False), value.element)
+    def unrelated(self, value: Value, register: str = "r") -> Value:
+        """The same value, hidden from the optimiser, which then recomputes what follows from it.
 
-    def stack(self, size: int) -> Value:
-        """The address of `size` bytes in the function's frame, aligned for any vector."""
+        `register` is the kind that holds it, in the letters of inline assembly. The default suits an address or index.
+        """
+        function_type = ir.FunctionType(value.ir.type, [value.ir.type])
+        hidden = self.builder.asm(function_type, "", f"={register},0", [value.ir], side_effect=False)
+        return Value(self, hidden, value.element)
+
+    def data(self, content: bytes) -> Value:
+        """The address of constant bytes."""
+        module, name = self.builder.module, f"tilejit.data.{hashlib.sha256(content).hexdigest()[:16]}"
+        if name not in module.globals:
+            variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), len(content)), name)
+            variable.linkage, variable.global_constant, variable.align = "internal", True, 64
+            variable.initializer = variable.value_type(bytearray(content) if any(content) else None)
+        return Value(self, self.builder.bitcast(module.globals[name], ir_type(ADDRESS)), ADDRESS)
+
+    def stack(self, size: Value | int) -> Value:
+        """The address of `size` bytes in the function's frame, aligned for any vector. It must be known on entry."""
+        byte = ir.IntType(8)
         with self.builder.goto_entry_block():
-            space = self.builder.alloca(ir.ArrayType(ir.IntType(8), size))
+            space = self.builder.alloca(*((ir.ArrayType(byte, size),) if isinstance(size, int) else (byte, size.ir)))
             space.align = self.vector_bytes
         return Value(self, self.builder.bitcast(space, ir_type(ADDRESS)), ADDRESS)
 

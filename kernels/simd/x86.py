@@ -5,21 +5,8 @@ from __future__ import annotations
 from llvmlite import binding, ir
 
 from ..dtypes import BF16, F32, I8, I16, I32, U8
-from .portable import Portable
+from .portable import BFloat, Portable, as_bfloat
 from .value import MASK, Emitter, Value, ir_type
-
-
-class _BFloat(ir.Type):
-    """LLVM's `bfloat`, which llvmlite lacks."""
-
-    def _to_string(self) -> str:
-        return "bfloat"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _BFloat)
-
-    def __hash__(self) -> int:
-        return hash(_BFloat)
 
 
 class X86(Portable):
@@ -66,8 +53,7 @@ class X86(Portable):
         if multiply_pairs and kinds == (I16, I16, I32, 2):
             return accumulator + call(str(multiply_pairs), left.ir, right.ir)
         if cpu.avx512bf16 and has_avx512 and kinds == (BF16, BF16, F32, 2):
-            pairs = [code.builder.bitcast(side.ir, ir.VectorType(_BFloat(), side.lanes)) for side in (left, right)]
-            return call(f"avx512bf16.dpbf16ps.{bits}", accumulator.ir, *pairs)
+            return call(f"avx512bf16.dpbf16ps.{bits}", accumulator.ir, as_bfloat(left), as_bfloat(right))
         return super().dot(accumulator, left, right)
 
     def dot_in_place(self, accumulator: Value, left: Value, right: Value) -> Value:
@@ -94,7 +80,7 @@ class X86(Portable):
     def normal_to_bfloat16(self, value: Value) -> Value:
         if not (self.rounds_to_bfloat16 and value.lanes == 16):
             return super().normal_to_bfloat16(value)
-        rounded = value.code.intrinsic("llvm.x86.avx512bf16.cvtneps2bf16.512", ir.VectorType(_BFloat(), 16), value.ir)
+        rounded = value.code.intrinsic("llvm.x86.avx512bf16.cvtneps2bf16.512", ir.VectorType(BFloat(), 16), value.ir)
         return Value(value.code, value.code.builder.bitcast(rounded, ir_type(BF16, 16)), BF16)
 
     def round(self, value: Value) -> Value:

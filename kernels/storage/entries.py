@@ -92,7 +92,7 @@ def _encoding(description: Description) -> Encoding:
 def _stored_layout(description: Description, here: PanelLayout) -> PanelLayout:
     group, width = description["group"], description["width"]
     _require(_are_counts(group, width) and 0 < width <= _WIDEST_PANEL, "layout")
-    _require(group == 1 or group * here.element.size in (2, 4), "layout")
+    _require(group == 1 or group * here.element.size in (2, 4, 8), "layout")
     return replace(here, group=group, width=width)
 
 

@@ -28,6 +28,11 @@ class Source:
     group = 1
     live_rows: Value | None = None
 
+    @property
+    def has_adjacent_depths(self) -> bool:
+        """Whether `depths` can give more than one group."""
+        return False
+
     def tile(self) -> Tile:
         raise NotImplementedError
 
@@ -35,8 +40,8 @@ class Source:
         """`use(source)`, where `source` is this tile in a layout that is known while compiling."""
         return use(self)
 
-    def depths(self, row: int, column: Index, count: int) -> Value:
-        """Of a left operand: `count` neighbours in one row, as a short vector."""
+    def depths(self, row: int, column: Index, group: int, count: int = 1) -> Value:
+        """Of a left operand: `count` groups of neighbours in one row, as a short vector."""
         raise NotImplementedError
 
     def steps(self, row: Index, group: int) -> list[list[Value]]:

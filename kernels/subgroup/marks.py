@@ -44,7 +44,7 @@ def stamp(builder: ir.IRBuilder) -> None:
 
 
 def _current() -> str:
-    return f"{_SOURCE} {hwinfo.target_features().llvm_features}"
+    return f"{_SOURCE} {hwinfo.target_features().llvm_features} {hwinfo.cpu_vendor()}"
 
 
 # Users' caches name the next two functions and this module, so none of these names may ever change.

@@ -9,9 +9,11 @@ from numba.core.errors import TypingError
 
 from ...hwinfo import CpuFeatures
 from ..dtypes import BF16, BOOL, F16, F32, I8, U8, Element
+from ..registry import Arithmetic
 from ..simd.code import Code, Index
 from ..tiles.arithmetic import arithmetics, default_result, first_available, working_type
 from ..tiles.product import Product, depth_loop
+from ..tiles.row_pairs import RowPairs
 from ..tiles.tile import Tile
 from . import checks, forwarding, marks
 from .forwarding import Source
@@ -21,6 +23,7 @@ from .rows import Rows
 
 # A product of more multiply-adds is a loop along the depth. Unrolled, LLVM starts all loads first and spills the sums.
 _MOST_UNROLLED = 16
+_LEAST_PAIRED_STEPS = 4
 
 
 def can_multiply(left: Element, right: Element, result: Element) -> bool:
@@ -37,28 +40,49 @@ def default_sums(left: Element, right: Element) -> Element:
     return working_type(default_result(left, right))
 
 
-def product_for(left: Element, right: Element, result: Element, depth: int, features: CpuFeatures) -> Product:
-    """With the fastest arithmetic that gives these sums, among those whose groups divide the depth."""
-    usable = (each for each in arithmetics(left, right, result) if depth % each.group == 0)
-    return Product.of(first_available(usable, features), left, right)
+def arithmetic_for(
+    left: Element, right: Element, result: Element, depth: int, features: CpuFeatures, *, may_pair: bool
+) -> Arithmetic:
+    """The fastest that gives these sums, among those whose groups divide the depth.
+
+    One that pairs rows rearranges the sums before and after each product, which only a deep one repays.
+    """
+
+    def suits(each: Arithmetic) -> bool:
+        pays = may_pair and (each.left, each.right) == (left, right) and depth >= _LEAST_PAIRED_STEPS * each.group
+        return depth % each.group == 0 and (pays or not each.pairs_rows)
+
+    return first_available(filter(suits, arithmetics(left, right, result)), features)
 
 
 def _accumulate(left: Source, right: Source, sums: Tile) -> Tile:
     """`sums + left @ right`, reading each operand from memory just where it is needed."""
     depth = left.kind.columns
-    product = product_for(left.kind.element, right.kind.element, sums.element, depth, sums.code.features)
-    group = product.arithmetic.group
+    sides, may_pair = (left.kind.element, right.kind.element), sums.lanes == 4 and right.group > 1
+    arithmetic = arithmetic_for(*sides, sums.element, depth, sums.code.features, may_pair=may_pair)
+    product = RowPairs(arithmetic, sums.height) if arithmetic.pairs_rows else Product.of(arithmetic, *sides)
+    group = arithmetic.group
     stride, start = max(group, right.group), product.start(sums)
 
-    def step(tile: Tile, first: Index) -> Tile:
+    together = product.steps_per_load(start) if isinstance(product, Product) and left.has_adjacent_depths else 1
+    leap = together * group
+    loads_once = together > 1 and right.live_rows is None and depth % leap == 0 and leap % stride == 0
+
+    def several_steps(tile: Tile, first: Index) -> Tile:
+        assert isinstance(product, Product)
+        rights = (each for at in range(0, leap, stride) for each in right.steps(first + at, group))
+        return product.steps(tile, partial(left.depths, column=first, group=group, count=together), rights)
+
+    def one_step(tile: Tile, first: Index) -> Tile:
         for part, vectors in enumerate(right.steps(first, group)):
-            tile = product.step(tile, partial(left.depths, column=first + part * group, count=group), vectors)
+            tile = product.step(tile, partial(left.depths, column=first + part * group, group=group), vectors)
         return tile
 
-    if right.live_rows is None and (depth <= stride or depth // group * len(start.values) <= _MOST_UNROLLED):
-        totals = reduce(step, range(0, depth, stride), start)
+    step, leap = (several_steps, leap) if loads_once else (one_step, stride)
+    if right.live_rows is None and (depth <= leap or depth // group * len(start.values) <= _MOST_UNROLLED):
+        totals = reduce(step, range(0, depth, leap), start)
     else:
-        totals = depth_loop(start, depth if right.live_rows is None else right.live_rows, stride, step)
+        totals = depth_loop(start, depth if right.live_rows is None else right.live_rows, leap, step)
     return product.finish(totals).converted(sums.element)
 
 

@@ -11,16 +11,17 @@ from numba.extending import is_jitted
 from ... import hwinfo
 from .. import dtypes, registry
 from ..registry import Variant
+from ..tiles.product import Product
 from . import marks
 from .kinds import MAX_ELEMENTS, Left, Result, Right
-from .products import can_multiply, default_sums, product_for
+from .products import arithmetic_for, can_multiply, default_sums
 
 if TYPE_CHECKING:
     from ...tint_types import SubgroupMatrixInfo
 
 _ANY_GROUP = 4  # a depth that the group of every arithmetic divides
 _CLEARLY_BETTER = 1.025  # how much faster another tile must be to displace the default
-_DEPTH_WITH_FLIPS = 64  # spreads the cost of sign correction, which is paid once for each product
+_DEEP = 64  # spreads the cost of sign correction or of pairing rows, which is paid once for each product
 
 
 class Kinds(NamedTuple):
@@ -66,9 +67,11 @@ def fast_kinds(
     if not can_multiply(first, second, total):
         raise TypeError(f"{first} times {second} cannot be summed in {total}")
     features = hwinfo.tile_features()
-    product = product_for(first, second, total, _ANY_GROUP if depth is None else depth, features)
-    arithmetic, flips = product.arithmetic, product.flips_left
-    deep = (_DEPTH_WITH_FLIPS if flips else arithmetic.group) if depth is None else depth
+    arithmetic = arithmetic_for(first, second, total, _ANY_GROUP if depth is None else depth, features, may_pair=False)
+    flips = Product.of(arithmetic, first, second).flips_left
+    pairs = arithmetic_for(first, second, total, _DEEP, features, may_pair=True).pairs_rows
+    shallow = 16 // arithmetic.left.size if features.neon else arithmetic.group  # Neon loads a register of each row
+    deep = (_DEEP if flips or pairs else shallow) if depth is None else depth
     variants = list(registry.best_rows("gemm", arithmetic, features))
     if flips:
         variants = sorted(map(_with_room_for_flips, variants), key=lambda row: -row.row_tile * row.vectors)

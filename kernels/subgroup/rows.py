@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from llvmlite import ir
-
 from ..dtypes import U64, Element
 from ..simd import memory, shuffles
 from ..simd.code import Index
-from ..simd.value import ADDRESS, MASK, Emitter, Value, ir_type
+from ..simd.value import MASK, Emitter, Value
 from ..tiles.product import load_group
 from ..tiles.tile import Tile
 from .forwarding import Source
@@ -60,8 +58,12 @@ class Rows(Source):
             for at, vector in enumerate(vectors):
                 memory.store(self.place(row, at * tile.lanes), shuffles.resized(vector, self.kind.live_lanes(at)))
 
-    def depths(self, row: int, column: Index, count: int) -> Value:
-        return load_group(self.place(row, column), self.kind.element, count)
+    @property
+    def has_adjacent_depths(self) -> bool:
+        return self.column_stride is None
+
+    def depths(self, row: int, column: Index, group: int, count: int = 1) -> Value:
+        return load_group(self.place(row, column), self.kind.element, group, count)
 
     def steps(self, row: Index, group: int) -> list[list[Value]]:
         vectors = range(self.kind.vectors)
@@ -93,16 +95,6 @@ def is_adjacent(code: Emitter, stride: Index, element: Element) -> Value:
 def has_masks(code: Emitter, element: Element) -> bool:
     """Whether a masked move is one instruction. Elsewhere LLVM moves the lanes one by one."""
     return code.features.avx512bw or (code.features.avx and element.size >= 4)
-
-
-def zeros(code: Emitter, size: int) -> Value:
-    """The address of `size` constant zero bytes."""
-    module, name = code.builder.module, f"tilejit.zeros.{size}"
-    if name not in module.globals:
-        variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), size), name)
-        variable.linkage, variable.global_constant, variable.align = "internal", True, 64
-        variable.initializer = variable.value_type(None)
-    return Value(code, code.builder.bitcast(module.globals[name], ir_type(ADDRESS)), ADDRESS)
 
 
 def _run(kind: Kind, stride: Index, count: Value, move: Callable[[Value, int, Value | None], None]) -> None:

@@ -23,7 +23,7 @@ from . import checks
 from .forwarding import Source
 from .kinds import Kind, Left, StaticType, TileType, type_of_static
 from .lowering import Array, Lowering, TileArg, index, operation
-from .rows import Rows, inside, is_adjacent, overlap, read_run, spans, write_run, zeros
+from .rows import Rows, inside, is_adjacent, overlap, read_run, spans, write_run
 
 typeof_impl.register(TensorSampler)(type_of_static)
 register_jitable(ckw.block_start)
@@ -100,7 +100,7 @@ class _Access:
 
     def load(self, background: Tile | None) -> Rows:
         code, kind = self.code, self.kind
-        zero_rows = [zeros(code, kind.row_bytes)] * kind.rows
+        zero_rows = [code.data(bytes(kind.row_bytes))] * kind.rows
         is_zeroing = self.sampler.address_mode_y is ModeY.ClampToBorderMaxOnly
 
         def staged_background() -> Rows:

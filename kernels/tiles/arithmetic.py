@@ -31,12 +31,13 @@ def arithmetics(left: Element, right: Element, total: Element) -> list[Arithmeti
         mixed = registry.MIXED_COMPLEX[total] if left.is_complex != right.is_complex else ()
         return [*mixed, registry.COMPLEX[total]]
     if total.is_float:
-        pairs = [registry.BFLOAT16_PAIRS] if left == right == BF16 and total != F64 else []
+        pairs = [registry.BFLOAT16_MATRICES, registry.BFLOAT16_PAIRS] * (left == right == BF16 and total != F64)
         return [*pairs, registry.FLOAT64 if total == F64 else registry.FLOAT32]
     if total.size == 8:
         return [registry.INT64]
     found = []
-    if {left, right} <= {I8, U8}:  # either instruction takes any bytes, but one may spare the sign correction
+    if {left, right} <= {I8, U8}:  # each instruction takes any bytes, but one may spare the sign correction
+        found += sorted(registry.BYTE_MATRICES, key=lambda each: (each.right != right, each.left != left))
         found += [registry.SIGNED_BYTES, registry.MIXED_BYTES][:: 1 if left == right else -1]
     if {left, right} <= {I8, U8, I16}:
         found.append(registry.INT16_PAIRS)

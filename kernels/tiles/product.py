@@ -9,11 +9,10 @@ the library's forms of product and users' kernels.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
-from ..dtypes import I8, I64, U8, Element, integer
-from ..registry import Arithmetic
-from ..simd import memory
+from ..dtypes import I8, I16, I64, U8, Element
+from ..registry import Arithmetic, vector_registers
 from ..simd.code import Index, State
 from ..simd.convert import convert, from_parts
 from ..simd.value import Value
@@ -68,16 +67,38 @@ class Product:
         if self.arithmetic.splits_right:
             right = [half for vector in right for half in (vector >> 8, vector & 255)]
         if self.arithmetic.is_complex:
-            return self._complex_step(sums, left, right)
+            return self._complex_step(sums, cache(left), right)
 
         def factor(row: int) -> Value:
             if self.flips_left and row == sums.height - 1:
                 return flip_sign(code.constant(self.left, 0, right[0].lanes))
             value = convert(left(row), self.left)
-            value = value if value.lanes == right[0].lanes else _repeated(value, sums.lanes)
+            if value.lanes != right[0].lanes:
+                value = code.isa.broadcast(value, value.lanes or 1, 0, sums.lanes)
             return flip_sign(value) if self.flips_left else value  # after the broadcast, where it costs least
 
         return _added(sums, factor, right)
+
+    def steps_per_load(self, sums: Tile) -> int:
+        """How many steps one load of each left row should serve. Several need a register for each row."""
+        code, arithmetic = sums.code, self.arithmetic
+        has_room = sums.height * (sums.vectors + 1) + sums.vectors <= vector_registers(code.features) - 2
+        # The others have few loads beside their multiplications anyway.
+        is_plain = not (arithmetic.is_complex or arithmetic.pairs_rows or arithmetic.left in (I16, I64))
+        if not (code.isa.multiplies_by_lane and has_room and is_plain):
+            return 1
+        return code.lanes(arithmetic.left) // arithmetic.group
+
+    def steps(self, sums: Tile, left: Callable[[int], Value], rights: Iterable[Sequence[Value]]) -> Tile:
+        """One step for each of `rights`. `left(row)` has the groups for them all."""
+        code, group = sums.code, self.arithmetic.group
+        rows = [convert(left(row), self.left) for row in range(sums.height - self.flips_left)]
+        if self.flips_left:
+            rows = [flip_sign(row) for row in (*rows, rows[0].like(0))]
+        for at, right in enumerate(rights):
+            factors = [code.isa.broadcast(row, group, at, sums.lanes) for row in rows]
+            sums = _added(sums, factors.__getitem__, [convert(vector, self.right) for vector in right])
+        return sums
 
     def _complex_step(self, sums: Tile, left: Callable[[int], Value], right: Sequence[Value]) -> Tile:
         def spread(part: int, row: int) -> Value:
@@ -123,19 +144,9 @@ def _added(sums: Tile, left: Callable[[int], Value], right: Sequence[Value]) -> 
     return Tile([one_row(totals, left(row)) for row, totals in enumerate(sums.rows)])
 
 
-def load_group(address: Value, element: Element, group: int) -> Value:
-    """Neighbouring depths of a left operand as a short vector, in one scalar load that a broadcast can absorb."""
-    if element.is_complex:
-        return memory.load(address, element, 1)
-    word = integer(group * element.size) if group > 1 else element
-    return memory.load(address, word).as_vector().view(element)
-
-
-def _repeated(group: Value, times: int) -> Value:
-    """A short vector repeated, as one broadcast of its bits."""
-    if group.lanes <= 1:
-        return group.splat(times)
-    return group.view(integer(group.lanes * group.element.size)).splat(times).view(group.element)
+def load_group(address: Value, element: Element, group: int, count: int = 1) -> Value:
+    """Neighbouring depths of a left operand as a short vector: one group, or `count` of them for `Product.steps`."""
+    return address.code.isa.load_groups(address, element, group, count)
 
 
 def _chain_by_chain(sums: Tile, depth: Index, stride: int, step: Callable[[Tile, Value], Tile], chains: Value) -> Tile:

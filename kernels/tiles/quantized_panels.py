@@ -125,11 +125,12 @@ class Int8Layout(PanelLayout):
         depth -= runs_before * run
         step, scales = start + self._step_offset(depth), start + self.data_bytes(run)
         lowest_bit = depth % self.group * 8 + depth % self.step_depth // self.group * self.bits
-        bits_above = convert(32 - self.bits - lowest_bit, I32).splat(lanes)
+        word = integer(max(self.column_bytes, 4))
+        bits_above = convert(word.bits - self.bits - lowest_bit, word).splat(lanes)
 
         def load(column: ColumnAddress) -> Value:
-            words = convert(self._load_groups(column(self.column_bytes) + step, lanes), I32)
-            codes = convert(words << bits_above >> 24 & -self._code_factor, F32)
+            words = convert(self._load_groups(column(self.column_bytes) + step, lanes), word)
+            codes = convert(convert(words << bits_above >> word.bits - 8, I32) & -self._code_factor, F32)
             scale, offset = (memory.load(column(SCALE_BYTES) + at, F32, lanes) for at in (scales, scales + to_offsets))
             unsigned = codes - _LOWEST
             shifted = offsets.equals(int(Offsets.ZERO_POINTS)).select(unsigned - offset, codes) * scale

@@ -11,6 +11,7 @@ import pytest
 
 from tilejit import hwinfo
 from tilejit.hwinfo import host, linux
+from tilejit.hwinfo.host import vendor_in
 from tilejit.hwinfo.once import once
 
 on_x86 = pytest.mark.skipif(hwinfo.features().arch != "x86_64", reason="needs an x86 CPU")
@@ -118,3 +119,11 @@ def test_a_fork_waits_for_a_probe_in_another_thread():
         os._exit(0 if probe() == once(os.getppid)() else 1)
     thread.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "vendor"),
+    [(" GenuineIntel", "intel"), ("0x61", "apple"), (" Qualcomm Technologies Inc", "qualcomm"), ("", "other")],
+)
+def test_vendors(text, vendor):
+    assert vendor_in(text) == vendor

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from harness import reference
+from harness.plans import variants_for_codes
 from numba import njit
 from numpy.testing import assert_array_equal
 
@@ -80,7 +81,7 @@ def test_products_with_zero_points(bits, block):
 
 def test_zero_points_on_every_instruction_set_here():
     packed, weights = imported(77, 64, 4, 16, "whole")
-    for variant in {(variant.isa, variant.arithmetic): variant for variant in kernels.variants("qgemm")}.values():
+    for variant in variants_for_codes():
         check_products(packed, weights, rows=1, variant=variant)
 
 

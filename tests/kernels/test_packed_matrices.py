@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from harness import pickles, reference
 from harness.arrays import ALL_TYPES, BFLOAT16, random_values
-from harness.plans import paths_of
+from harness.plans import paths_of, variants_for_codes
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
@@ -98,7 +98,7 @@ def test_every_instruction_set_here_reads_the_panels(name):
     rng, (dtype, prepare) = np.random.default_rng(0), PACKINGS[name]
     a, packed = random_values(rng, (1, 77), dtype), prepare(random_values(rng, (77, 160), dtype))
     slack = reference.quantization_slack(a, packed.unpack()) if packed.bits else 0
-    variants = kernels.variants("qgemm") if packed.bits else kernels.variants("gemm", dtype)
+    variants = variants_for_codes() if packed.bits else kernels.variants("gemm", dtype)
     for variant in {(variant.isa, variant.arithmetic): variant for variant in variants}.values():
         reference.check_gemm(kernels.gemm(a, packed, variant=variant), a, packed.unpack(), slack=slack)
 

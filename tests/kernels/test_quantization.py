@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from harness import reference
+from harness.plans import variants_for_codes
 from numpy.testing import assert_array_equal
 
 from tilejit import kernels
@@ -59,7 +60,7 @@ def test_outliers_in_strided_rows_of_other_types(dtype):
 @pytest.mark.parametrize("bits", [8, 4])
 def test_outliers_on_every_instruction_set_here(bits):
     (a, rest), packed = with_outliers(6, 301), kernels.quantize(normal(301, 64), bits)
-    for variant in {(variant.isa, variant.arithmetic): variant for variant in kernels.variants("qgemm")}.values():
+    for variant in variants_for_codes():
         check_outliers_are_exact(a[-1:], rest[-1:], packed, variant=variant)
 
 

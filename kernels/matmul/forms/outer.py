@@ -1,6 +1,6 @@
 """The main form of product: each step along the depth adds a column of the left times a row of the right."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,15 @@ from ...simd.convert import convert
 from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES, PanelLayout
 from ...tiles.product import Product, depth_loop, load_group
+from ...tiles.row_pairs import RowPairs
 from ...tiles.signs import flip_sign, sign_shift, without_left_shift, without_right_shift
 from ...tiles.tile import Tile, TileView
 from ..epilogue.access import TilePosition
 from .contract import ROW_SUM, Microkernel
 from .prefetch import NO_PREFETCH, Prefetch
+
+# From a first step and a number of steps, to the function that loads them of one row.
+LeftGroups = Callable[[Value, int], Callable[[int], Value]]
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,10 @@ class OuterKernel(Microkernel):
     def _shift_on_load(self) -> int:
         return sign_shift(self.right.element, self.arithmetic.right) if isinstance(self.right, PanelLayout) else 0
 
+    @property
+    def _has_adjacent_depths(self) -> bool:
+        return not self.left_is_strided
+
     def _left_rows(self, site: TilePosition, left: Value) -> list[Value]:
         return site.row_addresses(left)
 
@@ -97,21 +105,38 @@ class OuterKernel(Microkernel):
         here = [place + index * step for place in starts]
         return [self._load_right(site, place, place is here[-1])[part] for place in here]
 
+    def _left_groups(self, block: Any, site: TilePosition, left: Value) -> LeftGroups:
+        code, arithmetic = left.code, self.arithmetic
+        stride = block.left_step if self.left_is_strided else arithmetic.group * self.left.size
+        # On Neon, LLVM would keep a pointer for each row and advance them all, where one offset will do.
+        hidden = code.unrelated if self.features.neon else lambda value: value
+        rows = [hidden(row) for row in self._left_rows(site, left)]
+
+        def groups(step: Value, count: int) -> Callable[[int], Value]:
+            offset = hidden(self._left_offset(site, step, stride))
+            return lambda row: load_group(rows[row] + offset, arithmetic.left, arithmetic.group, count)
+
+        return groups
+
     def _steps(self, block: Any, site: TilePosition, left: Value, places: list[Value], count: Index) -> Tile:
         code, arithmetic, layout = left.code, self.arithmetic, self.right
         right_step = layout.step_bytes if isinstance(layout, PanelLayout) else block.right_stride
-        left_step = block.left_step if self.left_is_strided else arithmetic.group * self.left.size
-        rows = self._left_rows(site, left)
+        left_groups = self._left_groups(block, site, left)
         vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
         fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
         fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
         fetches = (
             self.prefetch.in_place(block, site, left, places[0], layout.size) if isinstance(layout, Element) else []
         )
-        product = Product(arithmetic, self.left, arithmetic.right)  # the packers have flipped the left bytes
+        plain = Product(arithmetic, self.left, arithmetic.right)  # the packers have flipped the left bytes
+        product = RowPairs(arithmetic, self.rows) if arithmetic.pairs_rows else plain
         zeros = product.start(
             Tile.filled(self.rows, self.vectors, code.constant(arithmetic.accumulator, 0, self.lanes))
         )
+
+        if self.features.neon and self.within_panel:  # or LLVM keeps a pointer for each vector
+            first = code.unrelated(places[0])
+            places = [first + at * vector_bytes for at in range(self.vectors)]
 
         # A packed step may hold several of the arithmetic's. A full tile has no registers to keep them in.
         parts = [places] * (layout.step_depth // arithmetic.group if isinstance(layout, PanelLayout) else 1)
@@ -120,26 +145,35 @@ class OuterKernel(Microkernel):
             others = (code.unrelated(places[0] + part) - part for part in range(1, len(parts)))
             parts[1:] = [[start + offset for offset in gap] for start in others]
 
-        def group_at(offset: Value) -> Callable[[int], Value]:
-            return lambda row: load_group(rows[row] + offset, arithmetic.left, arithmetic.group)
-
-        def one_step(tile: Tile, index: Value) -> Tile:
+        def rights(index: Value) -> Iterator[list[Value]]:
             for fetch in (fetch_right, *fetches):
                 fetch(index)
             self.prefetch.along_panels(places[0] + index * right_step, self.vectors * vector_bytes)
             for part, starts in enumerate(parts):
-                vectors = self._right_vectors(site, starts, index, right_step, part)
-                tile = product.step(
-                    tile, group_at(self._left_offset(site, index * len(parts) + part, left_step)), vectors
-                )
+                yield self._right_vectors(site, starts, index, right_step, part)
+
+        def one_step(tile: Tile, index: Value) -> Tile:
+            for part, vectors in enumerate(rights(index)):
+                tile = product.step(tile, left_groups(index * len(parts) + part, 1), vectors)
             return tile
+
+        def several_steps(tile: Tile, index: Value) -> Tile:
+            for at in range(together):
+                fetch_left(index + at)
+            vectors = (each for at in range(together) for each in rights(index + at))
+            return plain.steps(tile, left_groups(index * len(parts), together * len(parts)), vectors)
 
         # Unrolling a long loop gains nothing, and tempts LLVM into spilling the sums.
         is_short = isinstance(count, int) and 0 < count * len(parts) * len(zeros.values) <= 160
         is_short &= not self.prefetch.panels  # LLVM would gather the prefetches into one burst
-        sums = depth_loop(
-            zeros, count, 1, one_step, chains=self.chain_count(block), unrolled=is_short, prefetch=fetch_left
-        )
+        chains, together = self.chain_count(block), plain.steps_per_load(zeros) // len(parts)
+        is_plain = chains == 1 and self._has_adjacent_depths and not (is_short or self.is_generic)
+        if is_plain and together * len(parts) > 1:
+            whole = code.index(count) & -together
+            sums = depth_loop(zeros, whole, together, several_steps)
+            sums = depth_loop(sums, code.index(count) - whole, 1, lambda tile, index: one_step(tile, whole + index))
+        else:
+            sums = depth_loop(zeros, count, 1, one_step, chains=chains, unrolled=is_short, prefetch=fetch_left)
         return product.finish(sums)
 
     def _row_headers(self, site: TilePosition, left: Value, offset: int, element: Element) -> Tile:

@@ -55,7 +55,12 @@ class Packer(Routine):
         return self.element if self.element.is_complex else integer(self.group * self.element.size)
 
     def _lanes(self, code: Code) -> int:
-        return min(16, code.lanes(self._word), self.panels.width if self.panels else 16)
+        lanes = code.lanes(I32 if self.group > 1 else self._word)  # as many as the sums that a group adds to
+        return min(16, lanes, self.panels.width if self.panels else 16)
+
+    def _padded(self, depth: Value) -> Value:
+        """To whole steps of any kernel, which are four deep at most, or eight with Arm's matrix instructions."""
+        return depth + (-depth & (7 if self.features.neon else 3))
 
     def _narrowed(self, lanes: int) -> int:
         """The lanes of a load across all lines, if they are few."""
@@ -105,7 +110,7 @@ class Packer(Routine):
         lanes = self._lanes(code)
         step = lanes * self.group
         whole = block.depth - block.depth % step
-        padded = block.depth + (-block.depth & 3)  # a kernel's step may be four deep
+        padded = self._padded(block.depth)
         with code.loop(0, block.lines) as line:
             for begin, end, is_edge in ((0, whole, False), (whole, padded, True)):
                 with code.loop(begin, end, step) as k:
@@ -126,6 +131,7 @@ class Packer(Routine):
     def _lines_to_panels(self, code: Code, block: Arguments, panels: PanelLayout, lines: Value) -> None:
         lanes, size = self._lanes(code), self.source.element.size
         whole = block.lines - block.lines % panels.width
+        run = lanes * min(self.group, 4) if self.features.neon else lanes  # Neon interleaves whole registers
         with code.loop(0, (lines > 0).select(block.depth, 0), self.group) as k:
             plain = (k + self.group <= block.depth).select(whole, 0)
             with code.loop(0, plain, panels.width) as line:
@@ -134,8 +140,9 @@ class Packer(Routine):
                     if self.prefetches:
                         ahead = (k + (depth + _DEPTHS_AHEAD)).at_most(block.depth - 1)
                         self.source.prefetch(block, line, ahead, offset)
-                for at in range(0, panels.width, lanes):
-                    memory.store(start + at * self._word.size, self._across(block, line + at, k, lanes, False, False))
+                for at in range(0, panels.width, run):
+                    words = self._across(block, line + at, k, min(run, panels.width - at), False, False)
+                    memory.store(start + at * self._word.size, words)
             full = (k + self.group <= block.depth).select(block.lines - block.lines % lanes, 0)
             for begin, end, is_edge in ((plain, full, False), (full, lines, True)):
                 with code.loop(begin, end, lanes) as line:
@@ -196,7 +203,7 @@ class Packer(Routine):
             for at in range(0, step, max(1, 2 * step // width)) if self.prefetches else ():
                 self.source.prefetch(block, whole_lines, k + (at + _NARROW_DEPTHS_AHEAD))
             square(whole_lines, k)
-        padded = block.depth if self.exact else block.depth + (-block.depth & 3)
+        padded = block.depth if self.exact else self._padded(block.depth)
         with code.loop(whole, padded, step) as k, code.loop(0, block.lines, lanes) as line:
             square(line, k, lacks_depths=True)
 

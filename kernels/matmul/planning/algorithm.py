@@ -39,6 +39,8 @@ _CALL_CYCLES = 60
 _RUN_CYCLES = 4000
 _SLOWNESS = {registry.INT32: 1.5, registry.INT64: 2.0, registry.SPLIT_INT16_PAIRS: 2.1}
 _SLOWNESS |= dict.fromkeys(registry.COMPLEX.values(), 2.0)
+# Neon takes two half-rate instructions for a pair, and has none for int64. Pairs win a tie, since they are smallest.
+_NEON_SLOWNESS = _SLOWNESS | {registry.INT16_PAIRS: 3.6, registry.INT32: 4.0, registry.INT64: 8.0}
 COMPLEX_DEPTH = 128  # KC. Each step adds two terms to a sum
 
 
@@ -285,7 +287,7 @@ class Algorithm(ABC):
     @property
     def slowness(self) -> float:
         """The time of a multiply-add in this arithmetic, over that of one in floats."""
-        return _SLOWNESS.get(self.arithmetic, 1.0)
+        return (_NEON_SLOWNESS if self.variant.features.neon else _SLOWNESS).get(self.arithmetic, 1.0)
 
     @property
     def tile_count(self) -> int:

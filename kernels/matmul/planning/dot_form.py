@@ -49,7 +49,9 @@ class DotProducts(Algorithm):
         cls, config: TypeConfig, problem: ProblemKey, sums: Sums, variants: Sequence[Variant], left: Side, right: Side
     ) -> Iterator[Self]:
         arithmetic = variants[0].arithmetic
-        if config.layout or config.signature.variant or config.has_zero_points or arithmetic.splits_right:
+        if config.layout or config.signature.variant or config.has_zero_points:
+            return
+        if arithmetic.splits_right or arithmetic.pairs_rows:
             return
         left_packing, right_packing = _packing(left, problem.depth), _packing(right, problem.depth)
         is_read_once = left.lines == 1 and right.lines <= 4 and problem.depth >= 1024 and arithmetic.group == 1

@@ -20,7 +20,8 @@ _ANY_DEPTH = 1 << 30
 _LEAST_DEPTH_BLOCK = 64
 ALL_BUT_SIGN = (1 << 63) - 1
 
-BYTES = (registry.MIXED_BYTES, registry.SIGNED_BYTES)
+_BYTE_DOTS = (registry.MIXED_BYTES, registry.SIGNED_BYTES)
+BYTES = _BYTE_DOTS + registry.BYTE_MATRICES
 
 
 @native
@@ -118,7 +119,8 @@ def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
             whole = max(left.bits, right.bits)  # in a swapped product, the side that is split is the left
             limits[registry.SPLIT_INT16_PAIRS] = (1 << 31) - 1 >> whole + 8
         limits[registry.INT16_PAIRS] = limits[registry.INT32]
-    limits |= {arithmetic: 1 << 14 for arithmetic in BYTES if arithmetic in in_int32}
+    limits |= {arithmetic: 1 << 14 for arithmetic in _BYTE_DOTS if arithmetic in in_int32}
+    limits |= {arithmetic: 1 << 14 for arithmetic in reversed(in_int32) if arithmetic.pairs_rows}
     options = {
         arithmetic: max(limit, 1) if limit >= problem.depth else limit // 32 * 32
         for arithmetic, limit in reversed(limits.items())
@@ -134,7 +136,7 @@ def sums_for(config: TypeConfig, problem: ProblemKey) -> Sums:
     assert config.real
     unused = Range(0, False)
     if config.is_quantized:
-        grouped = [arithmetic for arithmetic in arithmetics(U8, I8, I32) if arithmetic.group > 1]
+        grouped = [each for each in arithmetics(U8, I8, I32) if each.group > 1 and each.right.is_signed]
         reason = "a's rows are quantized to meet the weights"
         return Sums(float_epilogue(config, config.real), unused, unused, dict.fromkeys(grouped, _ANY_DEPTH), reason)
     a, b = (config.signature.element(slot).native_order for slot in (LEFT, RIGHT))

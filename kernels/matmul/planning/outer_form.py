@@ -13,6 +13,7 @@ from ...tiles.panels import PanelLayout
 from ..epilogue.access import Stride
 from ..forms.contract import CHAINS, SharedFields
 from ..forms.outer import OuterKernel
+from ..forms.paired import PairedKernel
 from ..forms.prefetch import Prefetch
 from ..forms.quantized import QuantizedKernel
 from ..packing.source import Order
@@ -106,7 +107,7 @@ class OuterProducts(Algorithm):
             return Packing(True, f"its row sums correct for {self.config.signature.name(self.right.slot)}'s {cause}")
         if self.left_shift.constant or not _has_same_bits(left.element, arithmetic.left):
             return _converted(left.element, arithmetic.left)
-        if self.problem.depth_remainder % step_depth:
+        if self.problem.depth_remainder % step_depth or step_depth > 4:  # the key has only the remainder by 4
             return _grouped(step_depth)
         if left.scattering:
             is_cheap = left.bytes(depth) <= FITS_L1 or self.right.lines <= 2 * self.variant.channel_tile
@@ -318,9 +319,16 @@ class OuterProducts(Algorithm):
             fetches_right=problem.matrices * right.bytes(problem.depth) > _FAR_BYTES and fetches(right_runs),
         )
 
+    def _pairs_once(self, prefetching: Prefetching) -> bool:
+        """Whether enough tiles share a pair of rows to pay for a copy. Prefetched weights go panel by panel."""
+        is_wide = self.right.lines > 3 * self.tile[1] and not (self.config.layout and prefetching.right)
+        is_tall = self.left.lines > 2 and not self.streams_panels
+        return self.arithmetic.pairs_rows and is_wide and is_tall and not self.is_generic
+
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
         nr, panels = self.tile[1], self.panels
-        kind = self._scattered_kernel() if self.config.scatter else OuterKernel
+        kind: Callable[..., OuterKernel] = PairedKernel if self._pairs_once(prefetching) else OuterKernel
+        kind = self._scattered_kernel() if self.config.scatter else kind
         kind = QuantizedKernel if self.config.is_quantized else kind
         return kind(
             **shared,

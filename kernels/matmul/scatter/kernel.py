@@ -67,6 +67,10 @@ class ScatteredKernel(OuterKernel):
     def _depth_offset(self, site: TilePosition, slot: int, index: Value) -> Value:
         return Offsets.of_group(site.block, DEPTH, slot, site.block.first_depth).of(index)
 
+    @property
+    def _has_adjacent_depths(self) -> bool:
+        return self.left_slot is None and super()._has_adjacent_depths
+
     def _left_rows(self, site: TilePosition, left: Value) -> list[Value]:
         if self.left_slot is None:
             return super()._left_rows(site, left)

@@ -71,7 +71,8 @@ class _DifferingBits(OuterKernel):
 
 
 def byte_arithmetic(element: Element, features: CpuFeatures) -> Arithmetic:
-    return first_available(arithmetics(element, element, I32), features)
+    """The driver's panels have words of four bytes at most, which leaves out those that pair rows."""
+    return first_available((each for each in arithmetics(element, element, I32) if not each.pairs_rows), features)
 
 
 @dataclass(frozen=True)

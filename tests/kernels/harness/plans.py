@@ -1,5 +1,6 @@
 """What a call would run, for tests that must know which code they reached."""
 
+from tilejit import kernels
 from tilejit.kernels.matmul.packing.packer import Packer
 from tilejit.kernels.runtime.builtin import dry_run
 
@@ -7,6 +8,12 @@ from tilejit.kernels.runtime.builtin import dry_run
 def variant_of(operation, *operands, **options):
     plan = dry_run(operation, *operands, **options)
     return plan.kernel.variant if operation == "prelu" else plan.kernel_set.algorithm.variant
+
+
+def variants_for_codes():
+    """One of each instruction set and arithmetic that can read quantized weights, whose codes are signed."""
+    signed = [variant for variant in kernels.variants("qgemm") if variant.arithmetic.right.is_signed]
+    return list({(variant.isa, variant.arithmetic): variant for variant in signed}.values())
 
 
 def paths_of(operation, *operands, **options):
