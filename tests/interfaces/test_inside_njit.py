@@ -154,7 +154,7 @@ def test_out_is_returned_and_nothing_leaks():
 
 
 def test_an_activation_that_cannot_be_pickled():
-    erf = ctypes.CDLL(ctypes.util.find_library("m")).erf
+    erf = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else ctypes.util.find_library("m")).erf
     erf.argtypes, erf.restype = [ctypes.c_double], ctypes.c_double
     activation = njit(lambda x: erf(x))
     assert_same(njit(lambda a, b: gemm(a, b, activation=activation))(A, B), gemm(A, B, activation=activation))
