@@ -33,7 +33,16 @@ def for_arm():
     ],
 )
 def test_the_default_inner_loops_mostly_multiply_and_never_spill(for_arm, isa, left, right, instruction):
-    kernels = arm_code.default_kernels(isa, left, right)
+    check_inner_loop(arm_code.default_kernels(isa, left, right), instruction)
+
+
+def test_nor_does_that_of_int16_below_the_size_for_strassens_method(for_arm):
+    kernels = arm_code.default_kernels(NEON, "int16", "int16", size=40)
+    assert kernels.algorithm.form == "outer products"
+    check_inner_loop(kernels, "smlal")
+
+
+def check_inner_loop(kernels, instruction):
     assembly = kernels.kernel(*kernels.algorithm.tile).assembly()
     _, *loop = arm_code.loop_of(assembly)
     multiplies = arm_code.multiplies(loop)

@@ -19,7 +19,7 @@ from ...simd.convert import from_parts
 from ...simd.routine import Fields
 from ...simd.value import Value
 from ...tiles.panels import PanelLayout
-from ...tiles.product import Product, depth_loop
+from ...tiles.product import Product, depth_loop, load_group
 from ...tiles.tile import Tile, TileView
 from ..epilogue.access import TilePosition
 from .contract import Block, Microkernel
@@ -174,8 +174,15 @@ class WinogradKernel(Microkernel):
             loaded = [x.view(bits) + gain for x, gain in zip(loaded, gains, strict=False)] or loaded
             return [vector.view(arithmetic.right) for vector in loaded]
 
+        def by_lane(k: Value) -> Callable[[int], Value]:
+            """A step's rows are adjacent, so one load serves several."""
+            group, each, start = arithmetic.group, code.vector_bytes // word, first_row + k * (self.height * word)
+            loaded = [load_group(start + top * word, arithmetic.left, group, each) for top in range(0, rows, each)]
+            return lambda row: code.isa.broadcast(loaded[row // each], group, row % each, lanes)
+
         def one_step(sums: Tile, k: Value) -> Tile:
-            return Product(arithmetic, arithmetic.left, arithmetic.right).step(sums, lambda y: left(y, k), right(k))
+            factor = by_lane(k) if code.isa.multiplies_by_lane else partial(left, k=k)
+            return Product(arithmetic, arithmetic.left, arithmetic.right).step(sums, factor, right(k))
 
         def three_steps(sums: Tile, k: Value) -> Tile:
             for at in range(0, 3 * self.height * word, CACHE_LINE):

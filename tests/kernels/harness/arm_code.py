@@ -56,7 +56,9 @@ def default_kernels(isa, left, right, size=768):
     config = type_config_for(Signature.holding("gemm", {LEFT: elements[0].code, RIGHT: elements[1].code}), None)
     magnitudes = [magnitude_of(1000 - (1 << 63)) if each.kind == "i" and each.size > 1 else 0 for each in elements]
     problem = ProblemKey(size, size, size, 1, 0, (*magnitudes, 0), _ROW_MAJOR)
-    algorithm = candidates_for.__wrapped__(config, problem, hwinfo.CpuFeatures.from_isa(isa))[0]
+    features = hwinfo.CpuFeatures.from_isa(isa)
+    with mock.patch.object(hwinfo, "target_features", lambda: features):
+        algorithm, *_ = candidates_for.__wrapped__(config, problem, features)
     order, sizes = SumOrder.of(algorithm), hwinfo.CpuCacheParams(1 << 20, 32 << 20)
     return KernelSet(algorithm, order, blocking_for(algorithm, order, hwinfo.core_caches(), sizes))
 
