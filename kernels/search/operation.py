@@ -18,7 +18,7 @@ from .reference import reference
 
 
 def _result_type(signature: Signature, layout: None) -> Element:
-    return score_type(METRICS.index(*signature.names), signature.element(QUERIES), signature.element(POINTS))
+    return score_type(METRICS.index(signature.names[0]), signature.element(QUERIES), signature.element(POINTS))
 
 
 def _result_rank(ranks: Any) -> int:

@@ -104,7 +104,7 @@ class _Scorer(Routine):
 
         def rescaled() -> State:
             """Each row that is out of range is multiplied by a power of two that brings it near 1."""
-            tops, scales = totals(squares, lambda top, x, _: top.at_least(abs(x)), MAX, {}), {}
+            tops, scales = totals(squares, lambda top, x, _: top.at_least(abs(x)), MAX, {}), dict[_Line, Value]()
             for lines, top, mask in zip((lefts, rights), tops, unsafe, strict=True):
                 inverses = mask.select(((2046 - (top.view(I64) >> 52).at_most(2045)) << 52).view(F64), 1)
                 scales |= {line: inverses.lane(at) for at, line in enumerate(lines)}

@@ -156,6 +156,24 @@ def test_packed_points_count_as_what_they_unpack_to(dtype, count, depth, pack, m
     assert scores.tobytes() == kernels.nearest(rows[:40], points, 1, metric=metric)[0].tobytes()
 
 
+def test_codes_with_zero_points():
+    rng = np.random.default_rng(0)
+    codes, zeros = rng.integers(16, size=(70, 300)), rng.integers(16, size=(3, 300))
+    packed = kernels.PackedMatrix.from_codes(
+        codes, rng.random((3, 300), np.float32), bits=4, block=32, zero_points=zeros
+    )
+    points = np.ascontiguousarray(packed.unpack().T)
+    assert not check(points[:9], points, 2, given=packed)[0][:, 0].any()
+
+
+def test_short_codes_at_every_height():
+    rng = np.random.default_rng(0)
+    for queries, depth in (1, 32), (2, 24), (3, 16), (4, 8):
+        for count in 3, 8, 77:
+            rows = placed(random_values(rng, (count + queries, depth), np.uint8))
+            check(rows[:queries], rows[queries:], 3, "hamming")
+
+
 def test_a_memmap(tmp_path):
     queries, points = rows_of("normal", 19, 2500, 5)
     np.save(tmp_path / "points.npy", points)

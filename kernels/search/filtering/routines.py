@@ -33,7 +33,7 @@ from .centre import Centre
 from .summaries import Rounder, Summariser
 
 _BITS = Arithmetic("bits", U8, U8, I32, 4)
-_LEAD = 16 << 10  # bytes by which the points are prefetched: about a block
+_LEAD = 16 << 10  # bytes by which the points are prefetched
 
 
 class _NextPoints(Prefetch):
