@@ -22,7 +22,8 @@ from .partition import BOX_PIXELS, partition
 from .plan import MOST_DEPTH, Plan, choose, part, strip_kind
 from .select import has_rows
 
-# The arena's parts, in bytes: the runs, each slot's table, a packed block of plain filters, and partial sums.
+# The arena's parts, in bytes: the runs, each slot's table, a packed block of plain filters, and partial sums or
+# a box's transposed image.
 _TABLES_START = MOST_DEPTH * RUN_BYTES
 _TABLE_BYTES = 8 * BOX_PIXELS * MAX_TILE_ROWS + 5 * CACHE_LINE  # at worst, each pixel fills a tile
 _FILTERS_START = _TABLES_START + PRODUCT_SLOTS * _TABLE_BYTES
@@ -35,10 +36,12 @@ class _Box(Record):
     """One unit of work, at one block of the depth. Its pixels lie from `begin` to `end` on each of the result's axes.
 
     `row` is the first in the tables that no earlier piece has taken. `tabled` has a bit for each slot with its own.
+    `image` is where the sliding kernel finds the first tap of the result's first pixel.
     """
 
     begin: Annotated[list[int], 4]
     end: Annotated[list[int], 4]
+    image: int
     filter_block: int
     first_group: int
     top: int
@@ -179,6 +182,21 @@ def _multiply_piece(piece: Piece, box: _Box, plan: Plan) -> None:
 
 
 @native
+def _transpose_box(box: _Box, plan: Plan, target: int) -> None:
+    """Copy the part of a planar image that a box reads, and point the box at the copy."""
+    x, down, across = plan.call.operands[LEFT], plan.down, plan.across
+    top, left, pitch = box.begin[2] * down.stride, box.begin[1] * across.stride, quotient(down.step, down.dilation)
+    bottom = min((box.end[2] - 1) * down.stride + (down.taps - 1) * down.dilation + 1, down.before + down.size)
+    first = max(left, across.before)
+    pixels = min((box.end[1] - 1) * across.stride + across.taps, across.before + across.size) - first
+    source = x.data + box.begin[3] * x.strides[0] + first * x.size + box.begin[0] * x.strides[3]
+    for row in range(max(top, down.before), bottom if pixels > 0 else 0):
+        start, copy = source + row * x.strides[1], target + (row - top) * pitch + (first - left) * across.step
+        call_pointer(plan.transpose, start, x.size, x.strides[3], pixels, box.end[0] - box.begin[0], copy, across.step)
+    box.image = target - top * pitch - left * across.step - box.begin[0] * plan.params.total_size
+
+
+@native
 def _slide_down(piece: Piece, box: _Box, plan: Plan) -> None:
     """The lines of a strip that share their rows of the filter."""
     call, block, x = plan.call, piece.block, plan.call.operands[LEFT]
@@ -189,7 +207,7 @@ def _slide_down(piece: Piece, box: _Box, plan: Plan) -> None:
         for index in range(call.count):
             operand = call.operands[call.slots[index]]
             block.bases[call.slots[index]] = operand.data + image * operand.steps[3] + box.down.begin * operand.steps[2]
-        block.left = block.bases[LEFT] + box.begin[1] * x.steps[1]
+        block.left = box.image + image * x.steps[3] + box.down.begin * x.steps[2] + box.begin[1] * x.steps[1]
         call_pointer(plan.kernels[strip_kind(plan, box.begin[1], box.end[1])], piece.address)
 
 
@@ -239,6 +257,9 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
     block.partial_stride = plan.params.nr * size
     for unit in range(begin, end):
         _find_box(piece, box, plan, unit)
+        box.image = plan.call.operands[LEFT].data
+        if plan.transpose:
+            _transpose_box(box, plan, worker.arena + _PARTIAL_START)
         block.partial, box.bottom, block.finish = worker.arena + _PARTIAL_START - box.begin[0] * size, 0, 0
         while not block.finish:
             if not keep_going(worker):

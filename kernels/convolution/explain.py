@@ -7,16 +7,19 @@ from ..explaining.reasons import threads_decision, variant_decision
 from ..jit.primitives import view
 from ..runtime.operation import Arguments
 from .kernel_params import KERNEL_SETS
+from .microkernels import DenseKernel
 from .plan import Plan
 from .select import DEPTHWISE, PACKS, KernelSet
+from .sliding import SlidingKernel, Window
 
 
 class Planned(NamedTuple):
     kernel_set: KernelSet
-    columns: int
+    kernel: DenseKernel
     blocks: Blocks
     threads: int
     nanoseconds: int
+    transposes: bool
 
 
 def describe(address: int) -> Planned:
@@ -24,24 +27,38 @@ def describe(address: int) -> Planned:
     kernel_set = KERNEL_SETS[plan.params]
     columns = min(-(-plan.column_tiles // plan.column_blocks) * kernel_set.variant.channel_tile, plan.columns)
     blocks = Blocks(-(-plan.pixels // plan.boxes), plan.depth_block, columns)
-    return Planned(kernel_set, plan.columns, blocks, min(plan.job.threads, plan.job.units), plan.job.duration)
+    threads, rows = min(plan.job.threads, plan.job.units), plan.strips and -(-plan.across.length // plan.strips)
+    kernel = kernel_set.kernel(kernel_set.variant.row_tile, min(kernel_set.variant.channel_tile, plan.columns))
+    if rows:
+        taps, stride = plan.across.taps, plan.across.stride
+        window = Window(plan.channels, taps, stride, 0, (rows - 1) * stride + taps)
+        kernel = kernel_set.sliding_kernel(rows, plan.columns % kernel_set.variant.lanes != 0, window)
+    return Planned(kernel_set, kernel, blocks, threads, plan.job.duration, bool(plan.transpose))
 
 
 def explain_convolution(plan: Planned, title: str, arguments: Arguments) -> Explanation:
     variant, kind = plan.kernel_set.variant, plan.kernel_set.kind
-    arithmetic, (mr, nr) = variant.arithmetic, (variant.row_tile, variant.channel_tile)
+    arithmetic, slides = variant.arithmetic, isinstance(plan.kernel, SlidingKernel)
+    mr, nr = plan.kernel.rows, variant.lanes if slides else variant.channel_tile
     form, why = "outer products", "the result's pixels are the rows of a product, and its channels the columns"
     if kind & DEPTHWISE:
-        form, why = "depthwise", "each channel has one filter, so vectors are multiplied lane by lane"
+        form, why = "depthwise", "a vector holds several groups, and is multiplied lane by lane"
     packing = ("packed", "a block at a time, in every call; pack_filters does it once")
+    reading = "read in place", "pixels with the same taps inside the image go together, and skip the padding"
+    if plan.transposes:
+        reading = "packed", "a strip at a time, since the depthwise kernel wants a pixel's channels adjacent"
     decisions = (
         variant_decision(variant, False),
         Decision(
             "arithmetic", f"{arithmetic.left} x {arithmetic.right}, summed in {arithmetic.accumulator}", "as in gemm"
         ),
         Decision("form", form, why),
-        Decision("tile", f"{mr} x {nr}", "pixels by channels"),
-        Decision("x", "read in place", "pixels with the same taps inside the image go together, and skip the padding"),
+        Decision(
+            "tile",
+            f"{mr} x {nr}",
+            "pixels by channels" + "; it slides along a line, and loads each pixel once for a row of taps" * slides,
+        ),
+        Decision("x", *reading),
         Decision("filters", *(packing if kind & PACKS else ("read in place", "they are packed already"))),
         Decision("blocks", "{} x {} x {}".format(*plan.blocks), "pixels, depth and channels; the filters stay in L2"),
         threads_decision(plan.threads, arguments.get("threads"), plan.nanoseconds),
@@ -53,7 +70,7 @@ def explain_convolution(plan: Planned, title: str, arguments: Arguments) -> Expl
         form=form,
         tile=(mr, nr),
         blocking=plan.blocks,
-        packs=("filters",) if kind & PACKS else (),
+        packs=("x",) * plan.transposes + ("filters",) * bool(kind & PACKS),
         threads=plan.threads,
-        kernel=plan.kernel_set.kernel(mr, min(nr, plan.columns)),
+        kernel=plan.kernel,
     )

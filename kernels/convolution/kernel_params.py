@@ -105,3 +105,8 @@ def sliding_kernel_for(params: int, rows: int, is_masked: int, window: int) -> i
     """`window` has a byte for each field of a `Window`."""
     fields = window.to_bytes(len(Window._fields), "little")
     return KERNEL_SETS[params].sliding_kernel(rows, bool(is_masked), Window(*fields)).address()
+
+
+@cached_callback
+def transposer_for(params: int) -> int:
+    return KERNEL_SETS[params].transposer.address()

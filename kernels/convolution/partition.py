@@ -5,7 +5,8 @@ None of this changes the order of the sums.
 
 from ..jit.native import native
 from ..jit.primitives import ceil_div, quotient, round_up
-from ..matmul.slots import RIGHT
+from ..matmul.forms.prefetch import CACHE_LINE
+from ..matmul.slots import LEFT, RIGHT
 from ..runtime.call import DONE, RAISED
 from ..threads.jobs import SHARE_WORTH_A_CLAIM
 from ..threads.limits import threads_for
@@ -13,6 +14,7 @@ from .plan import BLOCK_BYTES, Plan
 from .select import DEPTHWISE, LARGE
 
 BOX_PIXELS = 768
+_TRANSPOSED_LINES = 32
 _WORTH_BALANCING = 40_000  # nanoseconds in a share. Taking a part of a shorter one costs more in moved cache lines
 
 
@@ -45,6 +47,17 @@ def _cut_pixels(plan: Plan) -> None:
     cuts[1] = plan.strips or ceil_div(extents[1], BOX_PIXELS)
     lines = quotient(BOX_PIXELS, ceil_div(extents[1], cuts[1]))
     cuts[2], cuts[3] = ceil_div(extents[2], lines), ceil_div(extents[3], max(quotient(lines, extents[2]), 1))
+    if plan.transpose:
+        cuts[2], cuts[3] = ceil_div(extents[2], _TRANSPOSED_LINES), extents[3]
+
+
+@native
+def _lay_out_copy(plan: Plan) -> None:
+    """Give the image the steps of a box's transposed copy."""
+    steps, down, across = plan.call.operands[LEFT].steps, plan.down, plan.across
+    across.step = ceil_div(plan.column_tiles, plan.column_blocks) * plan.params.nr * plan.params.total_size | CACHE_LINE
+    line = across.step * (ceil_div(across.length, plan.strips) * across.stride + across.taps)
+    down.step, steps[1], steps[2], steps[3] = line * down.dilation, across.step * across.stride, line * down.stride, 0
 
 
 @native
@@ -90,6 +103,8 @@ def partition(plan: Plan) -> int:
     plan.shares_filters, plan.prefetches = 0, plan.kind & LARGE != 0 and filter_bytes > 2 * BLOCK_BYTES
     if job.threads > 1:
         _cut_for_threads(plan, job.threads, filter_bytes > 2 * BLOCK_BYTES)
+    if plan.transpose:
+        _lay_out_copy(plan)
     plan.boxes, plan.filter_blocks = plan.cuts[1] * plan.cuts[2] * plan.cuts[3], plan.column_blocks * plan.group_blocks
     job.units, job.stretch = plan.boxes * plan.filter_blocks, 1
     job.grain = ceil_div(job.units, 1 + quotient(job.duration, SHARE_WORTH_A_CLAIM))

@@ -11,7 +11,7 @@ from ..runtime.broadcasting import follows
 from ..runtime.call import DONE, OUT, RAISED, Call
 from ..threads.jobs import Job
 from .geometry import GROUPS, Axis, Filters, read_axis
-from .kernel_params import Params, Types, kernels_for, params_for, sliding_kernel_for
+from .kernel_params import Params, Types, kernels_for, params_for, sliding_kernel_for, transposer_for
 from .select import (
     ADJACENT_FILTERS,
     CHANNELS_SHIFT,
@@ -20,6 +20,7 @@ from .select import (
     HAS_ROWS,
     LARGE,
     PACKS,
+    PLANAR,
     SLOT_BITS,
     STILL,
     STRIDED,
@@ -39,7 +40,8 @@ class Plan(CacheAligned):
     """`channels` and `columns` are those of one group. Depthwise filters count as one group.
 
     A run of the depth has up to `run_length` steps, `run_step` bytes apart in the image. `kernels` are for whole tiles
-    and for the last columns, or if there are `strips` for each `strip_kind`.
+    and for the last columns, or if there are `strips` for each `strip_kind`. A PLANAR image's are first copied,
+    by `transpose`.
 
     The result's width, height and images are cut into as many parts as `cuts[1:]` say, which makes `boxes`. A unit of
     the job is a box and one of the `filter_blocks`. Each thread keeps to its own boxes, unless it `shares_filters`.
@@ -63,6 +65,7 @@ class Plan(CacheAligned):
     group_stride: int
     kernels: Annotated[list[int], 4]
     strips: int
+    transpose: int
     cuts: Annotated[list[int], 4]
     boxes: int
     column_tiles: int
@@ -128,6 +131,7 @@ def _kind(plan: Plan, call: Call) -> int:
             stride = UNIT if is_unit else STRIDED if steps[0] else STILL
             kind |= (stride | HAS_ROWS * (slot == OUT or steps[1] | steps[2] | steps[3] != 0)) << SLOT_BITS * slot
     kind |= (UNIT if (x.steps[0] if plan.kind else plan.run_step) == x.size else STRIDED) << SLOT_BITS * LEFT
+    kind |= PLANAR * (plan.kind != 0 and x.steps[0] != x.size and x.strides[2] == x.size)
     kind |= EVEN_CHANNELS * (plan.channels & 1 == 0 and not plan.kind)
     kind |= LARGE * (call.depth > MOST_DEPTH or call.depth * plan.columns * filters.size > BLOCK_BYTES)
     if call.packed:
@@ -149,9 +153,14 @@ def _count_strips(plan: Plan) -> int:
     """How many sliding tiles span a line, or 0 if they do not suit. Only the two outermost may meet the padding."""
     across, params = plan.across, plan.params
     most = min(params.sliding_registers - across.taps * plan.channels - 4, _MOST_SLIDING_ROWS)
+    if plan.kind & DEPTHWISE and most >= 4:  # a short tile costs more than reading some of the weights again
+        most = max(most, (params.sliding_registers >> 1) - 2)
     is_narrow = plan.groups == 1 and plan.columns <= params.lanes  # so that the dense kernel waits for its loads
     pays = most >= 4 if plan.kind & DEPTHWISE else is_narrow and min(most, across.length) >= 12
-    is_adjacent = stride_of(plan.kind, LEFT) == UNIT and across.dilation == 1 and across.stride < across.taps
+    down = plan.down
+    may_transpose = plan.kind & PLANAR != 0 and max(down.stride, across.stride) <= 2 and down.taps * down.dilation <= 16
+    is_adjacent = stride_of(plan.kind, LEFT) == UNIT or may_transpose
+    is_adjacent &= across.dilation == 1 and across.stride < across.taps
     pays &= plan.down.length * plan.columns >= 8 * params.lanes  # or a strip is too little work for a call
     if not (plan.is_hot and pays and is_adjacent and 0 < plan.call.depth <= MOST_DEPTH):
         return 0
@@ -200,8 +209,9 @@ def _choose_kernels(plan: Plan, call: Call) -> bool:
         plan.panel_stride = (plan.depth_block + 32) * params.depth_bytes
         plan.group_stride = ceil_div(plan.columns, params.width) * plan.panel_stride
     plan.strips, rest = _count_strips(plan), plan.columns % params.nr
+    plan.transpose = transposer_for(address) if plan.strips and plan.kind & PLANAR else 0
     if plan.strips:
-        return _choose_sliding_kernels(plan)
+        return (plan.transpose != 0 or not plan.kind & PLANAR) and _choose_sliding_kernels(plan)
     plan.kernels[0] = kernels_for(address, params.nr, plan.is_hot) if plan.columns > rest else -1
     plan.kernels[1] = kernels_for(address, rest, plan.is_hot) if rest else -1
     return plan.kernels[0] != 0 and plan.kernels[1] != 0

@@ -24,8 +24,9 @@ from .sliding import SlidingKernel, Window
 
 # A kind of call is one word. Each slot has three bits: a `Stride` along the channels, and HAS_ROWS. These flags follow.
 SLOT_BITS, HAS_ROWS = 3, 4
-DEPTHWISE, EVEN_CHANNELS, LARGE, PACKS, ADJACENT_FILTERS = (1 << SLOT_BITS * (UPPER + 1) + bit for bit in range(5))
-CHANNELS_SHIFT = SLOT_BITS * (UPPER + 1) + 5  # and then the channels of a depthwise group
+_FLAGS_SHIFT = SLOT_BITS * (UPPER + 1)
+DEPTHWISE, EVEN_CHANNELS, LARGE, PACKS, ADJACENT_FILTERS, PLANAR = (1 << _FLAGS_SHIFT + bit for bit in range(6))
+CHANNELS_SHIFT = _FLAGS_SHIFT + 6  # and then the channels of a depthwise group
 STILL, UNIT, STRIDED = int(Stride.STILL), int(Stride.UNIT), int(Stride.STRIDED)
 _MANY_ROWS = 960
 
@@ -121,6 +122,12 @@ class KernelSet:
         source = Strided(self.config.signature.element(RIGHT), order)
         return Packer(self.variant.features, source, self.layout.element, self.layout.group, self.layout)
 
+    @property
+    def transposer(self) -> Packer:
+        """Copies a part of a PLANAR image, whose pixels are adjacent, to one whose channels are."""
+        source = Strided(self.config.signature.element(LEFT), Order.LINES)
+        return Packer(self.variant.features, source, self.variant.arithmetic.accumulator, 1)
+
     def kernel(self, rows: int, columns: int) -> DenseKernel:
         if self.kind & DEPTHWISE:
             return DepthwiseKernel(**self._fields(rows, columns), channels=self.kind >> CHANNELS_SHIFT)
@@ -131,6 +138,8 @@ class KernelSet:
 
     def sliding_kernel(self, rows: int, is_masked: bool, window: Window) -> SlidingKernel:
         fields = self._fields(rows, self.variant.lanes - is_masked)
+        if self.kind & PLANAR:
+            fields |= {"left": self.transposer.element, "left_is_strided": False}
         return SlidingKernel(**fields, window=window, is_depthwise=bool(self.kind & DEPTHWISE))
 
     def _fields(self, rows: int, columns: int) -> dict[str, Any]:

@@ -54,10 +54,13 @@ def test_random_geometries_between_inaccessible_pages(form):
         reference.assert_same(take_result(kernels.conv2d(x, filters, out=out, **geometry)), cold)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_hot_shapes_keep_their_bits(form):
+@pytest.mark.parametrize(
+    ("form", "order"), [*((form, (0, 1, 2, 3)) for form in FORMS), ("depthwise", (0, 3, 1, 2))], ids=[*FORMS, "planar"]
+)
+def test_hot_shapes_keep_their_bits(form, order):
     for index, (x, w, groups, geometry) in enumerate(random_layers(form, 25, 50)):
-        x, filters = placed(x, at_end=index % 2), kernels.pack_filters(w, groups)
+        x = placed(x.transpose(order), at_end=index % 2).transpose(np.argsort(order))
+        filters = kernels.pack_filters(w, groups)
         with all_cold():
             cold = kernels.conv2d(x, filters, **geometry)
         out = placed(cold * np.nan, at_end=index % 2)
