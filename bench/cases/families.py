@@ -6,7 +6,7 @@ every seed covers the same ground with different numbers.
 
 from collections.abc import Iterator
 
-from . import attention, complex_products, contractions, convolution, fast_products, nearest
+from . import attention, complex_products, contractions, convolution, fast_convolution, fast_products, nearest
 from .case import (
     BF16,
     F16,
@@ -223,5 +223,6 @@ FAMILIES = {
         nearest.FAMILY,
         contractions.FAMILY,
         fast_products.FAMILY,
+        fast_convolution.FAMILY,
     )
 }

@@ -44,6 +44,7 @@ LIBRARIES = {
         Library("xnnpack", "XNNPACK", "ai-edge-litert", ("ai_edge_litert",)),
         Library("openvino", "OpenVINO", "openvino", ("openvino",)),
         Library("jax", "JAX", "jax", ("jax",), KEEP_FREED_MEMORY),
+        Library("ncnn", "ncnn", "ncnn", ("ncnn",), KEEP_FREED_MEMORY),
         Library("numkong", "NumKong", "numkong", ("numkong",), KEEP_FREED_MEMORY),
         Library("faiss", "faiss", "faiss-cpu", ("faiss",), KEEP_FREED_MEMORY),
         Library("sklearn", "scikit-learn", "scikit-learn", ("sklearn",), KEEP_FREED_MEMORY),

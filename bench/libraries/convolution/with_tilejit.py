@@ -8,10 +8,10 @@ from ...cases.operands import aligned
 from ..setups import Setup, Setups
 
 
-def conv2d(layer: Layer, threads: int) -> Setups:
+def conv2d(layer: Layer, threads: int, *, fast: bool = False) -> Setups:
     case, x, bias, out, run = layer.case, layer.x, layer.bias, aligned(layer.case.result, F32), kernels.conv2d
     filters, stride, padding, dilation = (
-        kernels.pack_filters(layer.w, case.groups),
+        kernels.pack_filters(layer.w, case.groups, fast=fast),
         case.stride,
         case.padding,
         case.dilation,

@@ -1,0 +1,5 @@
+"""OpenVINO."""
+
+from ..convolution.with_openvino import conv2d
+
+__all__ = ["conv2d"]

@@ -1,0 +1,5 @@
+"""PyTorch."""
+
+from ..convolution.with_torch import conv2d
+
+__all__ = ["conv2d"]
