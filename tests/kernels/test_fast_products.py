@@ -189,7 +189,7 @@ def test_stacks_split_depths_and_symmetric_results(name):
         ("Winograd", np.int32, 14),
         ("Winograd", np.int64, 19),
         ("Strassen", np.int32, 13),
-        ("Strassen", np.int64, 63),
+        ("Strassen", np.int64, 19),
     ],
 )
 def test_integers_are_exact_up_to_the_last_bit_of_headroom(name, dtype, bits):

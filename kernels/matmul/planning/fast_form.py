@@ -31,6 +31,7 @@ _LEAST_INTEGER_SIDE = 48
 # Of each product in a block. A panel of this many steps stays in L1.
 _STEPS, _INTEGER_STEPS = 192, 512
 _PAIRED_SHARE = {32: 0.72, 16: 0.89}  # of the plain loop's time, by the number of registers
+_SCHEME_CYCLES = {4: 50, 8: 200}  # for one product of a tile, by the size of a word
 
 _TILE_REASON = "the registers hold the sums and the factors of one of the method's products"
 _PREPARED = Packing(True, "the method's sums are made on the way")
@@ -62,7 +63,7 @@ def _is_exact(method: Method, sums: Sums) -> bool:
         return 2 * bits + added + _STEPS.bit_length() + 1 <= 53
     if arithmetic == registry.MIXED_BYTES:
         return bits <= 7 and method.scheme == PLAIN
-    return bits <= 15 if arithmetic == registry.INT16_PAIRS else arithmetic in (registry.INT32, registry.INT64)
+    return arithmetic == registry.INT16_PAIRS and bits <= 15  # the wide ones' multiplications keep the adders busy
 
 
 def _methods(config: TypeConfig, sums: Sums, variant: Variant) -> Iterator[Method]:
@@ -149,7 +150,7 @@ class FewerProducts(Algorithm):
         share = _PAIRED_SHARE[self._registers] if method.is_paired else 1.03
         share *= 1.1 if self.config.fast == UNLIKE else 1 if scheme.parts > 1 else self.slowness
         # A scheme's products go by way of the stack, and fewer of its rows fit L2 to share a right panel.
-        each_block = 1.5 * rows * vectors + 20 + (scheme != PLAIN) * 6 * method.word
+        each_block = 1.5 * rows * vectors + 20 + (scheme != PLAIN) * _SCHEME_CYCLES[method.word]
         one_product = rows * vectors * share * method.steps(depth) / 2 + blocks * each_block
         tiles *= 0.5 + nr / self.right.lines if self.lower_only else 1
         sides = [self.left, self.right] if self.packs_right else [self.left]
