@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +31,10 @@ def prepared(photo):
     return (np.asarray(photo, np.float32)[margin : margin + SIDE, margin : margin + SIDE] / 255 - MEAN) / DEVIATION
 
 
-def convolution(weights, name, norm, stride=1, activation="relu"):
+def convolution(weights, name, norm, stride=1, activation="relu", *, fast):
     """A layer, with the batch norm that follows it folded into its filters and bias."""
     w, scale = weights[f"{name}.weight"], weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + EPSILON)
-    filters = kernels.pack_filters(w * scale[:, None, None, None])
+    filters = kernels.pack_filters(w * scale[:, None, None, None], fast=fast)
     bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
     options = {"bias": bias, "activation": activation, "stride": stride, "padding": w.shape[-1] // 2}
     return lambda x, residual=None: kernels.conv2d(x, filters, residual=residual, out=residual, **options)
@@ -42,14 +43,15 @@ def convolution(weights, name, norm, stride=1, activation="relu"):
 class ResNet18:
     """Maps float32 (image, row, column, RGB) to the logits of 1,000 classes."""
 
-    def __init__(self, weights):
-        self.stem, self.pool, self.blocks = convolution(weights, "conv1", "bn1", 2), max_pool(3, 64, 1, 1), []
+    def __init__(self, weights, fast=False):
+        layer = partial(convolution, weights, fast=fast)
+        self.stem, self.pool, self.blocks = layer("conv1", "bn1", 2), max_pool(3, 64, 1, 1), []
         for name in (f"layer{stage}.{block}" for stage in range(1, 5) for block in range(2)):
             shrinks, shortcut = f"{name}.downsample.0.weight" in weights, None
             if shrinks:
-                shortcut = convolution(weights, f"{name}.downsample.0", f"{name}.downsample.1", 2, None)
-            first = convolution(weights, f"{name}.conv1", f"{name}.bn1", 1 + shrinks)
-            self.blocks.append((first, convolution(weights, f"{name}.conv2", f"{name}.bn2"), shortcut))
+                shortcut = layer(f"{name}.downsample.0", f"{name}.downsample.1", 2, None)
+            first = layer(f"{name}.conv1", f"{name}.bn1", 1 + shrinks)
+            self.blocks.append((first, layer(f"{name}.conv2", f"{name}.bn2"), shortcut))
         self.classes, self.bias = kernels.pack(weights["fc.weight"].T), weights["fc.bias"]
 
     def __call__(self, x):
@@ -64,10 +66,12 @@ class ResNet18:
 def main(command_line=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", nargs="?", help="an image file (default: scikit-image's cat)")
-    path = parser.parse_args(command_line).photo
+    parser.add_argument("--fast", action="store_true", help="multiply less in the 3x3 layers")
+    arguments = parser.parse_args(command_line)
+    path = arguments.photo
     photo = ImageOps.exif_transpose(Image.open(path) if path else Image.fromarray(chelsea())).convert("RGB")
     names = json.loads(Path(hf_hub_download(NAMES, "config.json")).read_bytes())["id2label"]
-    (chances,) = kernels.softmax(ResNet18(read_weights())(prepared(photo)[None]))
+    (chances,) = kernels.softmax(ResNet18(read_weights(), arguments.fast)(prepared(photo)[None]))
     for number in np.argsort(-chances)[:5]:
         print(f"{chances[number]:6.1%}  {names[str(number)]}")
 

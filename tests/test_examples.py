@@ -100,6 +100,13 @@ def test_resnet18_names_a_cat_and_a_coffee(resnet_weights, tmp_path, capsys):
     assert "espresso" in capsys.readouterr().out.splitlines()[0]
 
 
+def test_fast_resnet18_has_the_same_top_five(resnet_weights):
+    x = np.stack([resnet18.prepared(Image.fromarray(photo())) for photo in (astronaut, chelsea, coffee)])
+    default, fast = (resnet18.ResNet18(resnet_weights, fast)(x) for fast in (False, True))
+    assert np.argsort(-fast)[:, :5].tolist() == np.argsort(-default)[:, :5].tolist()
+    assert 0 < abs(fast - default).max() < 1e-4
+
+
 @needs("torch")
 def test_resnet18_gives_pytorchs_logits(resnet_weights):
     from torch_references import resnet18_logits

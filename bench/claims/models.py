@@ -64,9 +64,9 @@ def onnx_minilm(threads: int) -> list:
 
 
 @cache
-def our_resnet(threads: int) -> list:
+def our_resnet(threads: int, fast: bool = False) -> list:
     kernels.set_num_threads(threads)
-    return [resnet18.ResNet18(resnet18.read_weights())]
+    return [resnet18.ResNet18(resnet18.read_weights(), fast)]
 
 
 @cache
@@ -177,11 +177,18 @@ def images(count: int) -> np.ndarray:
 
 def resnet_times(threads: int) -> Iterator[dict[str, str]]:
     for batch in 1, 8:
-        setups = {"ONNX Runtime": partial(onnx_resnet, batch), "ours": our_resnet}
+        setups = {
+            "ONNX Runtime": partial(onnx_resnet, batch),
+            "ours": our_resnet,
+            "fast": partial(our_resnet, fast=True),
+        }
         for case, best, results in contest(setups, {f"batch {batch}": images(batch)}, threads):
-            np.testing.assert_allclose(*results.values(), atol=1e-4)
+            for logits in results.values():
+                np.testing.assert_allclose(logits, results["ONNX Runtime"], atol=1e-4)
+                np.testing.assert_equal(np.argsort(-logits)[:, :5], np.argsort(-results["ONNX Runtime"])[:, :5])
             row = {"ResNet-18": case, "threads": str(threads)} | {name: duration(best[name]) for name in best}
-            yield row | {"ratio": times(best["ONNX Runtime"] / best["ours"])}
+            ratios = {"ratio": best["ours"], "ratio, fast": best["fast"]}
+            yield row | {name: times(best["ONNX Runtime"] / seconds) for name, seconds in ratios.items()}
 
 
 def photos() -> dict[str, Image.Image]:

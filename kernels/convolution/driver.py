@@ -15,9 +15,10 @@ from ..runtime.overlap import free_copies, separate_from_out
 from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, keep_going
 from ..threads.pool import run_job
-from .geometry import Span, find_span
+from .geometry import FAST, Span, find_span
 from .kernel_params import Kernels
 from .microkernels import RUN_BYTES, Piece, Run
+from .minimal.driver import DIRECT, filter_minimally
 from .partition import BOX_PIXELS, partition
 from .plan import MOST_DEPTH, Plan, choose, part, strip_kind
 from .select import has_rows
@@ -278,6 +279,10 @@ def _plan_and_run(call: Call) -> int:
     plan = on_stack(Plan)
     if choose(plan, call) != DONE or partition(plan) != DONE:
         return RAISED
+    plan.minimal = 0
+    status = filter_minimally(plan) if call.settings[FAST] else DIRECT
+    if status != DIRECT:
+        return status
     if call.is_dry_run:
         return report_plan(plan.address)
     job = plan.job

@@ -8,6 +8,7 @@ from ..jit.primitives import view
 from ..runtime.operation import Arguments
 from .kernel_params import KERNEL_SETS
 from .microkernels import DenseKernel
+from .minimal.explain import Tiled, describe_tiling, with_tiling
 from .plan import Plan
 from .select import DEPTHWISE, PACKS, KernelSet
 from .sliding import SlidingKernel, Window
@@ -20,6 +21,7 @@ class Planned(NamedTuple):
     threads: int
     nanoseconds: int
     transposes: bool
+    tiled: Tiled | str | None
 
 
 def describe(address: int) -> Planned:
@@ -33,7 +35,9 @@ def describe(address: int) -> Planned:
         taps, stride = plan.across.taps, plan.across.stride
         window = Window(plan.channels, taps, stride, 0, (rows - 1) * stride + taps)
         kernel = kernel_set.sliding_kernel(rows, plan.columns % kernel_set.variant.lanes != 0, window)
-    return Planned(kernel_set, kernel, blocks, threads, plan.job.duration, bool(plan.transpose))
+    return Planned(
+        kernel_set, kernel, blocks, threads, plan.job.duration, bool(plan.transpose), describe_tiling(address)
+    )
 
 
 def explain_convolution(plan: Planned, title: str, arguments: Arguments) -> Explanation:
@@ -63,7 +67,7 @@ def explain_convolution(plan: Planned, title: str, arguments: Arguments) -> Expl
         Decision("blocks", "{} x {} x {}".format(*plan.blocks), "pixels, depth and channels; the filters stay in L2"),
         threads_decision(plan.threads, arguments.get("threads"), plan.nanoseconds),
     )
-    return Explanation(
+    direct = Explanation(
         title,
         decisions,
         variant,
@@ -74,3 +78,4 @@ def explain_convolution(plan: Planned, title: str, arguments: Arguments) -> Expl
         threads=plan.threads,
         kernel=plan.kernel,
     )
+    return with_tiling(direct, plan.tiled, arithmetic.accumulator, arguments.get("threads"))

@@ -3,8 +3,8 @@
 A group's filters are a matrix with a column for each, and a row for each tap's channels. Depthwise filters are one
 such matrix for all their groups.
 
-Version 1 of their pickle is a dict: `version`, `shape`, `groups`, `checksum` (a CRC-32 of those three), and `values`,
-a `PackedMatrix` with each filter as a column, which has a version and a checksum of its own.
+Version 1 of their pickle is a dict: `version`, `shape`, `groups`, `fast`, `checksum` (a CRC-32 of those four), and
+`values`, a `PackedMatrix` with each filter as a column, which has a version and a checksum of its own.
 """
 
 import zlib
@@ -23,13 +23,14 @@ from ..runtime.arguments import as_array
 from ..runtime.entry import CarriesFilters
 from ..tiles.panels import PanelLayout
 from .geometry import SETTINGS, Filters
+from .minimal.kernel_params import transformed
 from .select import are_depthwise, layout_for, most_depthwise_channels, rounded_columns
 
 VERSION = 1
 
 
 def _checksum(state: dict[str, Any]) -> int:
-    return zlib.crc32(repr([state[name] for name in ("version", "shape", "groups")]).encode())
+    return zlib.crc32(repr([state[name] for name in ("version", "shape", "groups", "fast")]).encode())
 
 
 class FilterPanels(NamedTuple):
@@ -88,12 +89,14 @@ class PackedFilters(CarriesFilters, Tabular):
 
     ndim = 4
 
-    def __init__(self, panels: FilterPanels) -> None:
+    def __init__(self, panels: FilterPanels, is_fast: bool = False) -> None:
         self._panels, layout, (_, count, stride) = panels, panels.layout, panels.extents
         self._record = record = Filters(shape=panels.shape, groups=panels.groups, group_stride=count * stride)
         record.packed.data, record.packed.code = panels.data.ctypes.data, layout.element.code
         record.packed.width, record.packed.panel_stride = layout.width, stride
         self._compiled = record.address
+        self._transformed = transformed(panels.unpack(), panels.groups) if is_fast else None
+        record.is_fast, record.transformed = is_fast, 0 if self._transformed is None else self._transformed.ctypes.data
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,20 +108,25 @@ class PackedFilters(CarriesFilters, Tabular):
         return self._record.groups
 
     @property
+    def fast(self) -> bool:
+        """Whether they were packed with `fast=True`."""
+        return bool(self._record.is_fast)
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return self._panels.layout.element.dtype
 
     @property
     def nbytes(self) -> int:
         """The memory that they take, with padding."""
-        return prod(self._panels.extents)
+        return prod(self._panels.extents) + (0 if self._transformed is None else self._transformed.nbytes)
 
     def unpack(self) -> np.ndarray:
         """A new array of the filters."""
         return self._panels.unpack()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {"version": VERSION, "shape": self.shape, "groups": self.groups}
+        state = {"version": VERSION, "shape": self.shape, "groups": self.groups, "fast": self.fast}
         rows = self.unpack().reshape(self.shape[0], prod(self.shape[1:]))
         return state | {"checksum": _checksum(state), "values": pack(rows.T)}
 
@@ -128,7 +136,7 @@ class PackedFilters(CarriesFilters, Tabular):
                 if state["checksum"] != _checksum(state):
                     raise ValueError("the checksum does not match")
                 w = state["values"].unpack().T.reshape(state["shape"])
-                PackedFilters.__init__(self, FilterPanels.of(w, state["groups"]))
+                PackedFilters.__init__(self, FilterPanels.of(w, state["groups"]), state["fast"])
                 return
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError("these pickled PackedFilters are damaged; pack the filters again") from error
@@ -138,7 +146,10 @@ class PackedFilters(CarriesFilters, Tabular):
         )
 
     def __repr__(self) -> str:
-        return f"PackedFilters(shape={self.shape}, groups={self.groups}, dtype={self.dtype}, nbytes={self.nbytes})"
+        fast = ", fast=True" * self.fast
+        return (
+            f"PackedFilters(shape={self.shape}, groups={self.groups}, dtype={self.dtype}{fast}, nbytes={self.nbytes})"
+        )
 
     def tables(self) -> list[Table]:
         rows = [
@@ -154,15 +165,16 @@ class PackedFilters(CarriesFilters, Tabular):
 PackedFilters.__module__ = __name__.partition(".convolution.")[0]
 
 
-def pack_filters(w: Any, groups: int = 1, dtype: Any = None) -> PackedFilters:
+def pack_filters(w: Any, groups: int = 1, dtype: Any = None, *, fast: bool = False) -> PackedFilters:
     """Lay out the (out, in / groups, height, width) filters `w` once, for many calls of `conv2d`.
 
     A narrower `dtype`, such as bfloat16, saves memory; the images may stay float32.
+    With `fast`, every call with them is as with `conv2d`'s `fast=True`, and they take up to five times the memory.
 
     >>> pack_filters([[[[1.0, 2.0]]], [[[3.0, 4.0]]]], groups=2).unpack().tolist()
     [[[[1.0, 2.0]]], [[[3.0, 4.0]]]]
     """
-    groups = SETTINGS["groups"].expanded(groups, "groups")
+    groups, fast = SETTINGS["groups"].expanded(groups, "groups"), SETTINGS["fast"].expanded(fast, "fast")
     if isinstance(w, PackedFilters):
         if groups not in (1, w.groups):
             raise ValueError(f"groups is {groups}, but w was packed for {w.groups}; leave groups out")
@@ -178,4 +190,4 @@ def pack_filters(w: Any, groups: int = 1, dtype: Any = None) -> PackedFilters:
         raise TypeError(
             f"filters must be real floats, not {element if source.is_float else source}; pass a float dtype"
         )
-    return PackedFilters(FilterPanels.of(w if element == source else narrowed(w, element, "w"), groups))
+    return PackedFilters(FilterPanels.of(w if element == source else narrowed(w, element, "w"), groups), fast)

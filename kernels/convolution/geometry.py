@@ -13,13 +13,14 @@ from ..runtime.operation import Failure
 from ..runtime.settings import Setting
 from .kernel_params import Types, types_for
 
-_STRIDE, _DILATION, _PADDING, GROUPS = 0, 2, 4, 8
+_STRIDE, _DILATION, _PADDING, GROUPS, FAST = 0, 2, 4, 8, 9
 _MOST = (1 << 31) - 1
 SETTINGS = {
     "stride": Setting(_STRIDE, 1, _MOST, nesting=1),
     "padding": Setting(_PADDING, 0, _MOST, nesting=2),
     "dilation": Setting(_DILATION, 1, _MOST, nesting=1),
     "groups": Setting(GROUPS, 1, _MOST),
+    "fast": Setting(FAST, is_flag=True),
 }
 
 _X_RANK, _FILTERS_RANK, _OTHER_GROUPS, _UNEVEN_GROUPS, _CHANNELS, _NO_TAPS, _TOO_SMALL = range(
@@ -60,6 +61,8 @@ class Filters(Record):
     strides: Annotated[list[int], 4]  # zeros
     groups: int
     group_stride: int
+    is_fast: int
+    transformed: int  # the panels for minimal filtering, or 0
 
 
 @record
@@ -127,6 +130,7 @@ def _check_filters(call: Call) -> int:
             return _OTHER_GROUPS
         filters.ndim, filters.shape, filters.strides = 4, packed.shape, packed.strides
         groups = call.settings[GROUPS] = packed.groups
+        call.settings[FAST] |= packed.is_fast
     if x.ndim != 4 or filters.ndim != 4:
         return _FILTERS_RANK if x.ndim == 4 else _X_RANK
     if filters.shape[0] % groups:

@@ -51,12 +51,14 @@ def conv2d(
     out: Any = None,
     dtype: Any = None,
     threads: int | None = None,
+    fast: bool = False,
 ) -> Any:
     """`activation(x convolved with filters + bias + residual)`, as in neural networks: the filters are not flipped.
 
     `x` and the result are (batch, height, width, channels). `filters` are (out, in / groups, height, width), or come
     from `pack_filters`. `stride`, `dilation` and `padding` are a number or a (height, width) pair, and `padding` may be
     ((top, bottom), (left, right)). `bias`, `residual`, `activation` and the result's type are as in `gemm`.
+    With `fast`, 3x3 filters may multiply less, with an error that is relative to the neighbouring pixels too.
 
     >>> import numpy as np
     >>> conv2d(np.ones((1, 2, 3, 1)), np.ones((1, 1, 3, 3)), padding=1, bias=-5, activation="relu")[0, :, :, 0].tolist()

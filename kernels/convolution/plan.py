@@ -74,6 +74,7 @@ class Plan(CacheAligned):
     filter_blocks: int
     shares_filters: int
     prefetches: int
+    minimal: int  # for a dry run with `fast=True`: its `Tiling`, or below 0 why it has none
 
 
 @native

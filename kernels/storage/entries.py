@@ -39,7 +39,8 @@ def describe(name: str, value: Any) -> tuple[Description, np.ndarray]:
     if isinstance(value, PackedMatrix):
         return _describe_matrix(value._panels)
     if isinstance(value, PackedFilters):
-        return _describe_filters(value._panels)
+        description, data = _describe_filters(value._panels)
+        return description | ({"fast": True} if value.fast else {}), data
     array = as_array(value, f"weights[{name!r}]")
     array = np.asarray(array, dtypes.from_dtype(array.dtype).dtype, order="C")
     return {"kind": "array", "dtype": array.dtype.name, "shape": array.shape}, array
@@ -116,7 +117,7 @@ def _matrix(description: Description, data: np.ndarray, release: Release) -> Ent
 
 def _filters(description: Description, data: np.ndarray, release: Release) -> Entry:
     element, shape = dtypes.BY_NAME[description["dtype"]], tuple(description["shape"])
-    groups, matrices = description["groups"], description["matrices"]
+    groups, matrices, is_fast = description["groups"], description["matrices"], description.get("fast") is True
     _require(element.is_float, "dtype")
     _require(len(shape) == 4 and _are_counts(*shape, prod(shape[1:])) and all(shape[2:]), "shape")
     _require(_are_counts(groups, matrices) and groups and shape[0] % groups == 0 and matrices in (1, groups), "groups")
@@ -124,12 +125,12 @@ def _filters(description: Description, data: np.ndarray, release: Release) -> En
     stored = here._replace(layout=_stored_layout(description, here.layout), matrices=matrices)
     _require(round_up(prod(stored.extents), CACHE_LINE) == data.size, "size")
     if (stored.layout, matrices) == (here.layout, here.matrices) and data.ctypes.data % CACHE_LINE == 0:
-        return Entry(True, lambda: PackedFilters(stored))
+        return Entry(True, lambda: PackedFilters(stored, is_fast))
 
     def repacked() -> PackedFilters:
         w = stored.unpack()
         release(data)
-        return PackedFilters(FilterPanels.of(w, groups))
+        return PackedFilters(FilterPanels.of(w, groups), is_fast)
 
     return Entry(False, repacked)
 

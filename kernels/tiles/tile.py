@@ -64,6 +64,15 @@ class Tile:
     def converted(self, element: Element) -> Tile:
         return self.map(lambda value: convert(value, element))
 
+    def repeating(self, last_row: Value | None) -> Tile:
+        """With that row in place of those after it, as a `TileView` with this `last_row` stores them over it."""
+        if last_row is None:
+            return self
+        rows = list(self.rows)
+        for row in range(1, self.height):
+            rows[row] = list(map((last_row < row).select, rows[row - 1], rows[row]))
+        return Tile(rows)
+
 
 def clamped(index: int, last: Value | None) -> Index:
     """A row or column of a tile whose edge is known only at run time."""

@@ -269,6 +269,7 @@ def known_filters():
 def test_pickles_of_version_1_load():
     for filters, (w, groups) in zip(pickle.loads(VERSION_1.read_bytes()), known_filters(), strict=True):
         np.testing.assert_array_equal(filters.unpack(), w, strict=True)
+        assert filters.fast == (groups == 1)
         x = normal(1, 3, 2, groups * w.shape[1])
         convolutions.check(kernels.conv2d(x, filters), x, w, groups)
 
@@ -278,6 +279,7 @@ def test_damaged_and_later_pickles_are_refused():
     for change, message in (
         ({"groups": 4}, "damaged"),
         ({"values": None}, "damaged"),
+        ({"fast": True}, "damaged"),
         ({"version": 2}, "upgrade tilejit"),
     ):
         with pytest.raises(ValueError, match=message):

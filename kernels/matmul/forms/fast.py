@@ -117,10 +117,8 @@ class WinogradKernel(Microkernel):
             return self._unscaled(site, self._multiply(site, 0, self.rows, self.vectors), scales).values
 
         # Split-K's reduction has no depth, and no packed operands to read.
-        rows = list(zeros.holding(code.branch(block.depth > 0, sums, lambda: zeros.values, likely=True)).rows)
-        for row in range(1, self.rows) if site.last_row is not None else ():  # a missing row is stored over the last
-            rows[row] = list(map((site.last_row < row).select, rows[row - 1], rows[row]))
-        self._conclude(block, site, Tile(rows).converted(self.epilogue.total))
+        tile = zeros.holding(code.branch(block.depth > 0, sums, lambda: zeros.values, likely=True))
+        self._conclude(block, site, tile.repeating(site.last_row).converted(self.epilogue.total))
 
     def _unscaled(self, site: TilePosition, sums: Tile, row_scales: list[Value]) -> Tile:
         """Adding zero gives a line of zeros the sign that it has in a plain sum."""
