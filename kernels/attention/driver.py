@@ -12,6 +12,7 @@ from ..jit.primitives import (
     round_up,
     view,
 )
+from ..jit.records import Record, record
 from ..matmul.forms.contract import Block
 from ..runtime.broadcasting import count_from, offset_of
 from ..runtime.builtin import report_plan
@@ -25,11 +26,28 @@ from .kernel_set import TileColumn, Tiling
 from .plan import SHARED_START, Plan, make_plan
 from .products import HIDES, SHRINKS
 from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
-from .strip import STRIP_ROWS, SUMS, Strip
+from .strip import STRIP_ROWS, SUMS, RowTable, Strip
 
 _LEAST_BLOCK = 16  # keys. Shorter blocks along a causal call's diagonal would cost more than they skip
-_KEYS_AHEAD = 32  # how far a few rows prefetch
 _BLOCKS_BETWEEN_LOOKS = 16  # at Ctrl-C
+
+
+@record
+class _Unit(Record):
+    """Where a unit lies. Its first row, `top`, is `query` of the head `head` in the group of `key_head`."""
+
+    strip: int
+    part: int
+    batch: int
+    key_head: int
+    top: int
+    query: int
+    head: int
+
+
+@native
+def _limit(strip: Strip, row: int) -> int:
+    return strip.limits.base + strip.limits.offsets[row]
 
 
 @native
@@ -59,7 +77,7 @@ def _point_at_block(plan: Plan, strip: Strip, block: Block, arena: int, slot: in
     """Make the keys or the values the right operand, by way of a packed copy if they need one."""
     operand, packer = plan.call.operands[slot], plan.kernels.pack_keys if slot == KEYS else plan.kernels.pack_values
     block.right, block.right_stride = head + strip.first_key * operand.steps[1], operand.steps[1]
-    block.depth_ahead = _KEYS_AHEAD
+    block.depth_ahead = plan.keys_ahead
     if packer:
         depth = plan.call.depth if slot == KEYS else strip.width
         copy, stride = arena + plan.block_at, plan.depth_stride if slot == KEYS else plan.sums_stride
@@ -85,14 +103,14 @@ def _add_values(plan: Plan, strip: Strip, block: Block) -> None:
     kernels = plan.kernels
     block.left, block.left_stride, block.left_step = strip.scores, kernels.row_stride, kernels.key_stride
     block.depth, block.partial, block.partial_stride = strip.keys, strip.state + SUMS, plan.sums_stride
-    block.bases[HIDES] = kernels.pack_mask != 0 or strip.first_key + strip.keys > strip.limits[strip.first_row]
+    block.bases[HIDES] = kernels.pack_mask != 0 or strip.first_key + strip.keys > _limit(strip, strip.first_row)
     _multiply(kernels.values, block, strip.first_row, strip.rows, 0, strip.width)
 
 
 @native
 def _pack_mask(plan: Plan, strip: Strip, arena: int) -> None:
     kernels, step = plan.kernels, plan.call.operands[MASK].steps[0]
-    strip.mask, table = arena + plan.mask_at, address_of(strip.masks)
+    strip.mask, table = arena + plan.mask_at, strip.masks.address
     call_pointer(
         kernels.pack_mask, table, strip.first_key * step, step, strip.rows, strip.keys, strip.mask, kernels.row_stride
     )
@@ -100,17 +118,20 @@ def _pack_mask(plan: Plan, strip: Strip, arena: int) -> None:
 
 
 @native
-def _attend(worker: Worker, plan: Plan, strip: Strip, block: Block, group: int, key: int, end: int) -> bool:
-    """A strip's state over a range of keys. Where its rows' limits differ, each vector of rows stops at its own."""
-    call, kernels, arena = plan.call, plan.kernels, worker.arena
-    batch = quotient(group, plan.key_heads)
-    k, v, head = call.operands[KEYS], call.operands[VALUES], group - batch * plan.key_heads
-    keys = k.data + offset_of(call, KEYS, 3, batch) + head * k.steps[2]
-    values = v.data + offset_of(call, VALUES, 3, batch) + head * v.steps[2]
+def _start_of(plan: Plan, slot: int, batch: int, head: int) -> int:
+    operand = plan.call.operands[slot]
+    return operand.data + offset_of(plan.call, slot, 3, batch) + head * operand.steps[2]
+
+
+@native
+def _attend(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: _Unit) -> bool:
+    """A strip's state over a part of the keys. Where its rows' limits differ, each vector of rows stops at its own."""
+    kernels, arena, key = plan.kernels, worker.arena, unit.part * plan.part_keys
+    keys, values = _start_of(plan, KEYS, unit.batch, unit.key_head), _start_of(plan, VALUES, unit.batch, unit.key_head)
     together, blocks = STRIP_ROWS if kernels.along_keys else kernels.lanes, 0
-    strip.first_row, end = 0, min(end, strip.limits[strip.rows - 1])
+    strip.first_row, end = 0, min(key + plan.part_keys, _limit(strip, strip.rows - 1))
     while key < end:
-        limit = strip.limits[min(strip.first_row + together, strip.rows) - 1]
+        limit = _limit(strip, min(strip.first_row + together, strip.rows) - 1)
         if limit <= key:
             strip.first_row += together
             continue
@@ -122,6 +143,7 @@ def _attend(worker: Worker, plan: Plan, strip: Strip, block: Block, group: int, 
             _point_at_block(plan, strip, block, arena, KEYS, keys)
             _score(plan, strip, block, arena + plan.queries_at)
             call_pointer(kernels.softmax, strip.address)
+            strip.fetched = 0
             _point_at_block(plan, strip, block, arena, VALUES, values)
             _add_values(plan, strip, block)
         if blocks % _BLOCKS_BETWEEN_LOOKS == 0 and not keep_going(worker):
@@ -130,53 +152,71 @@ def _attend(worker: Worker, plan: Plan, strip: Strip, block: Block, group: int, 
 
 
 @native
-def _list_addresses(plan: Plan, rows: int, table: list[int], slot: int, group: int, top: int) -> None:
-    operand, batch, query = plan.call.operands[slot], quotient(group, plan.key_heads), quotient(top, plan.group)
-    heads, head_step, query_step = plan.group, operand.steps[2], operand.steps[1]
-    first = operand.data + offset_of(plan.call, slot, 3, batch) + (group - batch * plan.key_heads) * heads * head_step
-    first, head = first + query * query_step, top - query * heads
-    for row in range(rows):
-        table[row] = first + head * head_step
-        head += 1
-        if head == heads:
-            first, head = first + query_step, 0
+def _locate(plan: Plan, unit: _Unit, number: int) -> None:
+    """A group's last strips come first, since they are a causal call's longest."""
+    unit.strip = quotient(number, plan.parts)
+    group = quotient(unit.strip, plan.strips)
+    unit.part, unit.batch = number - unit.strip * plan.parts, quotient(group, plan.key_heads)
+    unit.key_head, unit.top = (
+        group - unit.batch * plan.key_heads,
+        ((group + 1) * plan.strips - 1 - unit.strip) * STRIP_ROWS,
+    )
+    unit.query = quotient(unit.top, plan.group)
+    unit.head = unit.top - unit.query * plan.group
 
 
 @native
-def _list_limits(plan: Plan, strip: Strip, top: int) -> None:
-    """Up to a whole vector of rows. The last query sees the last key."""
-    causal, heads, query = plan.call.settings[CAUSAL], plan.group, quotient(top, plan.group)
-    limit, head = plan.keys - causal * (plan.call.extents[1] - 1 - query), top - query * heads
-    for row in range(round_up(strip.rows, plan.kernels.lanes)):
-        strip.limits[row] = limit
-        head += 1
-        if head == heads:
-            limit, head = limit + causal, 0
+def _first_query(plan: Plan, unit: _Unit, slot: int) -> int:
+    return (
+        _start_of(plan, slot, unit.batch, unit.key_head * plan.group) + unit.query * plan.call.operands[slot].steps[1]
+    )
 
 
 @native
-def _compute_unit(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: int) -> None:
-    call, kernels, number = plan.call, plan.kernels, quotient(unit, plan.parts)
-    group, part = quotient(number, plan.strips), unit - number * plan.parts
-    top = ((group + 1) * plan.strips - 1 - number) * STRIP_ROWS  # a causal call's longest strips first
-    strip.rows = min(plan.rows - top, STRIP_ROWS)
-    _list_limits(plan, strip, top)
-    _list_addresses(plan, strip.rows, strip.queries, QUERIES, group, top)
+def _list_offsets(plan: Plan, table: RowTable, head: int, head_step: int, query_step: int) -> None:
+    """Up to a whole vector of rows."""
+    heads, offset, together = plan.group, 0, 1 if plan.kernels.along_keys else plan.kernels.lanes
+    for row in range(min(plan.rows + together - 1, STRIP_ROWS)):
+        table.offsets[row] = offset + head * head_step
+        head += 1
+        if head == heads:
+            offset, head = offset + query_step, 0
+
+
+@native
+def _list_rows(plan: Plan, strip: Strip, unit: _Unit, is_listed: bool) -> None:
+    """If it `is_listed`, the strip before began with the same head, and left the right offsets."""
+    call, causal = plan.call, plan.call.settings[CAUSAL]
+    q, mask, out = call.operands[QUERIES], call.operands[MASK], call.operands[OUT]
+    strip.rows = min(plan.rows - unit.top, STRIP_ROWS)
+    strip.limits.base = plan.keys - causal * (call.extents[1] - 1 - unit.query)  # the last query sees the last key
+    strip.queries.base, strip.results.base = _first_query(plan, unit, QUERIES), _first_query(plan, unit, OUT)
+    if not is_listed:
+        _list_offsets(plan, strip.limits, unit.head, 0, causal)
+        _list_offsets(plan, strip.queries, unit.head, q.steps[2], q.steps[1])
+        _list_offsets(plan, strip.results, unit.head, out.steps[2], out.steps[1])
     if has(call, MASK):
-        _list_addresses(plan, strip.rows, strip.masks, MASK, group, top)
-    table, step, queries = address_of(strip.queries), call.operands[QUERIES].steps[0], worker.arena + plan.queries_at
+        strip.masks.base = _first_query(plan, unit, MASK)
+        if not is_listed:
+            _list_offsets(plan, strip.masks, unit.head, mask.steps[2], mask.steps[1])
+
+
+@native
+def _compute_unit(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: _Unit) -> None:
+    call, kernels, queries = plan.call, plan.kernels, worker.arena + plan.queries_at
+    table, step = strip.queries.address, call.operands[QUERIES].steps[0]
     call_pointer(
         kernels.pack_queries, table, scale_bits(call), step, strip.rows, call.depth, queries, plan.depth_stride
     )
-    strip.state = (
-        plan.job.arena + SHARED_START + unit * plan.state_bytes if plan.parts > 1 else worker.arena + plan.state_at
-    )
+    first_state = worker.arena + plan.state_at
+    if plan.parts > 1:
+        first_state = plan.job.arena + SHARED_START + unit.strip * plan.parts * plan.state_bytes
+    strip.state = first_state + unit.part * plan.state_bytes
     call_pointer(kernels.start, strip.address)
-    if not _attend(worker, plan, strip, block, group, part * plan.part_keys, (part + 1) * plan.part_keys):
+    if not _attend(worker, plan, strip, block, unit):
         return
-    if plan.parts == 1 or atomic_add(address_of(plan.finished) + 8 * number, 1) == plan.parts - 1:
-        strip.state -= part * plan.state_bytes
-        _list_addresses(plan, strip.rows, strip.results, OUT, group, top)
+    if plan.parts == 1 or atomic_add(address_of(plan.finished) + 8 * unit.strip, 1) == plan.parts - 1:
+        strip.state = first_state
         call_pointer(kernels.finish, strip.address)
 
 
@@ -188,9 +228,15 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
     strip.parts, strip.part_stride = plan.parts, plan.state_bytes
     block.call, block.matrices, block.left_gap, block.right_gap = plan.call, 1, 0, 0
     block.bases[SHRINKS] = strip.shrinks
+    unit, following, listed_head = on_stack(_Unit), on_stack(_Unit), -1
+    _locate(plan, unit, begin)
     while begin < end and keep_going(worker):
-        _compute_unit(worker, plan, strip, block, begin)
         begin += 1
+        _locate(plan, following, min(begin, plan.job.units - 1))
+        _list_rows(plan, strip, unit, unit.head == listed_head)
+        strip.fetched, strip.next_queries = plan.fetched, _first_query(plan, following, QUERIES) - strip.queries.base
+        _compute_unit(worker, plan, strip, block, unit)
+        listed_head, unit, following = unit.head, following, unit
 
 
 _compute_task = pointer_to(_compute_units)

@@ -75,12 +75,16 @@ class Kernels(Record):
 
 @dataclass(frozen=True)
 class KernelSet:
-    """Describes routines, and compiles none. `rows` share a head of keys, and `width` is v's depth."""
+    """Describes routines, and compiles none. `rows` share a head of keys, and `width` is v's depth.
+
+    `known_depth` is q's, if it is a usual one.
+    """
 
     signature: Signature
     layouts: int
     rows: int
     width: int
+    known_depth: int | None
 
     @cached_property
     def layout(self) -> ScoreLayout:
@@ -159,7 +163,7 @@ class KernelSet:
         shape = {"rows": rows, "vectors": 1, "lanes": keys, "live_columns": keys, "depth_lanes": self.layout.lanes}
 
         def kernel(*, is_edge: bool) -> Microkernel:
-            edges = {"masked": is_edge, "is_generic": is_edge or self.rows % rows > 0}
+            edges = {"known_depth": self.known_depth, "masked": is_edge, "is_generic": is_edge or self.rows % rows > 0}
             return self._kernel(FetchingDotKernel, StoreScores(), right=self._as_read(KEYS), **shape, **edges)
 
         return {0: [None, kernel(is_edge=False)], 1: [None, kernel(is_edge=True)]}
@@ -222,8 +226,9 @@ _kernel_sets: dict[int, KernelSet] = {}
 
 @cached_callback
 def kernels_for(types: int, options: int, layouts: int, sizes: int) -> int:
-    """The address of a call's `Kernels`. `sizes` has the rows in its lowest byte, and v's depth above them."""
-    kernel_set = KernelSet(Signature.decode(types, 0, options), layouts, sizes & 255, sizes >> 8)
+    """The address of a call's `Kernels`. `sizes` has the rows, the known depth or 0, and v's depth, in 16 bits each."""
+    rows, known_depth, width = (sizes >> shift & 0xFFFF for shift in (0, 16, 32))
+    kernel_set = KernelSet(Signature.decode(types, 0, options), layouts, rows, width, known_depth or None)
     address = immortal(kernel_set.compiled()).address
     _kernel_sets[address] = kernel_set
     return address

@@ -9,9 +9,9 @@ from ..jit.native import native
 from ..jit.primitives import bit_length, ceil_div, even_block, quotient, round_up, view
 from ..jit.records import CacheAligned, Ref, record
 from ..runtime.broadcasting import count_from, extent_of
-from ..runtime.call import DONE, RAISED, Call, has
+from ..runtime.call import DONE, OUT, RAISED, Call, has
 from ..threads.arenas import ARENA_BYTES
-from ..threads.jobs import Job
+from ..threads.jobs import SHARE_WORTH_A_CLAIM, Job
 from ..threads.limits import threads_for
 from .kernel_set import ALONG_DEPTH, ALONG_LENGTH, MANY_ROWS, SCATTERED, Kernels, kernels_for
 from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
@@ -22,6 +22,9 @@ _BLOCK = 128  # keys whose scores stay in L1 beside the queries
 _BLOCK_MULTIPLE = 8
 _SPARE_LINES = 16  # a packer stores whole squares
 _FEW_STRIPS, _LEAST_PART = 16, 256
+_DEEPEST_UNROLLED = 256
+_CACHED_BYTES = 1 << 19  # a call up to this size is likely to be in L2 already
+_BYTES_AHEAD = 4096  # of keys and values, for a few rows
 _HUGE = 1 << 24  # keeps a product of counts from overflowing
 
 
@@ -53,6 +56,8 @@ class Plan(CacheAligned):
     mask_at: int
     queries_at: int
     block_at: int
+    keys_ahead: int
+    fetched: int
     padding: Annotated[list[int], 14]
     finished: Annotated[list[int], _FEW_STRIPS]
 
@@ -107,7 +112,18 @@ def _duration(plan: Plan, groups: int) -> int:
     keys = plan.keys - (min(plan.keys, call.extents[1]) >> 1) * call.settings[CAUSAL]
     depth = call.depth + call.extents[0]
     pairs = min(min(groups, _HUGE) * min(plan.rows + 3, _HUGE), _HUGE) * min(keys + 8, _HUGE)
-    return quotient(pairs, 8 * kernels.lanes) * (depth + 16) + 60 * min(groups, _HUGE)
+    return quotient(pairs, 8 * kernels.lanes) * (depth + 16)
+
+
+@native
+def _choose_prefetching(plan: Plan, groups: int) -> None:
+    call = plan.call
+    query_bytes, key_bytes = call.depth * call.operands[QUERIES].size, call.depth * call.operands[KEYS].size
+    plan.keys_ahead = 1 + quotient(_BYTES_AHEAD, key_bytes + 1)
+    is_large = (
+        min(groups, _HUGE) * (min(plan.rows, _HUGE) * query_bytes + min(plan.keys, _HUGE) * key_bytes) > _CACHED_BYTES
+    )
+    plan.fetched = min(query_bytes, call.extents[0] * call.operands[OUT].size, 512) * is_large
 
 
 @native
@@ -116,7 +132,8 @@ def make_plan(plan: Plan, call: Call) -> int:
     plan.call, plan.keys, plan.key_heads = call, extent_of(call.operands[KEYS], 2), extent_of(call.operands[KEYS], 3)
     plan.group = quotient(call.extents[2], plan.key_heads)
     plan.rows = plan.group * call.extents[1]
-    sizes = min(plan.rows, MANY_ROWS) | call.extents[0] << 8
+    is_usual = call.depth & 15 == 0 and call.depth <= _DEEPEST_UNROLLED and plan.rows < MANY_ROWS
+    sizes = min(plan.rows, MANY_ROWS) | call.depth * is_usual << 16 | call.extents[0] << 32
     address = kernels_for(call.types[0], call.options, _layouts(call, plan.keys), sizes)
     if address == 0:
         return RAISED
@@ -128,5 +145,8 @@ def make_plan(plan: Plan, call: Call) -> int:
     plan.block_keys = even_block(plan.part_keys, plan.block_keys, _BLOCK_MULTIPLE)
     job.units, job.grain, job.stretch = groups * plan.strips * plan.parts, 1, 1
     job.duration = _duration(plan, groups)
+    if job.duration > SHARE_WORTH_A_CLAIM:
+        job.grain += quotient(min(job.units, _HUGE) * SHARE_WORTH_A_CLAIM, 2 * job.duration)
+    _choose_prefetching(plan, groups)
     job.threads = threads_for(call.threads, job.duration)
     return DONE if job.threads else RAISED

@@ -12,7 +12,7 @@ from ..matmul.epilogue.sinks import Sink
 from ..matmul.forms.dot import DotKernel
 from ..matmul.forms.prefetch import CACHE_LINE
 from ..simd import memory
-from ..simd.code import State
+from ..simd.code import Index, State
 from ..simd.value import MASK, Value
 from ..tiles.product import Product
 from ..tiles.reduce import SUM, down_columns
@@ -88,7 +88,15 @@ class FetchingDotKernel(DotKernel):
 
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         ahead = right + (site.column + block.depth_ahead) * block.right_stride
-        with left.code.loop(0, site.row.equals(0).select(block.depth * self.right.size, 0), CACHE_LINE) as offset:
+
+        def fetch(offset: Index) -> None:
             for key in range(self.columns):
-                memory.prefetch(ahead + block.right_stride * key + offset, level=2)
+                memory.prefetch(ahead + block.right_stride * key + offset)
+
+        if self.known_depth:
+            for offset in range(0, self.known_depth * self.right.size, CACHE_LINE):
+                fetch(offset)
+        else:
+            with left.code.loop(0, block.depth * self.right.size, CACHE_LINE) as place:
+                fetch(place)
         return super().product(block, site, left, right)

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from ..dtypes import I32, I64
+from ..dtypes import I32
+from ..matmul.forms.prefetch import CACHE_LINE
 from ..simd import memory, shuffles
 from ..simd.code import Code, State
 from ..simd.convert import convert
 from ..simd.elementary import exp_of_difference
 from ..simd.routine import Fields
-from ..simd.value import Value
-from .strip import PEAKS, TOTALS, Strip, StripRoutine
+from ..simd.value import MASK, Value
+from .strip import PEAKS, TOTALS, Strip, StripRoutine, listed, table_of
 
 # The weight of a key that a row does not see. It adds nothing, and unlike a weight that has underflowed it has a sign.
 HIDDEN = -0.0
@@ -39,11 +40,12 @@ class RunningSoftmax(StripRoutine):
 
     def emit(self, code: Code, *words: Value) -> None:
         strip, layout = Fields.at(Strip, words[0]), self.layout
-        rows_at_once = 1 if layout.along_keys else layout.lanes
+        rows_at_once = layout.rows_at_once
         with code.loop(strip.first_row, strip.rows, rows_at_once) as row:
             line, offset = self._line(code, strip, row), row * layout.element.size
             peaks, totals = (code.address(strip.state) + offset + part for part in (PEAKS, TOTALS))
             old_peak, old_total = (memory.load(place, layout.element, rows_at_once) for place in (peaks, totals))
+            self._prefetch(code, strip, row)
             self._hide(code, line)
             peak = old_peak.at_least(self._of_each_row(self._peak(code, line), Value.at_least))
             shrink = exp_of_difference(old_peak, peak)
@@ -52,13 +54,21 @@ class RunningSoftmax(StripRoutine):
             memory.store(totals, code.isa.multiply_add(old_total, shrink, self._of_each_row(total, Value.__add__)))
             memory.store(code.address(strip.shrinks) + offset, shrink)
 
+    def _prefetch(self, code: Code, strip: Any, first: Value) -> None:
+        """Here, since these loops leave the memory idle, and a vector's rows are few enough to fetch in one burst."""
+        end = (strip.fetched > 0).select(strip.rows.at_most(first + self.layout.rows_at_once), 0)
+        with code.loop(first, end) as row:
+            result, query = (code.address(listed(table_of(strip, name), row)) for name in ("results", "queries"))
+            with code.loop(0, strip.fetched, CACHE_LINE) as offset:
+                memory.prefetch(result + offset, level=2)
+                memory.prefetch(query + strip.next_queries + offset, level=2)
+
     def _of_each_row(self, vector: Value, combine: shuffles.Combine) -> Value:
         return shuffles.reduce_each([vector], combine) if self.layout.along_keys else vector
 
     def _line(self, code: Code, strip: Any, row: Value) -> _Line:
-        layout, lanes = self.layout, self.layout.lanes
-        keys_at_once = lanes if layout.along_keys else 1
-        limits = memory.load(strip.place_of("limits") + row * 8, I64, 1 if layout.along_keys else lanes)
+        layout, lanes, keys_at_once = self.layout, self.layout.lanes, self.layout.keys_at_once
+        limits = listed(table_of(strip, "limits"), row, layout.rows_at_once)
         limits = (limits - strip.first_key).at_least(0).at_most(strip.keys)
         least, short_limits = limits.lane(0), convert(limits, I32)
 
@@ -122,21 +132,26 @@ class TrimBlock(StripRoutine):
 
     def emit(self, code: Code, *words: Value) -> None:
         strip, layout = Fields.at(Strip, words[0]), self.layout
-        lanes = 1 if layout.along_keys else layout.lanes
+        step = layout.keys_at_once
 
         def is_hidden(key: Value) -> Value:
             place = code.address(strip.mask) + key.at_least(0) * layout.mask_key_stride
 
             def include(row: Value, found: State) -> State:
-                return [
-                    found[0] | memory.load(place + row * layout.row_stride, layout.element, lanes).differs(-math.inf)
-                ]
+                mask = memory.load(place + row * layout.row_stride, layout.element, layout.lanes)
+                return [found[0] | mask.differs(-math.inf)]
 
-            nothing = code.constant(I32, 0, lanes).differs(0)
-            return ~code.fold(strip.first_row, strip.rows, lanes, [nothing], include)[0].any()
+            nothing = code.constant(MASK, 0, layout.lanes)
+            (is_seen,) = code.fold(strip.first_row, strip.rows, layout.rows_at_once, [nothing], include)
+            return ~(is_seen & memory.first_lanes(strip.keys - key, step) if layout.along_keys else is_seen).any()
 
-        (end,) = code.fold_while(lambda at: (at[0] > 0) & is_hidden(at[0] - 1), [strip.keys], lambda at: [at[0] - 1])
-        (begin,) = code.fold_while(lambda at: (at[0] < end) & is_hidden(at[0]), [code.index(0)], lambda at: [at[0] + 1])
+        (last,) = code.fold_while(
+            lambda at: (at[0] >= 0) & is_hidden(at[0]), [(strip.keys - 1) & -step], lambda at: [at[0] - step]
+        )
+        end = (last + step).at_most(strip.keys)
+        (begin,) = code.fold_while(
+            lambda at: (at[0] < end) & is_hidden(at[0]), [code.index(0)], lambda at: [at[0] + step]
+        )
         memory.store(strip.place_of("first_key"), strip.first_key + begin)
         memory.store(strip.place_of("keys"), end - begin)
         memory.store(strip.place_of("mask"), strip.mask + begin * layout.mask_key_stride)

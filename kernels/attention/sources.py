@@ -3,23 +3,24 @@
 import math
 from dataclasses import dataclass
 
-from ..dtypes import BOOL, F64, I64, Element
+from ..dtypes import BOOL, F64, Element
 from ..matmul.packing.source import Arguments, Source
 from ..simd import memory
 from ..simd.convert import convert
 from ..simd.value import Value
 from .checks import DEFAULT_SCALE
+from .strip import listed
 
 
 @dataclass(frozen=True)
 class _ListedRows(Source):
-    """The packer's `source` is a table of the rows' addresses. Its order is DEPTHS, even if it `is_strided`."""
+    """The packer's `source` is the `RowTable` of the rows' addresses. Its order is DEPTHS, even if it `is_strided`."""
 
     working: Element
     is_strided: bool
 
     def _load(self, block: Arguments, line: Value, offset: Value, lanes: int, count: Value | None) -> Value:
-        row = line.code.address(memory.load(block.source + line * 8, I64))
+        row = line.code.address(listed(block.source, line))
         return memory.load(row + offset, self.element, lanes, count, block.depth_stride if self.is_strided else None)
 
     def _offset(self, block: Arguments, k: Value) -> Value:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import I64, Element
+from ..dtypes import Element
 from ..simd import memory
 from ..simd.code import Code, Index, State
 from ..simd.elementary import exp_of_difference
 from ..simd.routine import Fields
 from ..simd.value import Value
 from ..tiles.tile import Tile, TileView
-from .strip import PEAKS, SUMS, TOTALS, Strip, StripRoutine
+from .strip import PEAKS, SUMS, TOTALS, Strip, StripRoutine, listed, table_of
 
 
 class Start(StripRoutine):
@@ -69,7 +69,7 @@ class Finish(StripRoutine):
         element, lanes = self.layout.element, self.layout.lanes
         whole, step = strip.width & -lanes, strip.out_step if self.is_strided else None
         with code.loop(0, strip.rows) as row:
-            result = code.address(memory.load(strip.place_of("results") + row * 8, I64))
+            result = code.address(listed(table_of(strip, "results"), row))
 
             def share(part: Index, column: Value) -> Value:
                 state = code.address(strip.state) + strip.part_stride * part

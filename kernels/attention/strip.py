@@ -1,13 +1,15 @@
 """What the driver and the routines share: a strip of rows, and where its numbers lie in the working memory."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from ...hwinfo import CpuFeatures
-from ..dtypes import Element
-from ..jit.records import Record, record
+from ..dtypes import I64, Element
+from ..jit.records import FIELDS, Record, record
 from ..registry import vector_bytes
+from ..simd import memory
 from ..simd.routine import Routine
+from ..simd.value import Value
 
 STRIP_ROWS = 64
 MAX_BLOCK = 256  # keys
@@ -18,12 +20,28 @@ PEAKS, TOTALS, SUMS = (8 * STRIP_ROWS * at for at in range(3))
 
 
 @record
+class RowTable(Record):
+    """A number for each of a strip's rows, as `base` plus an offset. Most strips of a call share their offsets."""
+
+    base: int
+    offsets: Annotated[list[int], STRIP_ROWS]
+
+
+def listed(table: Value, row: Value, lanes: int = 0) -> Value:
+    """From the address of a `RowTable`: the number of one row, or those of `lanes` from it on."""
+    with table.code.builder.goto_entry_block():
+        base = memory.load(table, I64)
+    return memory.load(table + FIELDS[RowTable]["offsets"].offset + row * 8, I64, lanes) + base
+
+
+@record
 class Strip(Record):
     """For each of the `rows`: the address of its query, its mask and its result, and how many keys it may see.
 
     The block at hand has `keys` from `first_key` on, which no row before `first_row` sees. `mask` holds what to add to
     its `scores`. Each row's earlier sums are multiplied by its place in `shrinks`, to suit its new peak.
     `state` is the first of `parts` states, which lie `part_stride` apart, and in which a row has `width` sums.
+    The first `fetched` bytes of each result are still to be prefetched, and so are those `next_queries` on from each query.
     """
 
     rows: int
@@ -39,10 +57,12 @@ class Strip(Record):
     parts: int
     part_stride: int
     out_step: int
-    queries: Annotated[list[int], STRIP_ROWS]
-    masks: Annotated[list[int], STRIP_ROWS]
-    results: Annotated[list[int], STRIP_ROWS]
-    limits: Annotated[list[int], STRIP_ROWS]
+    fetched: int
+    next_queries: int
+    queries: RowTable
+    masks: RowTable
+    results: RowTable
+    limits: RowTable
 
 
 @dataclass(frozen=True)
@@ -61,6 +81,15 @@ class ScoreLayout:
         return vector_bytes(self.features) // self.element.size
 
     @property
+    def keys_at_once(self) -> int:
+        """In one vector."""
+        return self.lanes if self.along_keys else 1
+
+    @property
+    def rows_at_once(self) -> int:
+        return self.lanes // self.keys_at_once
+
+    @property
     def row_stride(self) -> int:
         """A spare cache line, here and between keys, spreads the lines over the cache's sets."""
         return MAX_BLOCK * self.element.size + 64 if self.along_keys else self.element.size
@@ -73,6 +102,12 @@ class ScoreLayout:
     def mask_key_stride(self) -> int:
         """The mask's rows lie as the scores' do."""
         return self.element.size * (1 if self.along_keys else STRIP_ROWS)
+
+
+def table_of(strip: Any, name: str) -> Value:
+    """The address of one of a strip's tables."""
+    with strip.rows.code.builder.goto_entry_block():
+        return strip.place_of(name)
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,16 @@ class DotKernel(Microkernel):
             return product.step(sums, load_left, rights)
 
         zeros = Tile.filled(self.rows, self.live_columns, code.constant(arithmetic.accumulator, 0, self.depth_lanes))
-        whole = depth - depth % step
-        sums = depth_loop(product.start(zeros), whole, step, add_step, chains=self.chain_count(block))
+        whole, known = depth - depth % step, self.known_depth or 0
+        is_unrolled = known > step and known % step == 0 and self.chains == 1
+        sums = depth_loop(
+            product.start(zeros),
+            known if is_unrolled else whole,
+            step,
+            add_step,
+            chains=self.chain_count(block),
+            unrolled=is_unrolled,
+        )
         state = code.branch(whole < depth, lambda: add_step(sums, whole, depth - whole).values, lambda: sums.values)
         lines = product.finish(sums.holding(state)).rows
         reduced = across_lanes([total for line in lines for total in [*line, *[line[-1]] * (self.lanes - len(line))]])
