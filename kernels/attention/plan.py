@@ -24,7 +24,7 @@ _SPARE_LINES = 16  # a packer stores whole squares
 _FEW_STRIPS, _LEAST_PART = 16, 256
 _DEEPEST_UNROLLED = 256
 _CACHED_BYTES = 1 << 19  # a call up to this size is likely to be in L2 already
-_BYTES_AHEAD = 4096  # of keys and values, for a few rows
+_BYTES_AHEAD = 8192  # of keys and values, for a few rows
 _HUGE = 1 << 24  # keeps a product of counts from overflowing
 
 
