@@ -18,16 +18,17 @@ MODEL = "HuggingFaceTB/SmolLM2-135M"
 LAYERS, HEADS, KEY_HEADS, DEPTH, ROPE_BASE, END_OF_TEXT, MOST_TOKENS = 30, 9, 3, 64, 1e5, 0, 8192
 VOCABULARY = 49152
 HALF, CHUNK = DEPTH // 2, 512  # a long prompt goes through in chunks, whose rows stay in the CPU's caches
-# How each precision stores the layers' weights and the head's, and the type of its KV cache.
+# How each precision stores the layers' weights; those of the last layer and the head, whose errors weigh most; and the
+# type of its KV cache.
 PRECISIONS = {
     "float32": (kernels.pack, kernels.pack, np.float32),
-    "int8": (partial(kernels.quantize, block=32), partial(kernels.quantize, block=32), np.float16),
+    "int8": (partial(kernels.quantize, block=64), partial(kernels.quantize, block=64), np.float16),
     "int4": (partial(kernels.quantize, bits=4), kernels.quantize, np.float16),
 }
 # A layer's weights in the order of their use, with their names in GGUF.
 PARTS = {"attention_norm": "attn_norm", "qkv": "attn_qkv", "mix": "attn_output", "mlp_norm": "ffn_norm"}
 PARTS |= {part: f"ffn_{part}" for part in ("up", "gate", "down")}
-HALF_HEAD = subgroup.Result(np.float32, 1, HALF)
+HALF_HEAD, COLUMN = subgroup.Result(np.float32, 1, HALF), subgroup.Right(np.float32, 8, 1)
 
 
 @cache
@@ -36,7 +37,11 @@ def compiled_layers(cache_type):
     as_floats = kernels.as_float16 if cache_type == np.float16 else np.asarray
 
     @njit(cache=True)
-    def run(x, layers, kv_cache, start, turns, wanted):
+    def run(tokens, layers, norm, vocabulary, kv_cache, start, turns, wanted):
+        x = np.empty((len(tokens), HEADS * DEPTH), np.float32)
+        for row, token in enumerate(tokens):
+            for at in range(0, x.shape[1], COLUMN.rows):  # the head's columns are the embeddings too
+                subgroup.store(subgroup.load(COLUMN, vocabulary, at, token), x.T, at, row)
         end, mixed = start + len(x), np.empty((len(x), HEADS, DEPTH), np.float32)
         for number, (attention_norm, to_qkv, mix, mlp_norm, to_up, to_gate, down) in enumerate(layers):
             qkv, kv = kernels.gemm(kernels.rms_norm(x, attention_norm), to_qkv), kv_cache[number]
@@ -64,7 +69,7 @@ def compiled_layers(cache_type):
             up = kernels.gemm(normed, to_up)
             kernels.gemm(normed, to_gate, activation="silu", gate=up, out=up)
             kernels.gemm(up, down, residual=x, out=x)
-        return x
+        return kernels.gemm(kernels.rms_norm(x, norm), vocabulary)
 
     return run
 
@@ -86,14 +91,14 @@ def read_weights(precision):
     import ml_dtypes  # noqa: F401  (safetensors needs it to read bfloat16)
     from safetensors.numpy import load_file
 
-    stored, (pack, pack_head, _) = load_file(download("model.safetensors")), PRECISIONS[precision]
+    stored, (pack_early, pack_last, _) = load_file(download("model.safetensors")), PRECISIONS[precision]
 
     def floats(*names):
         return np.concatenate([stored[f"model.{name}.weight"] for name in names], dtype=np.float32).T
 
-    weights = {"head": pack_head(floats("embed_tokens")), "norm": floats("norm")}
+    weights = {"head": pack_last(floats("embed_tokens")), "norm": floats("norm")}
     for number in range(LAYERS):
-        layer = f"layers.{number}"
+        layer, pack = f"layers.{number}", pack_last if number == LAYERS - 1 else pack_early
         weights |= {
             f"{number}.attention_norm": floats(f"{layer}.input_layernorm"),
             f"{number}.qkv": pack(floats(*(f"{layer}.self_attn.{part}_proj" for part in "qkv"))),
@@ -145,12 +150,12 @@ class SmolLM2:
         """Read more tokens. Gives the logits of what follows the last of them, or `every` one."""
         if not 0 < len(tokens) <= self.room - self.length:
             raise ValueError(f"a text must have from 1 to {self.room} tokens")
-        rows = []
+        logits, weights = [], (self.layers, self.norm, self.head)
         for begin in range(0, len(tokens), CHUNK):
-            x = np.ascontiguousarray(self.head.take(tokens[begin : begin + CHUNK]).T)  # the head is the embeddings too
-            rows.append(self.run(x, self.layers, self.kv_cache, self.length, self.turns, len(x) if every else 1))
-            self.length += len(x)
-        return kernels.gemm(kernels.rms_norm(np.vstack(rows) if every else rows[-1][0], self.norm), self.head)
+            chunk = np.array(tokens[begin : begin + CHUNK])
+            logits.append(self.run(chunk, *weights, self.kv_cache, self.length, self.turns, len(chunk) if every else 1))
+            self.length += len(chunk)
+        return np.vstack(logits) if every else logits[-1][0]
 
     def generate(self, prompt, count):
         """Up to `count` tokens, each the likeliest."""
