@@ -34,7 +34,10 @@ _BLOCKS_BETWEEN_LOOKS = 16  # at Ctrl-C
 
 @record
 class _Unit(Record):
-    """Where a unit lies. Its first row, `top`, is `query` of the head `head` in the group of `key_head`."""
+    """Where a unit lies. Its `strip` is counted over the whole call, and begins at its group's row `top`.
+
+    That row is `query` of the group's `head`.
+    """
 
     strip: int
     part: int
@@ -157,19 +160,16 @@ def _locate(plan: Plan, unit: _Unit, number: int) -> None:
     unit.strip = quotient(number, plan.parts)
     group = quotient(unit.strip, plan.strips)
     unit.part, unit.batch = number - unit.strip * plan.parts, quotient(group, plan.key_heads)
-    unit.key_head, unit.top = (
-        group - unit.batch * plan.key_heads,
-        ((group + 1) * plan.strips - 1 - unit.strip) * STRIP_ROWS,
-    )
+    unit.key_head = group - unit.batch * plan.key_heads
+    unit.top = ((group + 1) * plan.strips - 1 - unit.strip) * STRIP_ROWS
     unit.query = quotient(unit.top, plan.group)
     unit.head = unit.top - unit.query * plan.group
 
 
 @native
 def _first_query(plan: Plan, unit: _Unit, slot: int) -> int:
-    return (
-        _start_of(plan, slot, unit.batch, unit.key_head * plan.group) + unit.query * plan.call.operands[slot].steps[1]
-    )
+    start = _start_of(plan, slot, unit.batch, unit.key_head * plan.group)
+    return start + unit.query * plan.call.operands[slot].steps[1]
 
 
 @native

@@ -31,7 +31,7 @@ from .strip import STRIP_ROWS, ScoreLayout
 # The word of layouts has two bits for each array's slot, which say which of its neighbours are adjacent.
 ORDERS = tuple(Order)
 ALONG_DEPTH, ALONG_LENGTH, SCATTERED = map(ORDERS.index, (Order.DEPTHS, Order.LINES, Order.NEITHER))
-MANY_ROWS = 9  # stands for all larger counts
+MANY_ROWS = 13  # stands for all larger counts
 
 
 @record
@@ -90,7 +90,9 @@ class KernelSet:
     def layout(self) -> ScoreLayout:
         features, elements = hwinfo.target_features(), map(self._element, (OUT, QUERIES, KEYS, VALUES))
         element = F64 if any(each.size == 8 for each in elements) else F32
-        return ScoreLayout(features, element, self.rows <= max(4, registry.vector_bytes(features) // element.size // 2))
+        lanes = registry.vector_bytes(features) // element.size
+        most_rows = lanes // 2 if self._element(KEYS) == element else 3 * lanes // 4  # which spares converting the keys
+        return ScoreLayout(features, element, self.rows <= max(most_rows, 4))
 
     @property
     def variants(self) -> tuple[registry.Variant, ...]:
@@ -145,10 +147,8 @@ class KernelSet:
             shape = {"rows": height, "vectors": vectors, "lanes": self.layout.lanes, "is_generic": is_generic}
             return self._kernel(OuterKernel, sink, **shape, **fields)
 
-        return [
-            kernel(height, is_generic=False),
-            None if rows and rows % height == 0 else kernel(rest, is_generic=True),
-        ]
+        has_rest = not rows or rows % height > 0
+        return [kernel(height, is_generic=False), kernel(rest, is_generic=True) if has_rest else None]
 
     @cached_property
     def scores(self) -> dict[int, list[Microkernel | None]]:
@@ -215,9 +215,8 @@ class KernelSet:
         kernels.values.width, kernels.values.lanes = self.value_vectors * layout.lanes, layout.lanes
         for tiling, columns in (kernels.scores, self.scores), (kernels.values, self.values):
             for at, (whole, rest) in columns.items():
-                tiling.columns[at] = TileColumn(
-                    whole.rows if whole else 0, *(each.address() if each else 0 for each in (whole, rest))
-                )
+                height, whole_address = (whole.rows, whole.address()) if whole else (0, 0)
+                tiling.columns[at] = TileColumn(height, whole_address, rest.address() if rest else 0)
         return kernels
 
 

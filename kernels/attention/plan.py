@@ -18,13 +18,14 @@ from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
 from .strip import MAX_BLOCK, STRIP_ROWS, SUMS
 
 SHARED_START = 14 << 20  # in the caller's arena, after all that one thread can need: the states of strips in parts
-_BLOCK = 128  # keys whose scores stay in L1 beside the queries
+_BLOCK = 128  # keys, for many rows. From half to twice as many are as fast
 _BLOCK_MULTIPLE = 8
 _SPARE_LINES = 16  # a packer stores whole squares
 _FEW_STRIPS, _LEAST_PART = 16, 256
 _DEEPEST_UNROLLED = 256
 _CACHED_BYTES = 1 << 19  # a call up to this size is likely to be in L2 already
 _BYTES_AHEAD = 8192  # of keys and values, for a few rows
+_MOST_FETCHED = 512  # bytes of a query or a result
 _HUGE = 1 << 24  # keeps a product of counts from overflowing
 
 
@@ -34,7 +35,7 @@ class Plan(CacheAligned):
 
     The job's units run over the `parts` of the keys fastest, then a group's strips, and lastly the groups. Only a
     call with few strips has several parts; `finished` counts each strip's. The fields that end in `_at` are offsets in
-    a thread's arena.
+    a thread's arena. Prefetching runs `keys_ahead`, and takes `fetched` bytes of each query and result.
     """
 
     job: Job
@@ -58,7 +59,7 @@ class Plan(CacheAligned):
     block_at: int
     keys_ahead: int
     fetched: int
-    padding: Annotated[list[int], 14]
+    padding: Annotated[list[int], 16]  # threads write what follows, and only read the rest
     finished: Annotated[list[int], _FEW_STRIPS]
 
 
@@ -80,14 +81,13 @@ def _lay_out(plan: Plan) -> None:
     plan.depth_stride = round_up(call.depth * kernels.size, 64) | 64
     plan.sums_stride = round_up(call.extents[0] * kernels.size, 64)
     plan.state_bytes = round_up(SUMS + min(plan.rows, STRIP_ROWS) * plan.sums_stride, 128)
-    scores_bytes = (
-        MANY_ROWS * kernels.row_stride if kernels.along_keys else (plan.block_keys + _SPARE_LINES) * kernels.key_stride
-    )
+    query_bytes = (call.depth + _SPARE_LINES) * STRIP_ROWS * kernels.size
+    scores_bytes = (plan.block_keys + _SPARE_LINES) * kernels.key_stride
+    if kernels.along_keys:
+        query_bytes, scores_bytes = plan.rows * plan.depth_stride, plan.rows * kernels.row_stride
     plan.state_at = 8 * STRIP_ROWS
     plan.queries_at = plan.state_at + plan.state_bytes
-    plan.scores_at = plan.queries_at + (
-        MANY_ROWS * plan.depth_stride if kernels.along_keys else (call.depth + _SPARE_LINES) * STRIP_ROWS * kernels.size
-    )
+    plan.scores_at = plan.queries_at + query_bytes
     plan.mask_at = plan.scores_at + scores_bytes
     plan.block_at = plan.mask_at + scores_bytes * has(call, MASK)
 
@@ -120,10 +120,9 @@ def _choose_prefetching(plan: Plan, groups: int) -> None:
     call = plan.call
     query_bytes, key_bytes = call.depth * call.operands[QUERIES].size, call.depth * call.operands[KEYS].size
     plan.keys_ahead = 1 + quotient(_BYTES_AHEAD, key_bytes + 1)
-    is_large = (
-        min(groups, _HUGE) * (min(plan.rows, _HUGE) * query_bytes + min(plan.keys, _HUGE) * key_bytes) > _CACHED_BYTES
-    )
-    plan.fetched = min(query_bytes, call.extents[0] * call.operands[OUT].size, 512) * is_large
+    group_bytes = min(plan.rows, _HUGE) * query_bytes + min(plan.keys, _HUGE) * key_bytes
+    is_large = min(groups, _HUGE) * min(group_bytes, _HUGE) > _CACHED_BYTES
+    plan.fetched = min(query_bytes, call.extents[0] * call.operands[OUT].size, _MOST_FETCHED) * is_large
 
 
 @native

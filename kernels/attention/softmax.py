@@ -46,9 +46,8 @@ class RunningSoftmax(StripRoutine):
             peaks, totals = (code.address(strip.state) + offset + part for part in (PEAKS, TOTALS))
             old_peak, old_total = (memory.load(place, layout.element, rows_at_once) for place in (peaks, totals))
             self._prefetch(code, strip, row)
-            self._hide(code, line)
             peak = old_peak.at_least(self._of_each_row(self._peak(code, line), Value.at_least))
-            shrink = exp_of_difference(old_peak, peak)
+            shrink = exp_of_difference(old_peak, peak, flushes=True)
             total = self._exponentiate(code, line, peak.splat(layout.lanes) if layout.along_keys else peak)
             memory.store(peaks, peak)
             memory.store(totals, code.isa.multiply_add(old_total, shrink, self._of_each_row(total, Value.__add__)))
@@ -91,25 +90,26 @@ class RunningSoftmax(StripRoutine):
     def _load(self, place: Value) -> Value:
         return memory.load(place, self.layout.element, self.layout.lanes)
 
-    def _hide(self, code: Code, line: _Line) -> None:
-        """By choosing, since adding -inf to NaN would leave NaN."""
-        with code.loop(line.plain, line.count) as at:
-            scores, is_seen = self._load(line.scores(at)), line.is_within_limit(at)
-            if self.has_mask:
-                mask = self._load(line.mask(at))
-                scores, is_seen = scores + mask, is_seen & mask.differs(-math.inf)
-            memory.store(line.scores(at), is_seen.select(scores, -math.inf))
+    def _hidden(self, line: _Line, at: Value) -> Value:
+        """Stores -inf for what is not seen. Adding that would leave a NaN as it is."""
+        scores, is_seen = self._load(line.scores(at)), line.is_within_limit(at)
+        if self.has_mask:
+            mask = self._load(line.mask(at))
+            scores, is_seen = scores + mask, is_seen & mask.differs(-math.inf)
+        scores = is_seen.select(scores, -math.inf)
+        memory.store(line.scores(at), scores)
+        return scores
 
     def _peak(self, code: Code, line: _Line) -> Value:
-        """It passes over NaN, which reaches the total through its weight."""
-        whole = line.count & -_CHAINS
+        """Hides scores on the way. It passes over NaN, which reaches the total through its weight."""
+        whole = line.plain & -_CHAINS
 
         def include(first: Value, peaks: State) -> State:
             return [peak.at_least(self._load(line.scores(first + at))) for at, peak in enumerate(peaks)]
 
         lowest = code.constant(self.layout.element, -math.inf, self.layout.lanes)
         peak = reduce(Value.at_least, code.fold(0, whole, _CHAINS, [lowest] * _CHAINS, include))
-        return code.fold(whole, line.count, 1, [peak], include)[0]
+        return code.fold(whole, line.count, 1, [peak], lambda at, peaks: [peaks[0].at_least(self._hidden(line, at))])[0]
 
     def _exponentiate(self, code: Code, line: _Line, peak: Value) -> Value:
         """Gives the total of the weights."""
@@ -117,7 +117,7 @@ class RunningSoftmax(StripRoutine):
         def add_weights(begin: Value, end: Value, total: Value, *, marks: bool) -> Value:
             def step(at: Value, totals: State) -> State:
                 scores = self._load(line.scores(at))
-                weights = exp_of_difference(scores, peak)
+                weights = exp_of_difference(scores, peak, flushes=True)
                 memory.store(line.scores(at), scores.equals(-math.inf).select(HIDDEN, weights) if marks else weights)
                 return [totals[0] + weights]
 

@@ -41,7 +41,7 @@ class Strip(Record):
     The block at hand has `keys` from `first_key` on, which no row before `first_row` sees. `mask` holds what to add to
     its `scores`. Each row's earlier sums are multiplied by its place in `shrinks`, to suit its new peak.
     `state` is the first of `parts` states, which lie `part_stride` apart, and in which a row has `width` sums.
-    The first `fetched` bytes of each result are still to be prefetched, and so are those `next_queries` on from each query.
+    Still to be prefetched are `fetched` bytes of each result, and as many at `next_queries` from each query.
     """
 
     rows: int

@@ -94,10 +94,13 @@ def exp2(x: Value) -> Value:
     return x.code.isa.times_power_of_two(polynomial((x - n) * math.log(2), [1, *_expm1_series(x.element)]), n)
 
 
-def exp_of_difference(x: Value, greater: Value) -> Value:
-    """exp(x - greater). The difference is already rounded, so this saves the steps of an exact reduction."""
-    isa, info, lift = x.code.isa, np.finfo(x.element.dtype), 64
-    # The power of two is made 2 ** lift too large and the polynomial as much too small, so that subnormals come out.
+def exp_of_difference(x: Value, greater: Value, *, flushes: bool = False) -> Value:
+    """exp(x - greater). The difference is already rounded, so this saves the steps of an exact reduction.
+
+    If it `flushes`, results within 2 ** 16 of the subnormals are zero, since many CPUs multiply those very slowly.
+    """
+    isa, info, lift = x.code.isa, np.finfo(x.element.dtype), -16 if flushes else 64
+    # The power of two is made 2 ** lift too large and the polynomial as much too small, which moves where it underflows.
     bias = info.maxexp - 1 + lift
     difference = (x - greater).at_least(-bias * math.log(2))  # where the power's bits are all zero
     rounder = 1.5 * 2.0**info.nmant + bias

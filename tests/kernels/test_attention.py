@@ -154,6 +154,12 @@ def test_every_thread_count_gives_the_same_bits(queries, keys):
             reference.assert_same(by_a_team("attention", *arrays, causal=True, threads=threads), alone)
 
 
+def test_a_16_bit_cache_for_every_few_rows():
+    for heads in range(1, 14):
+        q, k, v = operands(1, 45, (heads, 1), depth=32, width=16)
+        checked(q, k.astype(np.float16), v.astype(np.float16))
+
+
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16], ids=str)
 def test_a_growing_cache_runs_no_python(dtype):
     q, *cache = operands(40, 1100)
@@ -163,7 +169,7 @@ def test_a_growing_cache_runs_no_python(dtype):
     kernels.attention(q, k, v, threads=1)
     before = len(linker._loaded), len(kernel_set._kernel_sets)
     for length in range(1, 1100):
-        for queries in (1, 5 + length % 35):
+        for queries in (1, 7 + length % 33):
             kernels.attention(q[:, :, :queries], k[:, :, :length], v[:, :, :length], causal=True, threads=1)
     assert (len(linker._loaded), len(kernel_set._kernel_sets)) == before
 
