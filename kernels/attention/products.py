@@ -91,7 +91,7 @@ class FetchingDotKernel(DotKernel):
 
         def fetch(offset: Index) -> None:
             for key in range(self.columns):
-                memory.prefetch(ahead + block.right_stride * key + offset)
+                memory.prefetch(ahead + block.right_stride * key + offset, level=2)
 
         if self.known_depth:
             for offset in range(0, self.known_depth * self.right.size, CACHE_LINE):

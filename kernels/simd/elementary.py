@@ -100,7 +100,7 @@ def exp_of_difference(x: Value, greater: Value, *, flushes: bool = False) -> Val
     If it `flushes`, results within 2 ** 16 of the subnormals are zero, since many CPUs multiply those very slowly.
     """
     isa, info, lift = x.code.isa, np.finfo(x.element.dtype), -16 if flushes else 64
-    # The power of two is made 2 ** lift too large and the polynomial as much too small, which moves where it underflows.
+    # The power of two is made 2 ** lift too large and the polynomial as much too small, to set where it underflows.
     bias = info.maxexp - 1 + lift
     difference = (x - greater).at_least(-bias * math.log(2))  # where the power's bits are all zero
     rounder = 1.5 * 2.0**info.nmant + bias
