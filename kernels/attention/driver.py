@@ -18,9 +18,8 @@ from ..runtime.broadcasting import count_from, offset_of
 from ..runtime.builtin import report_plan
 from ..runtime.call import DONE, OUT, RAISED, Call, has
 from ..runtime.overlap import free_copies, separate_from_out
-from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, keep_going
-from ..threads.pool import run_job
+from ..threads.pool import run_with_arena
 from .checks import find_steps, scale_bits
 from .kernel_set import TileColumn, Tiling
 from .plan import SHARED_START, Plan, make_plan
@@ -249,11 +248,7 @@ def _plan_and_run(call: Call) -> int:
         return RAISED
     if call.is_dry_run:
         return report_plan(plan.address)
-    job = plan.job
-    job.task, job.plan, job.arena = _compute_task(), plan.address, borrow_arena()
-    status = run_job(job) if job.arena else RAISED
-    return_arena(job.arena)
-    return status
+    return run_with_arena(plan.job, _compute_task(), plan.address)
 
 
 @native

@@ -25,7 +25,7 @@ from ..jit.primitives import (
     view,
 )
 from ..jit.records import CacheAligned, aligned, immortal, record
-from .arenas import new_arena
+from .arenas import borrow_arena, new_arena, return_arena
 from .jobs import UNKNOWN_DURATION, Job, Worker, join, let_python_run, now
 from .shares import claim_and_work, deal, read_topology
 from .team import IDLE, NOTICEABLE_WAIT, SPIN, WORKING, Member, answer_signals, await_work, dismiss, invite, park, team
@@ -207,3 +207,12 @@ def run_job(job: Job) -> int:
     if released:
         c_api.retake_gil(released)
     return job.status
+
+
+@native
+def run_with_arena(job: Job, task: int, plan: int) -> int:
+    """The same for a task that needs working memory."""
+    job.task, job.plan, job.arena = task, plan, borrow_arena()
+    status = run_job(job) if job.arena else RAISED
+    return_arena(job.arena)
+    return status

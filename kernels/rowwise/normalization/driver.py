@@ -7,9 +7,8 @@ from ...runtime.broadcasting import count_from, offset_of
 from ...runtime.builtin import report_plan
 from ...runtime.call import DONE, OUT, RAISED, Call, has
 from ...runtime.overlap import free_copies, prepare_operands
-from ...threads.arenas import borrow_arena, return_arena
 from ...threads.jobs import Job, Worker, keep_going
-from ...threads.pool import run_job
+from ...threads.pool import run_job, run_with_arena
 from .checks import eps_bits
 from .plan import Plan, bytes_ahead, make_plan
 from .slots import BIAS, WEIGHT, X
@@ -110,11 +109,7 @@ def _plan_and_run(call: Call) -> int:
         return RAISED
     if call.is_dry_run:
         return report_plan(plan.address)
-    job = plan.job
-    job.task, job.plan, job.arena = _rows_task(), plan.address, borrow_arena()
-    status = run_job(job) if job.arena else RAISED
-    return_arena(job.arena)
-    return status
+    return run_with_arena(plan.job, _rows_task(), plan.address)
 
 
 @native
