@@ -181,6 +181,7 @@ def main(command_line=None):
     options = parser.parse_args(command_line)
     if options.weights and not options.weights.lower().endswith(".gguf"):
         weights = kernels.load(options.weights)
+        weights |= {name: each.copy() for name, each in weights.items() if "norm" in name}  # or Numba compiles anew
         tokenizer = Tokenizer.from_buffer(weights["tokenizer"].tobytes())
     else:
         weights = read_gguf(options.weights) if options.weights else read_weights(options.precision)

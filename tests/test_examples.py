@@ -209,6 +209,26 @@ def test_smollm2_prints_a_continuation_at_8_bits(language_model, capsys):
     assert capsys.readouterr().out.startswith("One, two, three, four, five, six,")
 
 
+def test_smollm2_runs_from_a_gguf_file_and_from_saved_weights(language_model, tmp_path, capsys):
+    """The file has the names and the order of rows that llama.cpp's converter gives."""
+    import gguf
+    from safetensors.numpy import load_file
+
+    source, saved, kind = str(tmp_path / "model.gguf"), str(tmp_path / "saved"), gguf.GGMLQuantizationType.Q8_0
+    writer, names = gguf.GGUFWriter(source, "llama"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, smollm2.LAYERS)
+    for name, w in load_file(smollm2.download("model.safetensors")).items():
+        w, new_name = w.astype(np.float32), names.get_name(name, try_suffixes=(".weight",))
+        if name.endswith(("q_proj.weight", "k_proj.weight")):
+            w = w.reshape(-1, 2, smollm2.HALF, w.shape[1]).swapaxes(1, 2).reshape(w.shape)
+        writer.add_tensor(
+            new_name, gguf.quantize(w, kind) if w.ndim == 2 else w, raw_dtype=kind if w.ndim == 2 else None
+        )
+    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file(), writer.close()
+    for options in (["--weights", source, "--save", saved], ["--weights", saved]):
+        smollm2.main(["One, two, three, four,", "--tokens", "4", *options])
+        assert capsys.readouterr().out.startswith("One, two, three, four, five, six,")
+
+
 @needs("torch")
 @needs("transformers")
 def test_smollm2_gives_pytorchs_greedy_tokens(language_model, monkeypatch):

@@ -26,6 +26,7 @@ from ..tiles.quantized_panels import Offsets
 Description = dict[str, Any]
 Release = Callable[[np.ndarray], None]
 _WIDEST_PANEL = 1024
+_FLAGS = {"fast": "is_fast", "float16_scales": "has_half_factors"}  # as files and `Encoding` name them
 
 
 class Entry(NamedTuple):
@@ -49,8 +50,7 @@ def describe(name: str, value: Any) -> tuple[Description, np.ndarray]:
 def _describe_matrix(panels: PanelMemory) -> tuple[Description, np.ndarray]:
     encoding, layout = panels.encoding, panels.layout
     description = {"kind": "matrix", "shape": panels.shape, **encoding._asdict(), "dtype": encoding.dtype.name}
-    if description.pop("is_fast"):
-        description["fast"] = True
+    description |= {name: True for name, field in _FLAGS.items() if description.pop(field)}
     return description | {"group": layout.group, "width": layout.width, "depth_block": panels.extents[0]}, panels.data
 
 
@@ -87,7 +87,9 @@ def _encoding(description: Description) -> Encoding:
         _require(element.is_float, "dtype")
     is_range = magnitude < 2 * NEGATIVE and 1 <= magnitude % NEGATIVE <= min(element.bits + 1, 64)
     _require(magnitude == 0 if element.kind in "fc" else is_range, "magnitude")
-    return Encoding(element.dtype, bits, block, Offsets(offsets), magnitude, description.get("fast") is True)
+    flags = {field: description.get(name) is True for name, field in _FLAGS.items()}
+    _require(not flags["has_half_factors"] or (bits and element == dtypes.F32), "encoding")
+    return Encoding(element.dtype, bits, block, Offsets(offsets), magnitude, **flags)
 
 
 def _stored_layout(description: Description, here: PanelLayout) -> PanelLayout:

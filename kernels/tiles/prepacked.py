@@ -5,15 +5,18 @@ be ready for them all. Layouts that differ only in their panel width, scale dept
 are read by the same code.
 """
 
+from dataclasses import replace
 from functools import cache
+from itertools import product
+from typing import Any
 
 from ... import hwinfo
 from .. import registry
-from ..dtypes import BOOL, I8, I16, I32, U8, Element
+from ..dtypes import BOOL, F16, F32, I8, I16, I32, U8, Element
 from ..registry import Variant
 from .arithmetic import arithmetics, first_available
 from .panels import PanelLayout
-from .quantized_panels import LAYOUT_FOR_BITS, Offsets
+from .quantized_panels import LAYOUT_FOR_BITS, Int8Layout, Offsets
 
 
 def stored_types(element: Element) -> list[Element]:
@@ -33,22 +36,20 @@ def variants_for(stored: Element) -> tuple[Variant, ...]:
     return registry.best_rows("gemm", arithmetic, features)
 
 
-def layout_for(
-    stored: Element,
-    variant: Variant,
-    bits: int | None = None,
-    block: int | None = None,
-    offsets: Offsets = Offsets.NONE,
-) -> PanelLayout:
-    """Bytes come with their column sums, which zero points and sign correction need."""
+def layout_for(stored: Element, variant: Variant, bits: int | None = None, **quantization: Any) -> PanelLayout:
+    """Bytes come with their column sums, which zero points and sign correction need.
+
+    With `bits`, `quantization` has the other fields of an `Int8Layout`.
+    """
     fields = stored, variant.arithmetic.group, variant.channel_tile, stored.size == 1
-    return LAYOUT_FOR_BITS[bits](*fields, block, offsets) if bits else PanelLayout(*fields)
+    return LAYOUT_FOR_BITS[bits](*fields, **quantization) if bits else PanelLayout(*fields)
 
 
 def _storage(layout: PanelLayout, element: Element) -> PanelLayout:
     """Values that are stored in another type of their own size have kept their bits."""
-    held = element if layout.element.size == element.size else layout.element
-    return type(layout)(held, layout.group, 1, layout.has_sums)
+    if isinstance(layout, Int8Layout):
+        return replace(layout, width=1, scale_depth=None, offsets=Offsets.NONE)
+    return replace(layout, element=element if layout.element.size == element.size else layout.element, width=1)
 
 
 @cache
@@ -56,7 +57,8 @@ def storages(element: Element) -> tuple[PanelLayout, ...]:
     """All that a matrix of `element` can have. The first holds any values of that type."""
     layouts = [layout_for(stored, variants_for(stored)[0]) for stored in reversed(stored_types(element))]
     if element.is_float:
-        layouts += [layout_for(I8, variants_for(I8)[0], bits) for bits in LAYOUT_FOR_BITS]
+        kinds = product(LAYOUT_FOR_BITS, (F32, F16) if element == F32 else (F32,))  # imported weights are float32
+        layouts += [layout_for(I8, variants_for(I8)[0], bits, factor_type=each) for bits, each in kinds]
     return tuple(dict.fromkeys(_storage(layout, element) for layout in layouts))
 
 

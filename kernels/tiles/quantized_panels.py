@@ -1,9 +1,9 @@
-"""The packed layouts of quantized weights: signed codes with float32 scales, and for some formats offsets.
+"""The packed layouts of quantized weights: signed codes with float scales, and for some formats offsets.
 
 The steps of a panel's block are cut into runs that share their scales:
 
     sums     `width` float32 column sums of the codes times their scales
-    runs     for each run, its steps, `width` scales, and `width` float32 offsets if there are any
+    runs     for each run, its steps, `width` scales, and `width` offsets if there are any
 """
 
 from collections.abc import Callable
@@ -14,14 +14,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..dtypes import F32, I8, I32, U8, integer
+from ..dtypes import F32, I8, I32, U8, Element, integer
 from ..jit.primitives import round_up
 from ..simd import memory
 from ..simd.convert import convert
 from ..simd.value import Value
 from .panels import ColumnAddress, Count, PanelLayout, Places
 
-SCALE_BYTES = F32.size
 _LOWEST = -128.0  # of the codes as kernels load them
 
 
@@ -35,10 +34,11 @@ class Offsets(IntEnum):
 
 @dataclass(frozen=True)
 class Int8Layout(PanelLayout):
-    """A run is `scale_depth` deep, or is the whole block if that is None."""
+    """A run is `scale_depth` deep, or is the whole block if that is None. Scales and offsets are of `factor_type`."""
 
     scale_depth: int | None = None
     offsets: Offsets = Offsets.NONE
+    factor_type: Element = F32
 
     is_quantized: ClassVar[bool] = True
     bits: ClassVar[int] = 8
@@ -54,14 +54,24 @@ class Int8Layout(PanelLayout):
 
     @property
     def _code_factor(self) -> int:
-        """Kernels load a code into the top of a byte, which multiplies it by this. Its stored scale makes up for it."""
+        """Kernels load a code into the top of a byte, which multiplies it by this. Its scale makes up for it."""
         return 1 << 8 - self.bits
 
     @property
     def _units(self) -> list[float]:
-        """What the scales and any offsets are multiplied by to be stored."""
+        """What the scales and any offsets are multiplied by, to suit the codes as kernels load them."""
         offsets = {Offsets.NONE: [], Offsets.ZERO_POINTS: [self._code_factor], Offsets.MINIMA: [1]}[self.offsets]
         return [1 / self._code_factor, *offsets]
+
+    @property
+    def _stored_units(self) -> list[np.float32]:
+        """float16 lacks the range to be multiplied beforehand."""
+        return [np.float32(unit if self.factor_type == F32 else 1) for unit in self._units]
+
+    @property
+    def _part_bytes(self) -> int:
+        """Of a run's scales, or of its offsets."""
+        return self.factor_type.size * self.width
 
     def describe(self) -> str:
         factors = ("a scale", "a scale and a zero point", "a scale and a minimum")[self.offsets]
@@ -71,7 +81,7 @@ class Int8Layout(PanelLayout):
 
     def run_bytes(self, depth: Count) -> Count:
         """Of a run this deep, with its scales and offsets."""
-        return self.data_bytes(depth) + SCALE_BYTES * len(self._units) * self.width
+        return self.data_bytes(depth) + len(self._units) * self._part_bytes
 
     def block_bytes(self, depth: int) -> int:
         if self.scale_depth is None:
@@ -81,7 +91,7 @@ class Int8Layout(PanelLayout):
     def _runs(self, blocks: np.ndarray, depth: int) -> list[np.ndarray]:
         """Their steps, scales and offsets, each as (panel, run, byte)."""
         runs = blocks[:, self.header_bytes :].reshape(len(blocks), -1, self.run_bytes(self.scale_depth or depth))
-        ends = [*range(self.data_bytes(self.scale_depth or depth), runs.shape[2] + 1, SCALE_BYTES * self.width)]
+        ends = [*range(self.data_bytes(self.scale_depth or depth), runs.shape[2] + 1, self._part_bytes)]
         return [runs[:, :, start:end] for start, end in pairwise([0, *ends])]
 
     def write(self, blocks: np.ndarray, values: np.ndarray, *factors: np.ndarray) -> None:
@@ -89,8 +99,8 @@ class Int8Layout(PanelLayout):
         padded = [self._padded(each, len(each), np.float32) for each in factors]
         steps, *parts = self._runs(blocks, len(values))
         self._scatter(steps, self._words(codes))
-        for part, each, unit in zip(parts, padded, self._units, strict=True):
-            self._scatter(part, each * np.float32(unit))
+        for part, each, unit in zip(parts, padded, self._stored_units, strict=True):
+            self._scatter(part, (each * unit).astype(self.factor_type.dtype, copy=False))
         sums = codes.reshape(len(padded[0]), -1, codes.shape[1]).sum(axis=1, dtype=np.int32)
         # In a fixed order, so that the bits do not depend on how the source was laid out.
         totals = np.multiply(sums, padded[0], dtype=np.float64, order="C").sum(axis=0)
@@ -98,13 +108,21 @@ class Int8Layout(PanelLayout):
 
     def read(self, blocks: np.ndarray, depth: int, places: Places) -> list[np.ndarray]:
         steps, *parts = self._runs(blocks, depth)
-        pairs = zip(parts, self._units, strict=True)
-        factors = [self._gather(part, np.float32, places) / np.float32(unit) for part, unit in pairs]
+        pairs = zip(parts, self._stored_units, strict=True)
+        factors = [self._gather(part, self.factor_type.dtype, places).astype(np.float32) / unit for part, unit in pairs]
         return [self._values(self._gather(steps, self._word, places))[:depth], *factors]
+
+    def _load_factor(self, address: Value, lanes: int, unit: float) -> Value:
+        factor = convert(memory.load(address, self.factor_type, lanes), F32)
+        return factor if self.factor_type == F32 else factor * unit
+
+    def load_scales(self, address: Value, lanes: int) -> Value:
+        return self._load_factor(address, lanes, self._units[0])
 
     def load_addends(self, scales: Value, lanes: int) -> Value:
         """What a run's weights exceed their codes times their scales by. `scales` is the address of those."""
-        scale, offset = (memory.load(scales + at * SCALE_BYTES * self.width, F32, lanes) for at in (0, 1))
+        scale = self.load_scales(scales, lanes)
+        offset = self._load_factor(scales + self._part_bytes, lanes, self._units[1])
         return (-_LOWEST - offset) * scale if self.offsets == Offsets.ZERO_POINTS else offset - scale * _LOWEST
 
     def load_row(self, column: ColumnAddress, depth: Value, block_depth: Value, lanes: int) -> Value:
@@ -120,8 +138,8 @@ class Int8Layout(PanelLayout):
 
         `offsets` stands in for the layout's own, since users' kernels learn it only when they run.
         """
-        to_offsets = offsets.at_most(1) * SCALE_BYTES * self.width
-        start = runs_before * (self.data_bytes(run) + SCALE_BYTES * self.width + to_offsets)
+        to_offsets = offsets.at_most(1) * self._part_bytes
+        start = runs_before * (self.data_bytes(run) + self._part_bytes + to_offsets)
         depth -= runs_before * run
         step, scales = start + self._step_offset(depth), start + self.data_bytes(run)
         lowest_bit = depth % self.group * 8 + depth % self.step_depth // self.group * self.bits
@@ -131,10 +149,13 @@ class Int8Layout(PanelLayout):
         def load(column: ColumnAddress) -> Value:
             words = convert(self._load_groups(column(self.column_bytes) + step, lanes), word)
             codes = convert(convert(words << bits_above >> word.bits - 8, I32) & -self._code_factor, F32)
-            scale, offset = (memory.load(column(SCALE_BYTES) + at, F32, lanes) for at in (scales, scales + to_offsets))
-            unsigned = codes - _LOWEST
-            shifted = offsets.equals(int(Offsets.ZERO_POINTS)).select(unsigned - offset, codes) * scale
-            return offsets.equals(int(Offsets.MINIMA)).select(unsigned * scale + offset, shifted)
+            place, unsigned = column(self.factor_type.size) + scales, codes - _LOWEST
+            scale = self.load_scales(place, lanes)
+            zero_point, minimum = (
+                self._load_factor(place + to_offsets, lanes, unit) for unit in (self._code_factor, 1)
+            )
+            shifted = offsets.equals(int(Offsets.ZERO_POINTS)).select(unsigned - zero_point, codes) * scale
+            return offsets.equals(int(Offsets.MINIMA)).select(unsigned * scale + minimum, shifted)
 
         return load
 

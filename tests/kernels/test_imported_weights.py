@@ -165,7 +165,8 @@ def test_gguf_tensors_keep_their_values(gguf, tensors, name):
     )
     for each in (packed, pickle.loads(pickle.dumps(packed))):
         assert_array_equal(each.unpack().astype(np.float32), weights)
-    if name in ("Q4_K", "Q6_K"):
+        assert each.nbytes == packed.nbytes
+    if name in ("Q8_0", "Q4_1", "Q6_K"):
         check_products(packed, weights)
 
 
@@ -177,12 +178,12 @@ def test_other_gguf_tensors_are_refused(tensors, name, message):
         PackedMatrix.from_gguf(tensors[name].data)
 
 
-def test_users_kernels_read_weights_with_offsets(tensors):
+def test_users_kernels_read_imported_weights(tensors):
     @njit
     def tile_of(packed, out):
         sg.store(sg.load(sg.Right(np.float32, 4, 16), packed, 30, 3), out, 0, 0)
 
-    for packed in (PackedMatrix.from_gguf(tensors["Q4_1"]), imported(77, 70, 8, None, "fractional")[0]):
+    for packed in (*(PackedMatrix.from_gguf(tensors[name]) for name in HALVES), imported(77, 70, 8, None, "whole")[0]):
         out = np.empty((4, 16), np.float32)
         tile_of(packed, out)
         assert_array_equal(out, packed.unpack()[30:34, 3:19])

@@ -12,7 +12,7 @@ from ...simd.code import Index, State
 from ...simd.convert import convert
 from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES
-from ...tiles.quantized_panels import SCALE_BYTES, Int8Layout
+from ...tiles.quantized_panels import Int8Layout
 from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
 from ..packing.row_quantizer import ROW_OUTLIERS, ROW_SCALE, ROW_ZERO, outlier_bytes, outliers_start, run_sums_start
@@ -38,11 +38,11 @@ class QuantizedKernel(OuterKernel):
         # Each vector's place in the first run, for the parts of a run that have this many bytes for each column.
         columns = {
             size: [place + layout.header_bytes for place in self._columns(block, site, right, size)]
-            for size in (layout.column_bytes, SCALE_BYTES)
+            for size in (layout.column_bytes, layout.factor_type.size)
         }
         headers = self._columns(block, site, right, SUM_BYTES)
         self.prefetch.along_panels(headers[0], layout.header_bytes)
-        sums = self._sum_runs(block, site, left, columns[layout.column_bytes], columns[SCALE_BYTES]).map(
+        sums = self._sum_runs(block, site, left, columns[layout.column_bytes], columns[layout.factor_type.size]).map(
             lambda x, zero, column_sum, scale: convert(code.isa.multiply_add(-zero, column_sum, x), total) * scale,
             self._row_headers(site, left, ROW_ZERO, F32),
             self._column_values(headers, F32),
@@ -77,9 +77,9 @@ class QuantizedKernel(OuterKernel):
             start = index * layout.run_bytes(depth)
             levels = left + index * depth * self.left.size
             sums = self._steps(block, site, levels, moved(steps, start, layout.column_bytes), layout.steps(depth))
-            places = moved(scales, start + layout.data_bytes(depth), SCALE_BYTES)
-            self.prefetch.along_panels(places[0], SCALE_BYTES * self.columns * (1 + bool(layout.offsets)))
-            terms = [(sums, self._column_values(places, F32))]
+            places = moved(scales, start + layout.data_bytes(depth), layout.factor_type.size)
+            self.prefetch.along_panels(places[0], layout.factor_type.size * self.columns * (1 + bool(layout.offsets)))
+            terms = [(sums, Tile([[layout.load_scales(place, self.lanes) for place in places]] * self.rows))]
             if layout.offsets:
                 run_sum = run_sums_start(block.depth, self.left, self.epilogue.total) + index * F32.size
                 addends = Tile([[layout.load_addends(place, self.lanes) for place in places]] * self.rows)

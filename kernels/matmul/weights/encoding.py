@@ -15,6 +15,7 @@ class Encoding(NamedTuple):
 
     Codes are followed by their factors: float32 scales and any offsets, with a row for each `block` rows.
     `magnitude` is the range of an integer matrix, from `magnitude_in`. `is_fast` is `pack`'s `fast`.
+    If it `has_half_factors`, float16 holds them all exactly, and they are stored so.
     """
 
     dtype: np.dtype[Any]
@@ -23,6 +24,7 @@ class Encoding(NamedTuple):
     offsets: Offsets = Offsets.NONE
     magnitude: int = 0
     is_fast: bool = False
+    has_half_factors: bool = False
 
     @property
     def factor_count(self) -> int:

@@ -81,7 +81,8 @@ _FLOATS = {"F16": dtypes.F16, "BF16": dtypes.BF16, "F32": dtypes.F32, "F64": dty
 
 
 def _quantized(name: str, data: np.ndarray, shape: tuple[int, int], kind: _Format) -> PanelMemory:
-    encoding = Encoding(np.dtype(np.float32), kind.bits, kind.block, kind.offsets)
+    is_flat = kind.weights == kind.block  # or a scale is the product of two, which float16 cannot hold
+    encoding = Encoding(np.dtype(np.float32), kind.bits, kind.block, kind.offsets, has_half_factors=is_flat)
     check_memory(shape, encoding, name)
     blocks = data.reshape(shape[1], shape[0] // kind.weights, kind.size)
 

@@ -41,7 +41,8 @@ def layout_here(encoding: Encoding, columns: int) -> PanelLayout:
     *narrower, widest = prepacked.stored_types(element)
     held = next((each for each in narrower if Range.of(element, encoding.magnitude).fits(each)), widest)
     variant = registry.best_tile(prepacked.variants_for(held), 960, max(columns, 1))
-    return prepacked.layout_for(held, variant, encoding.bits, encoding.block, encoding.offsets)
+    factors = {"offsets": encoding.offsets, "factor_type": dtypes.F16 if encoding.has_half_factors else dtypes.F32}
+    return prepacked.layout_for(held, variant, encoding.bits, scale_depth=encoding.block, **factors)
 
 
 class Extents(NamedTuple):

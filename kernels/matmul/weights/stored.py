@@ -74,6 +74,9 @@ def _read(state: dict[str, Any]) -> PanelMemory:
         codes = split_nibbles(codes).ravel()[: depth * columns]
     factors = _from_bytes(state["scales"], np.dtype(np.float32))
     shape = encoding.factor_count, encoding.block_count(depth), columns
+    with np.errstate(all="ignore"):  # the products have the same bits either way
+        fits_half = element == dtypes.F32 and factors.size > 0 and bool((factors.astype(np.float16) == factors).all())
+    encoding = encoding._replace(has_half_factors=fits_half and encoding.block is not None)
     return PanelMemory.of(encoding, codes.reshape(depth, columns), *factors.reshape(shape))
 
 
