@@ -6,7 +6,6 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from harness import pickles
 from harness.arrays import placed, random_values, take_result
 from harness.processes import run
 from harness.teams import by_a_team, many_cpus
@@ -240,12 +239,6 @@ def test_a_packed_matrix_that_cannot_be_fast_says_why():
         assert_array_equal(kernels.pack(empty, fast=True).unpack(), empty)
     with pytest.raises(TypeError, match="fast must be True or False"):
         kernels.pack(b, fast="yes")
-
-
-def test_pickles_of_version_3_still_load():
-    packed = pickle.loads(pickles.VERSION_3.read_bytes())
-    assert packed.fast and not pickle.loads(pickle.dumps(kernels.pack([[1.0]]))).fast
-    assert_array_equal(packed.unpack(), pickles.fast().unpack(), strict=True)
 
 
 def test_where_nothing_pays_it_is_the_default_path():

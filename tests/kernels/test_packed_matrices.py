@@ -124,7 +124,12 @@ def test_pickles_of_version_1_still_load():
 
 
 def test_pickles_of_version_2_still_load():
-    pickles.check_offsets(pickle.loads(pickles.VERSION_2.read_bytes()))
+    pickles.check_newer_kinds(pickle.loads(pickles.VERSION_2.read_bytes()))
+
+
+def test_a_pickle_has_the_oldest_version_that_can_hold_it():
+    assert {each.__getstate__()["version"] for each in pickles.newer_kinds().values()} == {2}
+    assert {each.__getstate__()["version"] for each in pickle.loads(pickles.VERSION_1.read_bytes()).values()} == {1}
 
 
 def test_activations_pickle():
@@ -161,8 +166,8 @@ def test_a_damaged_pickle_is_refused(change):
 
 
 def test_a_newer_pickle_is_refused():
-    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
-        restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 4})
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
+        restored(kernels.pack(np.ones((2, 2))).__getstate__() | {"version": 3})
 
 
 @pytest.mark.parametrize("shape", [(1 << 29, 1 << 29), (1, 1 << 58), (1 << 58, 1), (0, 1 << 58)])

@@ -43,7 +43,7 @@ def model():
         weights |= {
             f"{shape} {dtype}": kernels.pack_filters(rng.random(shape), groups, dtype) for dtype in ("f4", "bfloat16")
         }
-    return weights | pickles.with_offsets() | {"": np.float32(3), "ünï\ncode": np.ones((0, 2))}
+    return weights | pickles.newer_kinds() | {"": np.float32(3), "ünï\ncode": np.ones((0, 2))}
 
 
 def check_model(path):

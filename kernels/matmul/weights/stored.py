@@ -4,10 +4,8 @@ Version 1 is a dict: `version`, `dtype` (a name), `shape`, `bits` and `block` (N
 (row-major, little-endian bytes; int8 codes if quantized, at 4 bits two to a byte with the first in the low half),
 `scales` (little-endian float32 bytes, a row for each block) and `checksum` (a CRC-32 of all the rest).
 
-Version 2 is written only for weights with offsets. It adds `offsets`, the number of their kind, and their values follow
-the scales.
-
-Version 3 is written only for a matrix that was packed with `fast=True`. It adds `fast`, which is True.
+Version 2 is written only for what a reader of version 1 would get wrong: complex values, offsets and `fast=True`. It
+adds `offsets`, the number of their kind, whose values follow the scales, and `fast`.
 """
 
 import zlib
@@ -20,7 +18,7 @@ from ...tiles.quantized_panels import Offsets, join_nibbles, split_nibbles
 from .encoding import Encoding, check_quantization
 from .panel_memory import PanelMemory, magnitude_in
 
-VERSION = 3
+VERSION = 2
 _HEADER = ("version", "dtype", "shape", "bits", "block", "offsets", "fast")
 
 
@@ -52,10 +50,8 @@ def encode(panels: PanelMemory) -> dict[str, Any]:
         "values": _as_bytes(values),
         "scales": b"".join(map(_as_bytes, factors)),
     }
-    if encoding.offsets:
-        state |= {"version": 2, "offsets": int(encoding.offsets)}
-    if encoding.is_fast:
-        state |= {"version": 3, "fast": True}
+    if encoding.offsets or encoding.is_fast or encoding.dtype.kind == "c":
+        state |= {"version": 2, "offsets": int(encoding.offsets), "fast": encoding.is_fast}
     return state | {"checksum": _checksum(state)}
 
 
