@@ -1,6 +1,5 @@
 """Loads and stores at every position around a matrix, with guard pages beside it."""
 
-import os
 from itertools import product
 
 import numpy as np
@@ -12,7 +11,7 @@ from tilejit import kernels
 from tilejit.kernels import subgroup
 from tilejit.kernels.subgroup import Left, Result, Right
 
-pytestmark = [pytest.mark.kernel, pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")]
+pytestmark = pytest.mark.kernel
 
 FAR = [-(2**63), 2**63 - 1]
 LAYOUTS = {"C": lambda a: a, "F": lambda a: a.T, "reversed": lambda a: a[::-1, ::-2], "sliced": lambda a: a[:, 1:]}

@@ -1,6 +1,5 @@
 """Tiles through tensor samplers: CKW's behaviour case by case, and every mode against a model."""
 
-import os
 from itertools import product
 
 import numpy as np
@@ -122,7 +121,6 @@ def modelled(sampler, tensor, shape, x, ys, values):
     return tile, after
 
 
-@pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")
 @pytest.mark.parametrize(
     ("modes", "is_strided"),
     [

@@ -1,10 +1,8 @@
 """What the tests of `kernels.subgroup` share."""
 
-import ctypes
-import mmap
-
 import ml_dtypes
 import numpy as np
+from harness.arrays import placed
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
@@ -33,11 +31,4 @@ def window(matrix, shape, row, column, fill=0):
 
 def beside_guard_page(array, at_end):
     """A copy whose last byte, or first, touches a page that may be neither read nor written."""
-    page = mmap.PAGESIZE
-    size = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for guard in (memory[:page], memory[-page:]):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0) == 0
-    copy = memory[page + (size - array.nbytes) * at_end :][: array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
+    return placed(array, at_end=at_end)

@@ -39,15 +39,22 @@ def _guarded_bytes(size, at_end):
     """`size` bytes that touch an inaccessible page at one end, and all the accessible bytes around them."""
     page = mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, -(-size // page) * page + 2 * page), np.uint8)
-    if os.name == "posix":
-        for guard in (memory.ctypes.data, memory.ctypes.data + memory.size - page):
-            assert _libc.mprotect(ctypes.c_void_p(guard), ctypes.c_size_t(page), 0) == 0
+    for guard in (memory.ctypes.data, memory.ctypes.data + memory.size - page):
+        _forbid(ctypes.c_void_p(guard), ctypes.c_size_t(page))
     inside = memory[page:-page]
     inside[:] = _SENTINEL
     return inside, inside.size - size if at_end else 0
 
 
-_libc = ctypes.CDLL(None) if os.name == "posix" else None
+_system = ctypes.CDLL(None if os.name == "posix" else "kernel32")
+_PAGE_NOACCESS = 1
+
+
+def _forbid(address, size):
+    if os.name == "posix":
+        assert _system.mprotect(address, size, 0) == 0
+    else:
+        assert _system.VirtualProtect(address, size, _PAGE_NOACCESS, ctypes.byref(ctypes.c_ulong()))
 
 
 def _strides(shape, size, layout):

@@ -42,6 +42,20 @@ def precise_complex_product(a, b):
     return real + 1j * (precise_product(a.real, b.imag) + precise_product(a.imag, b.real))
 
 
+def _normal_tail(x):
+    """erfc(x / sqrt(2)) / 2, corrected for the quotient's rounding.
+
+    erfc magnifies that by x ** 2, which is as much as the kernel may err. Windows and Apple have no wider float.
+    """
+    x = np.clip(x, -40, 40)
+    head, factor = x.astype(np.float32).astype(float), float(np.float32(math.sqrt(0.5)))
+    exact = head * factor
+    rest = (x - head) * factor + x * ((0.5 - factor**2) / (math.sqrt(0.5) + factor))
+    quotient = (exact + rest).astype(float)
+    lost = exact - quotient + rest
+    return _erfc(quotient) / 2 - lost * np.exp(-(quotient**2)) / math.sqrt(math.pi)
+
+
 def activated(x, activation):
     if activation is None:
         return x
@@ -56,7 +70,7 @@ def activated(x, activation):
     if activation in ("tanh", "exp", "sqrt"):
         return getattr(np, activation)(x)
     if activation == "gelu":
-        gate = _erfc((-x / np.sqrt(x.dtype.type(2))).astype(float)) / 2
+        gate = _normal_tail(-x)
     else:
         gate = 1 / (1 + np.exp(-(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3) if activation == "gelu_tanh" else x)))
     return gate if activation == "sigmoid" else np.where(x == -np.inf, 0, x * gate)
