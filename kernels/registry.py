@@ -223,7 +223,7 @@ VARIANTS = Variants(
 )
 
 
-# What a vendor's cores have, but do no faster than with plainer instructions. `docs/platforms.md` has the figures.
+# What a vendor's cores have, but do no faster than with plainer instructions. `docs/hardware.md` has the figures.
 _NO_FASTER = {
     "apple": (BFLOAT16_PAIRS, BFLOAT16_MATRICES, *BYTE_MATRICES),
     "intel": (BFLOAT16_PAIRS,),

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from harness import reference
-from harness.arrays import BYTES, is_float, placed, random_values, take_result
+from harness.arrays import BFLOAT16, BYTES, is_float, placed, random_values, take_result
 from harness.plans import variant_of
 
 from tilejit import hwinfo, kernels
@@ -41,6 +41,15 @@ def test_gemm_on_whole_tiles_and_every_edge(variant):
         assert variant_of("gemm", a, b, bias=bias, out=out, variant=variant) == variant
         kernels.gemm(a, b, bias=bias, out=out, variant=variant.name)
         reference.check_gemm(take_result(out), a, b, bias=bias)
+
+
+@pytest.mark.parametrize("variant", rows_of("gemm", lambda row: row.isa.endswith("bf16") and row.vectors == 1))
+def test_bfloat16_instructions_round_as_documented(variant):
+    a, b = np.zeros((2, 8), BFLOAT16), np.zeros((8, 2), BFLOAT16)
+    a[0, :2] = b[:2, 0] = 1, 2.0**-15
+    a[1, 2], b[2, 1] = 2.0**-130, 2.0**100
+    rounded = 1 + 2.0**-23 if variant.features.neon else 1
+    assert kernels.gemm(a, b, variant=variant).tolist() == [[rounded, 0], [0, 0]]
 
 
 def extremes(dtype, lines, depth):

@@ -19,6 +19,8 @@ from tilejit.kernels.matmul.planning import fast_form, kernel_set, select
 from tilejit.kernels.matmul.planning.heat import all_cold
 from tilejit.kernels.runtime.builtin import dry_run
 
+pytestmark = pytest.mark.kernel
+
 M, K, N = 83, 590, 101  # with every kind of edge, and a ragged last block of the depth
 SCHEMES = {"Winograd": PLAIN, "Strassen": STRASSEN, "complex": THREE_REAL}
 METHODS = [("Winograd", np.float32), ("Winograd", np.float64), ("Strassen", np.float32), ("complex", np.complex64)]
