@@ -1,7 +1,9 @@
 """Every use of Numba's private API, so that a new Numba release has one file to be checked against."""
 
+import itertools
 import re
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,11 +19,13 @@ from numba.core import (
     interpreter,
     serialize,
 )
-from numba.core.imputils import lower_getattr_generic
+from numba.core.errors import TypingError
+from numba.core.imputils import lower_getattr, lower_getattr_generic
 from numba.core.registry import cpu_target
-from numba.core.typing.templates import infer_getattr, infer_global
+from numba.core.types.functions import _ResolutionFailures
+from numba.core.typing.templates import infer, infer_getattr, infer_global
 
-__all__ = ["infer_getattr", "infer_global", "lower_getattr_generic"]
+__all__ = ["infer", "infer_getattr", "infer_global", "lower_getattr", "lower_getattr_generic"]
 
 # LLVM's global state is not thread-safe, so our compiling takes turns with Numba's.
 COMPILER_LOCK = compiler_lock.global_compiler_lock
@@ -52,6 +56,18 @@ def _keep_keywords_inside_try() -> None:
 
 if sys.version_info < (3, 13):
     _keep_keywords_inside_try()
+
+
+def _raise_own_error_alone(failures: Any, raise_all: Any = _ResolutionFailures.raise_error) -> None:
+    """Numba would bury one of this package's typing errors in a list of all that it had tried."""
+    for failure in itertools.chain(*failures._failures.values()):
+        frames = list(traceback.walk_tb(failure.error.__traceback__)) if isinstance(failure.error, TypingError) else []
+        if frames and frames[-1][0].f_globals["__name__"].startswith(__name__.rsplit(".", 2)[0]):
+            raise TypingError(failure.error.msg)
+    raise_all(failures)
+
+
+_ResolutionFailures.raise_error = _raise_own_error_alone
 
 
 class Lowered(NamedTuple):

@@ -31,7 +31,9 @@ class OperationType(types.Function):
     def get_call_type(self, context: Any, positional: Any, keywords: Any) -> Any:
         operation = OPERATIONS[self.templates[0].__name__]
         if len(positional) > operation.positional:
-            raise TypingError(f"{operation.name} takes its options by keyword")
+            raise TypingError(
+                f"{operation.name} takes {operation.positional} positional arguments; pass the rest by name, as in out="
+            )
         try:
             given = operation.bind(positional, keywords)
             for name, _, takes in operation.parameters:

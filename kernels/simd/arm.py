@@ -112,5 +112,8 @@ class Neon(Portable):
         builder = left.code.builder
         return Value(left.code, builder.bitcast(builder.fmul(as_half(left), as_half(right)), left.ir.type), F16)
 
+    def extreme(self, x: Value, y: Value, *, greatest: bool, keeps_nan: bool) -> Value:
+        return x.apply(("max" if greatest else "min") + ("imum" if keeps_nan else "num"), y)
+
     def round(self, value: Value) -> Value:
         return value.apply("roundeven")

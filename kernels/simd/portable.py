@@ -157,6 +157,13 @@ class Portable:
         """As `convert` from float32, but subnormals may become zero."""
         return convert(value, BF16)
 
+    def extreme(self, x: Value, y: Value, *, greatest: bool, keeps_nan: bool) -> Value:
+        """The greater or the lesser of two floats. Of a NaN and a number, the one that `keeps_nan` says."""
+        if not keeps_nan:
+            return x.apply("maxnum" if greatest else "minnum", y)
+        # Without the fence LLVM joins the two choices, and no longer sees the instruction for the first.
+        return y.differs(y).select(y, (x.at_least(y) if greatest else x.at_most(y)).apply("arithmetic.fence"))
+
     def round(self, value: Value) -> Value:
         """To the nearest whole number, ties to even. Holds below 2 ** 22."""
         shift = 1.5 * 2.0 ** np.finfo(value.element.dtype).nmant

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from llvmlite import binding, ir
 
-from ..dtypes import BF16, F32, I8, I16, I32, U8
+from ..dtypes import BF16, F32, I8, I16, I32, U8, integer
 from .portable import BFloat, Portable, as_bfloat
 from .value import MASK, Emitter, Value, ir_type
 
@@ -86,12 +86,25 @@ class X86(Portable):
     def round(self, value: Value) -> Value:
         return value.apply("roundeven") if self.features.sse41 else super().round(value)
 
-    def _on_whole_register(self, name: str, value: Value, *others: ir.Value) -> Value:
+    def _on_whole_register(self, name: str, value: Value, *others: ir.Value, merges: bool = True) -> Value:
         """An AVX-512 instruction that LLVM has only with a mask and a rounding mode."""
         name = f"llvm.x86.avx512.mask.{name}.{'ps' if value.element == F32 else 'pd'}.512"
         all_lanes, current_rounding = ir.IntType(value.lanes)(-1), ir.IntType(32)(4)
-        result = value.code.intrinsic(name, value.ir.type, value.ir, *others, value.ir, all_lanes, current_rounding)
+        result = value.code.intrinsic(
+            name, value.ir.type, value.ir, *others, *[value.ir] * merges, all_lanes, current_rounding
+        )
         return Value(value.code, result, value.element)
+
+    def extreme(self, x: Value, y: Value, *, greatest: bool, keeps_nan: bool) -> Value:
+        if not (self.features.avx512dq and x.lanes * x.element.bits == 512):
+            return super().extreme(x, y, greatest=greatest, keeps_nan=keeps_nan)
+        if not keeps_nan:
+            return self._on_whole_register("range", x, y.ir, ir.IntType(32)(0b0100 + greatest))
+        # This one replaces the result where y is of the first two classes, the NaNs. It needs no mask register.
+        table = x.code.constant(integer(x.element.size), 0x11, x.lanes)
+        return self._on_whole_register(
+            "fixupimm", x.at_least(y) if greatest else x.at_most(y), y.ir, table.ir, ir.IntType(32)(0), merges=False
+        )
 
     def times_power_of_two(self, value: Value, exponent: Value) -> Value:
         if not (self.features.avx512f and value.lanes * value.element.bits == 512):

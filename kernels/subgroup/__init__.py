@@ -22,13 +22,29 @@ The limits on a tile's rows or columns, and on their product:
 """
 
 from .access import fill, load, load_column, load_flat, load_row, store, store_column, store_flat, store_row
-from .elementwise import exp, log, maximum, minimum, rint, scalar_add, scalar_multiply, scalar_subtract, sqrt, where
+from .elementwise import (
+    exp,
+    fmax,
+    fmin,
+    log,
+    maximum,
+    minimum,
+    popcount,
+    rint,
+    scalar_add,
+    scalar_multiply,
+    scalar_subtract,
+    sqrt,
+    where,
+)
 from .kinds import MAX_ELEMENTS, MAX_SIDE, Kind, Left, Result, Right
 from .products import multiply, multiply_accumulate
 from .queries import Kinds, fast_kinds, fastest, info
 from .reductions import any_of, column_max, column_min, column_sum, row_argmax, row_argmin, row_max, row_min, row_sum
 from .reshaping import as_left, as_result, as_right, broadcast, cast, column_indices, row_indices
 from .sampled import load_indirect, load_sampled, store_sampled
+from .slicing import transpose
+from .small_gemm import small_gemm
 
 __all__ = [
     "MAX_ELEMENTS",
@@ -52,6 +68,8 @@ __all__ = [
     "fast_kinds",
     "fastest",
     "fill",
+    "fmax",
+    "fmin",
     "info",
     "load",
     "load_column",
@@ -64,6 +82,7 @@ __all__ = [
     "minimum",
     "multiply",
     "multiply_accumulate",
+    "popcount",
     "rint",
     "row_argmax",
     "row_argmin",
@@ -74,11 +93,13 @@ __all__ = [
     "scalar_add",
     "scalar_multiply",
     "scalar_subtract",
+    "small_gemm",
     "sqrt",
     "store",
     "store_column",
     "store_flat",
     "store_row",
     "store_sampled",
+    "transpose",
     "where",
 ]

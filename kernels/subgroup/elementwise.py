@@ -9,9 +9,10 @@ from numba import types
 from numba.core.errors import TypingError
 
 from ..dtypes import BOOL, F32, U8, Element, integer
-from ..simd import elementary, shuffles
+from ..simd import elementary, logarithms, shuffles
 from ..simd.code import Code
 from ..simd.convert import convert
+from ..simd.division import floor_divmod
 from ..simd.value import Value
 from ..tiles.arithmetic import working_type
 from ..tiles.reduce import greater, lesser
@@ -123,6 +124,8 @@ def _compile_operators() -> None:
         ("-", "sub", operator.sub, _NUMBERS),
         ("*", "mul", operator.mul, _NUMBERS),
         ("/", "truediv", operator.truediv, _FLOATS),
+        ("//", "floordiv", lambda x, y: floor_divmod(x, y)[0], _NUMBERS),
+        ("%", "mod", lambda x, y: floor_divmod(x, y)[1], _NUMBERS),
         ("&", "and", operator.and_, _INTEGERS + _MASKS),
         ("|", "or", operator.or_, _INTEGERS + _MASKS),
         ("^", "xor", operator.xor, _INTEGERS + _MASKS),
@@ -217,6 +220,49 @@ def minimum(first: Any, second: Any) -> Lowering:
 
 
 @operation
+def fmax(first: Any, second: Any) -> Lowering:
+    """As `maximum`, but a number wins over NaN.
+
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, fmax
+    >>> njit(lambda: fmax(fill(Result(np.float32, 2, 3), np.nan), -1)[0, 0])()
+    -1.0
+    """
+    return _lanewise(
+        "fmax", partial(greater, keeps_nan=False), _NUMBERS, first, second, scalar=partial(checked, raised=True)
+    )
+
+
+@operation
+def fmin(first: Any, second: Any) -> Lowering:
+    """As `minimum`, but a number wins over NaN.
+
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, fmin
+    >>> njit(lambda: fmin(fill(Result(np.float32, 2, 3), np.nan), 1)[0, 0])()
+    1.0
+    """
+    return _lanewise(
+        "fmin", partial(lesser, keeps_nan=False), _NUMBERS, first, second, scalar=partial(checked, lowered=True)
+    )
+
+
+@operation
+def popcount(tile: Any) -> Lowering:
+    """How many bits of each integer are set, in its own type.
+
+    >>> import numpy as np
+    >>> from numba import njit
+    >>> from tilejit.kernels.subgroup import Result, fill, popcount
+    >>> njit(lambda: popcount(fill(Result(np.int8, 2, 3), -2))[0, 0])()
+    7
+    """
+    return _lanewise("popcount", lambda x: x.apply("ctpop"), _INTEGERS, tile)
+
+
+@operation
 def where(mask: Any, chosen: Any, otherwise: Any) -> Lowering:
     """`chosen` where the mask from a comparison is true, else `otherwise`. One of the two may be a number.
 
@@ -255,7 +301,7 @@ def exp(tile: Any) -> Lowering:
 
 @operation
 def log(tile: Any) -> Lowering:
-    """The natural logarithm. It calls the C library for each element, so it suits a column of row sums.
+    """The natural logarithm of each element, within a few units in the last place.
 
     >>> import numpy as np
     >>> from numba import njit
@@ -263,7 +309,7 @@ def log(tile: Any) -> Lowering:
     >>> njit(lambda: log(fill(Result(np.float32, 2, 1), 1))[0, 0])()
     0.0
     """
-    return _lanewise("log", lambda x: x.apply("log"), _FLOATS, tile)
+    return _function("log", logarithms.log, tile)
 
 
 @operation

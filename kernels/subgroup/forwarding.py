@@ -49,6 +49,24 @@ class Source:
         raise NotImplementedError
 
 
+class Part(Source):
+    """A left operand's rows from `first_row` on, or some `vectors` of a right operand's rows."""
+
+    def __init__(self, whole: Source, first_row: int = 0, vectors: range = range(0)) -> None:
+        self.whole, self.first_row, self.vectors = whole, first_row, vectors
+        self.kind, self.group, self.live_rows = whole.kind, whole.group, whole.live_rows
+
+    @property
+    def has_adjacent_depths(self) -> bool:
+        return self.whole.has_adjacent_depths
+
+    def depths(self, row: int, column: Index, group: int, count: int = 1) -> Value:
+        return self.whole.depths(self.first_row + row, column, group, count)
+
+    def steps(self, row: Index, group: int) -> list[list[Value]]:
+        return [[step[at] for at in self.vectors] for step in self.whole.steps(row, group)]
+
+
 class Position(NamedTuple):
     """A point in the function that is being emitted."""
 

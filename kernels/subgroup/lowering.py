@@ -107,6 +107,9 @@ def _decoded(code: Code, context: Any, given: Any, value: ir.Value) -> Any:
         if isinstance(given, types.IntegerLiteral):
             return code.constant(element, given.literal_value)
         return convert(Value(code, value, MASK), BOOL) if element == BOOL else Value(code, value, element)
+    if isinstance(given, types.SliceType):
+        bounds = context.make_helper(code.builder, given, value)
+        return slice(*(Value(code, bound, I64) for bound in (bounds.start, bounds.stop, bounds.step)))
     if isinstance(given, types.BaseTuple):
         parts = cgutils.unpack_tuple(code.builder, value)
         return [_decoded(code, context, *part) for part in zip(given, parts, strict=True)]
@@ -127,7 +130,9 @@ def _keep_exact(start: forwarding.Position) -> None:
             instruction.flags.append("")
 
 
-def _lowering(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
+def lowering_of(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
+    """The function with which Numba lowers a call."""
+
     @signals_deferred()
     def lower(context: Any, builder: ir.IRBuilder, typed: Any, values: Any) -> ir.Value:
         code = _CodeInNumba(context, builder)
@@ -180,7 +185,7 @@ def compile_calls(callee: Any, plan_for: Callable[..., Lowering]) -> None:
             return _signature(plan_for, given).replace(pysig=parameters)
 
     numba_internals.infer_global(callee, types.Function(Template))
-    lower_builtin(callee, types.VarArg(types.Any))(_lowering(plan_for))
+    lower_builtin(callee, types.VarArg(types.Any))(lowering_of(plan_for))
 
 
 def operation(plan_for: Callable[..., Lowering]) -> Callable[..., Any]:
@@ -207,7 +212,7 @@ def compile_operator(function: Any, plan_for: Callable[..., Lowering], *patterns
             return _signature(plan_for, given) if fits else None
 
     for pattern in patterns:
-        lower_builtin(function, *pattern)(_lowering(plan_for))
+        lower_builtin(function, *pattern)(lowering_of(plan_for))
 
 
 def index(value: Value) -> Value:

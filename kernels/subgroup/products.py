@@ -9,14 +9,15 @@ from numba.core.errors import TypingError
 
 from ...hwinfo import CpuFeatures
 from ..dtypes import BF16, BOOL, F16, F32, I8, U8, Element
-from ..registry import Arithmetic
+from ..registry import Arithmetic, vector_bytes, vector_registers
 from ..simd.code import Code, Index
+from ..simd.value import Value
 from ..tiles.arithmetic import arithmetics, default_result, first_available, working_type
 from ..tiles.product import Product, depth_loop
 from ..tiles.row_pairs import RowPairs
 from ..tiles.tile import Tile
 from . import checks, forwarding, marks
-from .forwarding import Source
+from .forwarding import Part, Source
 from .kinds import Left, Result, Right, StaticType, TileType
 from .lowering import Lowering, TileArg, compile_operator, operation
 from .rows import Rows
@@ -53,6 +54,28 @@ def arithmetic_for(
         return depth % each.group == 0 and (pays or not each.pairs_rows)
 
     return first_available(filter(suits, arithmetics(left, right, result)), features)
+
+
+def _even_parts(count: int, most: int) -> list[range]:
+    parts = -(-count // most)
+    return [range(at * count // parts, (at + 1) * count // parts) for at in range(parts)]
+
+
+def accumulate(left: Source, right: Source, sums: Tile) -> Tile:
+    """`sums + left @ right`. Sums that would not fit the registers are computed in strips, each with its own loop."""
+    features = sums.code.features
+    each = -(-sums.lanes * working_type(sums.element).size // vector_bytes(features))  # registers to a vector
+    room = vector_registers(features) // each
+    if (sums.height + (sums.height > 1)) * sums.vectors < room:
+        return _accumulate(left, right, sums)
+    rows: list[list[Value]] = [[] for _ in sums.rows]
+    for vectors in _even_parts(sums.vectors, max((room - 2) // (min(sums.height, 6) + 1), 1)):
+        for band in _even_parts(sums.height, max((room - 2) // len(vectors) - 1, 1)):
+            strip = Tile([[sums.rows[row][at] for at in vectors] for row in band])
+            done = _accumulate(Part(left, band.start), Part(right, vectors=vectors), strip)
+            for row, values in zip(band, done.rows, strict=True):
+                rows[row] += values
+    return Tile(rows)
 
 
 def _accumulate(left: Source, right: Source, sums: Tile) -> Tile:
@@ -100,7 +123,7 @@ def _product(left: TileArg, right: TileArg, sums: Tile) -> Tile:
             source or Rows.on_stack(code, side.kind, side.tile())
             for source, side in zip(known, (left, right), strict=True)
         ]
-        return sources[1].read(lambda right: _accumulate(sources[0], right, sums))
+        return sources[1].read(lambda right: accumulate(sources[0], right, sums))
 
 
 def _result_kind(left: Any, right: Any, element: Element | None) -> Result:

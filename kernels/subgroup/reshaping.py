@@ -1,15 +1,11 @@
-"""Changing a tile's type, role or shape, numbering its elements, and reading one of them."""
+"""Changing a tile's type, role or shape, and numbering its elements."""
 
-import operator
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
 from numba.core.errors import TypingError
 
 from ..dtypes import BOOL, I32, Element
-from ..simd import memory
 from ..simd.code import Code
 from ..simd.convert import convert
 from ..simd.value import Value
@@ -17,9 +13,8 @@ from ..tiles.arithmetic import working_type
 from ..tiles.reduce import column_numbers
 from ..tiles.tile import Tile
 from . import checks
-from .kinds import Kind, Left, Result, Right, StaticType, TileType
-from .lowering import Lowering, TileArg, compile_operator, index, operation
-from .rows import Rows, inside
+from .kinds import Kind, Left, Result, Right, StaticType
+from .lowering import Lowering, operation
 from .values import broadcast_to, common_shape
 
 
@@ -154,23 +149,3 @@ def row_indices(kind: Any) -> Lowering:
         return Tile.build(kind.rows, kind.vectors, lambda row, _: code.constant(I32, row, kind.lanes))
 
     return Lowering(checks.kind_argument(kind).holding(I32), emit)
-
-
-def _element_at(tile: Any, position: Any) -> Lowering:
-    if not (isinstance(position, types.BaseTuple) and len(position) == 2):
-        raise TypingError(f"{tile} is indexed by a row and a column, not by {position}")
-    checks.require_integers(row=position[0], column=position[1])
-    kind = tile.kind
-    element = working_type(kind.element)
-
-    def emit(code: Code, tile: TileArg, position: list[Value]) -> Value:
-        row, column = map(index, position)
-        is_inside = inside(row, code.index(kind.rows)) & inside(column, code.index(kind.columns))
-        code.fail_if(~is_inside, IndexError, f"the index is outside {kind}")
-        value = memory.load(Rows.on_stack(code, kind, tile.tile()).place(row, column), kind.element)
-        return value.differs(0) if element == BOOL else convert(value, element)
-
-    return Lowering(numba.from_dtype(element.dtype), emit)
-
-
-compile_operator(operator.getitem, _element_at, (TileType, types.Type))

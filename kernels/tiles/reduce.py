@@ -18,14 +18,12 @@ from ..simd.value import Emitter, Value
 from .tile import Tile
 
 
-def greater(x: Value, y: Value) -> Value:
-    """NaN if either is."""
-    return y.differs(y).select(y, x.at_least(y)) if x.element.is_float else x.at_least(y)
+def greater(x: Value, y: Value, keeps_nan: bool = True) -> Value:
+    return x.code.isa.extreme(x, y, greatest=True, keeps_nan=keeps_nan) if x.element.is_float else x.at_least(y)
 
 
-def lesser(x: Value, y: Value) -> Value:
-    """NaN if either is."""
-    return y.differs(y).select(y, x.at_most(y)) if x.element.is_float else x.at_most(y)
+def lesser(x: Value, y: Value, keeps_nan: bool = True) -> Value:
+    return x.code.isa.extreme(x, y, greatest=False, keeps_nan=keeps_nan) if x.element.is_float else x.at_most(y)
 
 
 class Reduction(NamedTuple):

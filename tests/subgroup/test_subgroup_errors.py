@@ -41,14 +41,23 @@ MISTAKES = [
     (lambda a: subgroup.load_indirect(LEFT, SAMPLER, CONSTANT, 0, fill(SUMS)), "needs a column of 2 integer indices"),
     (lambda a: fill(Result(np.float32, len(a), 2)), "rows must be a constant"),
     (lambda a: fill(Result(np.float32, 200, 200)), "at most 4096 elements"),
+    (lambda a: fill(SUMS)[2:], "picks nothing of Result(float32, 2, 8)"),
+    (lambda a: fill(SUMS)[: len(a)], "slices whose bounds are constants"),
+    (lambda a: subgroup.popcount(fill(SUMS)), "popcount does not take Result(float32, 2, 8)"),
+    (lambda a: subgroup.small_gemm((2, 2, len(a)), a, a, a), "three constants from 1 to 32"),
+    (lambda a: subgroup.small_gemm((2, 2, 2), a, a, a), "takes arrays of float32, float64, int32 or int64"),
+    (lambda a: kernels.gemm(a, a, a), "pass the rest by name, as in out="),
+    (lambda a: kernels.gemm(a, a, activation="rleu"), "'relu'"),
+    (lambda a: kernels.gemm(a, a, activation=kernels.Clamp(a, 1)), "must be single numbers"),
     (lambda a: kernels.as_float16(CONSTANT), "as_float16 takes a uint16 array"),
 ]
 
 
 @pytest.mark.parametrize(("function", "message"), MISTAKES, ids=[message for _, message in MISTAKES])
 def test_mistakes_do_not_compile(function, message):
-    with pytest.raises(TypingError, match=re.escape(message)):
+    with pytest.raises(TypingError, match=re.escape(message)) as refusal:
         njit(function)(np.zeros((2, 2), np.uint16))
+    assert len([line for line in str(refusal.value).splitlines() if line]) <= 10, refusal.value
 
 
 def test_a_packed_matrix_gives_only_right_tiles_of_its_type():
