@@ -1,4 +1,4 @@
-"""GEMM, PReLU, softmax and norms for NumPy arrays, compiled for the CPU at hand.
+"""GEMM, einsum, convolution, attention, search, PReLU and norms for NumPy arrays, compiled for the CPU at hand.
 
 >>> import numpy as np
 >>> from tilejit import kernels
@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import jitted, old_pickles, subgroup  # noqa: F401  (the first two register with Numba and with imports)
+from .about import __version__ as __version__
 from .activation.catalogue import Clamp, PReLU
 from .attention.operation import attention
 from .contraction.operations import einsum, tensordot

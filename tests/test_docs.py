@@ -5,6 +5,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import runpy
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -52,6 +53,12 @@ def test_links_lead_to_files_and_the_readme_lists_every_page():
 
     assert {page.resolve() for page in PAGES[1:]} <= targets(PAGES[0])
     assert not [(page.name, target.name) for page in PAGES for target in targets(page) if not target.exists()]
+
+
+def test_the_reference_is_current():
+    pytest.importorskip("torch")
+    writer = runpy.run_path(str(ROOT / "docs" / "write_reference.py"))
+    assert writer["PAGE"].read_text("utf-8") == writer["reference"](), "run python docs/write_reference.py"
 
 
 @cache

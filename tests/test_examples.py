@@ -8,15 +8,18 @@ import sys
 from pathlib import Path
 
 import find_faces
+import kalman_bank
 import minilm
 import numpy as np
 import pytest
 import quantum_circuit
 import resnet18
+import shortest_paths
 import smollm2
 from face_networks import POOLS, SHA256, Network, NumpyNetwork
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy.sparse.csgraph import floyd_warshall
 from skimage.data import astronaut, chelsea, coffee
 
 ROOT = Path(__file__).parents[1]
@@ -247,3 +250,24 @@ def test_smollm2_gives_pytorchs_greedy_tokens(language_model, monkeypatch):
 def test_the_quantum_circuit_matches_numpy(capsys):
     quantum_circuit.main(qubits=8, gates=10)
     assert "overlap by 1.0000" in capsys.readouterr().out
+
+
+def test_the_kalman_bank_matches_numpy_in_float64(capsys):
+    arguments = kalman_bank.moving_objects(filters=45, steps=30)
+    expected = kalman_bank.with_numpy(*(each.astype(float) for each in arguments))
+    assert_allclose(kalman_bank.track(*arguments), expected, atol=1e-4)
+    kalman_bank.main(filters=3)
+    assert len({line.partition("velocity")[2] for line in capsys.readouterr().out.splitlines()}) == 1
+
+
+@pytest.mark.parametrize("nodes", [1, 64, 151])
+def test_shortest_paths_match_scipy(nodes):
+    random = np.random.default_rng(nodes)
+    lengths = np.where(random.random((nodes, nodes)) < 1 / nodes, random.integers(50, 999, (nodes, nodes)), np.inf)
+    np.fill_diagonal(lengths[:, 1:], 1)  # the longest paths then have as many edges as there are nodes
+    assert (shortest_paths.shortest_paths(lengths) == floyd_warshall(lengths)).all()
+
+
+def test_shortest_paths_prints_numpys_longest(capsys):
+    shortest_paths.main(nodes=70)
+    assert len({line.split()[-1] for line in capsys.readouterr().out.splitlines()}) == 1

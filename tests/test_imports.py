@@ -15,6 +15,7 @@ PLAIN = ("hwinfo", "isa", "tint_types", "ckw")
 
 # What each layer of `kernels` may import beside the plain packages, and so also all that those may.
 BUILDS_ON = {
+    "about": (),
     "dtypes": (),
     "registry": ("dtypes",),
     "jit": (),

@@ -13,9 +13,10 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("kernels", "hwinfo", "isa", "tint_types", "ckw")
 OFFLINE = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check")
 SCRIPT = """
-import sys
+import importlib.metadata, sys, tilejit
 from tilejit import ckw, hwinfo, isa, kernels, tint_types
 assert all(package.__file__.startswith(sys.argv[1]) for package in (ckw, hwinfo, isa, kernels, tint_types))
+assert tilejit.__version__ == kernels.__version__ == importlib.metadata.version("tilejit")
 print(kernels.gemm([[1.0, 2.0]], kernels.pack([[3.0], [4.0]])).item(), kernels.prelu([-4.0], 0.5).item())
 """
 
