@@ -10,7 +10,7 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from .cases.families import FAMILIES
 from .results import Result, by_family, grouped, mean, overall_ratio
-from .tables import times
+from .tables import thread_count, times
 
 WIN, LOSS, NEUTRAL = "#2b6cb0", "#d1242f", "#777777"
 
@@ -22,9 +22,9 @@ def draw_chart(results: list[Result], path: Path) -> None:
     for (threads, run), (left, right) in zip(runs, grid, strict=True):
         _draw_run(run, left, right)
         overall = f", {times(ratio)} overall" if (ratio := overall_ratio(run)) else ""
-        left.set_title(f"{threads} thread{'s' * (threads > 1)}: speed against the fastest peer{overall}", size=10)
+        left.set_title(f"{thread_count(threads)}: speed against the fastest peer{overall}", size=10)
         right.set_title("Share of the hardware's limit", size=10)
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     # Text stays text, and the same run gives the same file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "tilejit"}):
         figure.savefig(path, metadata={"Date": None})
@@ -43,8 +43,6 @@ def _draw_run(run: list[Result], left: Axes, right: Axes) -> None:
         axes.axvline(1, color=NEUTRAL, linewidth=1)
         axes.grid(axis="x", alpha=0.25)
         axes.tick_params(labelbottom=True)
-    targets = [FAMILIES[name].target for name in families]
-    left.scatter(targets, rows + 0.38, 24, NEUTRAL, marker="^", label="target")
     left.set_xscale("log", base=2)
     left.xaxis.set_major_formatter("{x:.3g}x")
     left.xaxis.set_minor_locator(NullLocator())

@@ -1,16 +1,17 @@
-"""`python -m bench.report RUN.json...` writes the tables and the chart of docs/performance.md."""
+"""`python -m bench.report` lists every case of the published run; with `--publish RUN.json` it replaces that run."""
 
 import argparse
 from pathlib import Path
 
-from .cases.families import FAMILIES
 from .chart import draw_chart
 from .libraries import LIBRARIES, OURS
-from .results import Result, by_family, grouped, load
-from .tables import case_row, family_rows, is_loss, rejections, table
+from .results import Result, grouped, load, save
+from .tables import case_row, family_rows, is_loss, table, terminal_report, thread_count
 
 START, END = "<!-- benchmark:start -->", "<!-- benchmark:end -->"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PUBLISHED = Path(__file__).with_name("published.json")
+WORST_LOSSES = 12
 
 
 def _conditions(results: list[Result]) -> str:
@@ -31,25 +32,27 @@ def _versions(result: Result) -> list[tuple[str, str]]:
     return [(name, f"from LiteRT {n}" if name == "xnnpack" else n) for name, n in result.versions.items()]
 
 
-def _section(threads: int, results: list[Result]) -> list[str]:
+def _families(results: list[Result]) -> str:
+    rows: dict[str, dict[str, str]] = {}
+    for threads, run in sorted(grouped(results, "threads").items()):
+        for row in family_rows(run):
+            figures = {thread_count(threads): row["ratio"], f"worst on {threads}": row["worst"]}
+            figures[f"of limit on {threads}"] = row["of limit"]
+            rows.setdefault(row["family"], {"family": row["family"], "cases": row["cases"]}).update(figures)
+    return table(list(rows.values()), "github")
+
+
+def _losses(results: list[Result]) -> str:
     losses = sorted(filter(is_loss, results), key=lambda result: result.ratio or 0)
-    rows = [{"family": result.family} | case_row(result) for result in losses]
-    parts = [f"### {threads} thread{'s' * (threads > 1)}", table(family_rows(results), "github")]
-    parts += [f"Losses, {len(losses)} of {len(results)} cases:", table(rows, "github")] if losses else ["No losses."]
-    details = [
-        f"{FAMILIES[name].title}\n\n{table(list(map(case_row, group)), 'github')}"
-        for name, group in by_family(results).items()
-    ]
-    if rejected := rejections(results):
-        details.append(f"Set-ups left out\n\n{table(rejected, 'github')}")
-    return [*parts, "<details><summary>Every case</summary>", *details, "</details>"]
+    rows = [{"family": r.family, "threads": str(r.threads)} | case_row(r) for r in losses[:WORST_LOSSES]]
+    shown = ("family", "case", "threads", "fastest peer", "ratio")
+    listed = table([{key: row[key].removesuffix(" LOSS") for key in shown} for row in rows], "github")
+    return f"A peer was faster in {len(losses)} of {len(results)} timings." + f" The worst:\n\n{listed}" * bool(losses)
 
 
 def markdown(results: list[Result], chart_name: str) -> str:
-    parts = [_conditions(results), f"![Each case's ratio to the fastest peer and share of the limit]({chart_name})"]
-    for threads, group in sorted(grouped(results, "threads").items()):
-        parts += _section(threads, group)
-    return "\n\n".join(parts)
+    chart = f"![Each case's ratio to the fastest peer and share of the limit]({chart_name})"
+    return "\n\n".join([_conditions(results), _families(results), _losses(results), chart])
 
 
 def with_block(page: str, block: str) -> str:
@@ -59,24 +62,30 @@ def with_block(page: str, block: str) -> str:
     return f"{before.rstrip()}\n\n{START}\n\n{block}\n\n{END}\n{after.removeprefix(chr(10))}".lstrip()
 
 
+def publish(results: list[Result]) -> None:
+    chart = PAGE.with_suffix(".svg")
+    draw_chart(results, chart)
+    PAGE.write_text(with_block(PAGE.read_text("utf-8"), markdown(results, chart.name)), "utf-8")
+    PUBLISHED.unlink(missing_ok=True)
+    save(results, PUBLISHED)
+    print(f"wrote {PAGE}, {chart} and {PUBLISHED}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.report", description=__doc__)
-    parser.add_argument("runs", nargs="+", type=Path, help="files written by pytest bench --save")
-    parser.add_argument("--page", type=Path, default=PAGE, help="the chart goes beside it, as an SVG of the same name")
+    parser.add_argument("runs", nargs="*", type=Path, default=[PUBLISHED], help="files from pytest bench --save")
+    parser.add_argument("--publish", action="store_true", help="write the tables and the chart of docs/performance.md")
     arguments = parser.parse_args()
     if missing := [str(path) for path in arguments.runs if not path.is_file()]:
         parser.error(f"no such file: {', '.join(missing)}")
     results = [result for result in load(*arguments.runs) if OURS in result.entries]
     if not any(result.ratio for result in results):
         parser.error("no case in these runs has times for both tilejit and a peer")
-    page, chart = arguments.page, arguments.page.with_suffix(".svg")
-    text = page.read_text("utf-8") if page.exists() else ""
-    if text.count(START) != text.count(END):
-        parser.error(f"{page} needs both {START} and {END}, or neither")
-    page.parent.mkdir(parents=True, exist_ok=True)
-    draw_chart(results, chart)
-    page.write_text(with_block(text, markdown(results, chart.name)), "utf-8")
-    print(f"wrote {page} and {chart}")
+    if arguments.publish:
+        publish(results)
+    else:
+        for threads, run in sorted(grouped(results, "threads").items()):
+            print(f"On {thread_count(threads)}\n\n{terminal_report(run)}\n")
 
 
 if __name__ == "__main__":

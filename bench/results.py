@@ -106,6 +106,7 @@ def load(*paths: Path) -> list[Result]:
 
 
 def save(results: list[Result], path: Path) -> None:
-    """Adds to the file, so that a run can be made a family at a time."""
+    """Adds to the file, so that a run can be made a family at a time. Each case takes one line."""
     merged = {result.key: result for result in (load(path) if path.exists() else []) + results}
-    path.write_text(json.dumps([asdict(result) for result in merged.values()], indent=1))
+    records = json.loads(json.dumps(list(map(asdict, merged.values()))), parse_float=lambda x: float(f"{float(x):.5g}"))
+    path.write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")

@@ -16,6 +16,10 @@ def times(ratio: float | None) -> str:
     return f"{ratio:.2f}x" if ratio else ""
 
 
+def thread_count(threads: int) -> str:
+    return f"{threads} thread{'s' * (threads > 1)}"
+
+
 def percent(share: float | None) -> str:
     return f"{share:.0%}" if share else ""
 
