@@ -70,21 +70,35 @@ def test_division_and_remainder_are_numpys(dtype):
     assert_array_equal(np.signbit(results[expected == 0]), np.signbit(expected[expected == 0]))
 
 
-def test_fmin_fmax_popcount_and_log():
-    floats, words = Result(np.float32, 1, 7), Result(np.uint64, 2, 9)
-    x = np.float32([[np.nan, 1, np.nan, 0, 1e-42, np.inf, -2], [1, np.nan, np.nan, 3, 5, -np.inf, 7]])
-    bits = sample(words.shape, np.uint64)
+@pytest.mark.parametrize(("dtype", "columns"), [("f4", 1), ("f4", 7), ("f4", 36), ("f8", 3), ("f8", 36)])
+def test_minima_and_maxima_of_every_pair_of_special_values(dtype, columns):
+    kind, values = Result(dtype, 1, columns), np.array([np.nan, -np.inf, -2, 1e-42, 1, np.inf], dtype)
+    x = np.stack([np.repeat(values, 6), np.tile(values, 6)])
+
+    @njit
+    def each(x, out):
+        for at in range(0, 36, columns):
+            one, other = load(kind, x, 0, at), load(kind, x, 1, at)
+            subgroup.store(subgroup.minimum(one, other), out, 0, at)
+            subgroup.store(subgroup.maximum(one, other), out, 1, at)
+            subgroup.store(subgroup.fmin(one, other), out, 2, at)
+            subgroup.store(subgroup.fmax(one, other), out, 3, at)
+
+    each(x, out := np.zeros((4, 36), dtype))
+    assert_array_equal(out, [np.minimum(*x), np.maximum(*x), np.fmin(*x), np.fmax(*x)])
+
+
+def test_popcount_and_log():
+    floats, words = Result(np.float32, 1, 6), Result(np.uint64, 2, 9)
+    x, bits = np.float32([[np.nan, 1, 0, 1e-42, np.inf, -2]]), sample(words.shape, np.uint64)
 
     @njit
     def each(x, bits):
-        one, other = load(floats, x, 0, 0), load(floats, x, 1, 0)
-        counts = subgroup.popcount(load(words, bits, 0, 0))
-        return subgroup.fmin(one, other), subgroup.fmax(one, other), subgroup.log(one), counts
+        return subgroup.log(load(floats, x, 0, 0)), subgroup.popcount(load(words, bits, 0, 0))
 
-    least, greatest, logarithm, counts = each(x, bits)
-    assert_array_equal([least[0], greatest[0]], [np.fmin(*x), np.fmax(*x)])
+    logarithms, counts = each(x, bits)
     with np.errstate(all="ignore"):
-        assert_allclose(logarithm[0], np.log(x[0]), 2e-7)
+        assert_allclose(logarithms, np.log(x), 2e-7)
     assert counts.tolist() == [[word.bit_count() for word in row] for row in bits.tolist()]
 
 
