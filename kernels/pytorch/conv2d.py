@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..convolution.filters import pack_filters
+from ..convolution.filters import PackedFilters, pack_filters
 from ..convolution.operation import conv2d
 from . import operators
 from .activations import Activation
@@ -68,25 +68,29 @@ class _Geometry(NamedTuple):
         return result
 
 
+def _packed(weight: Tensor, groups: int, fast: bool) -> PackedFilters:
+    return pack_filters(weight, groups, fast=fast)
+
+
 def _run(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, *options: Any) -> Tensor:
-    geometry = _Geometry(*options)
-    snapshot = snapshot_of(weight, pack_filters, geometry.groups)
+    geometry = _Geometry(*options[:-1])
+    snapshot = snapshot_of(weight, _packed, geometry.groups, options[-1])
     filters = snapshot.packed if snapshot else weight
     return geometry.convolve(x, weight, filters, bias, Activation(slope, name, constants))
 
 
 def _empty(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, *options: Any) -> Tensor:
-    return _Geometry(*options).empty_result(x, weight)
+    return _Geometry(*options[:-1]).empty_result(x, weight)
 
 
 def _in_pytorch(x: Tensor, weight: Tensor, bias: Any, slope: Any, name: str, constants: Any, *options: Any) -> Tensor:
-    stride, padding, dilation, groups = options
+    stride, padding, dilation, groups, _ = options
     result = functional.conv2d(functional.pad(x, padding), weight, bias, stride, 0, dilation, groups)
     return Activation(slope, name, constants).in_pytorch(result)
 
 
 _operator = operators.define(
-    "conv2d", "int[] stride, int[] padding, int[] dilation, int groups", _run, _empty, _in_pytorch
+    "conv2d", "int[] stride, int[] padding, int[] dilation, int groups, bool fast", _run, _empty, _in_pytorch
 )
 
 
@@ -108,7 +112,7 @@ class Conv2d(Layer, nn.Conv2d):
 
     @classmethod
     def snapshot(cls, layer: Any, weight: Tensor, packing: Packing) -> Snapshot | None:
-        return snapshot_of(weight, pack_filters, layer.groups)
+        return snapshot_of(weight, _packed, layer.groups, packing.fast)
 
     def _suits(self, x: Tensor, activation: Activation) -> bool:
         return x.ndim == 4
@@ -128,4 +132,4 @@ class Conv2d(Layer, nn.Conv2d):
 
     def _call_operator(self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
         x, geometry = self._prepared(x)
-        return _operator(x, weight, bias, *activation, *geometry)
+        return _operator(x, weight, bias, *activation, *geometry, self._packing.fast)

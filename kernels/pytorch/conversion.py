@@ -35,8 +35,8 @@ def _replacements() -> dict[type, type[Layer]]:
 def accelerate(model: Model, bits: int | None = None, fast: bool = False) -> Model:
     """Run the model's `Linear`, `Conv2d` and GPT-2 `Conv1D` layers on tilejit. It is changed in place, and returned.
 
-    With `bits`, 8 or 4, the weights of `Linear` and `Conv1D` are quantized as by `quantize`. Otherwise they are
-    packed with `pack`'s `fast`.
+    With `bits`, 8 or 4, the weights of `Linear` and `Conv1D` are quantized as by `quantize`. All others are packed
+    with `fast` as given.
 
     >>> model = accelerate(nn.Sequential(nn.Linear(4, 8), nn.ReLU()))
     >>> model(torch.ones(2, 4)).shape

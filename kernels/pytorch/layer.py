@@ -21,7 +21,7 @@ from torch.nn import Parameter
 
 from ..threads.limits import get_num_threads, limits
 from .activations import NO_ACTIVATION, Activation, activation_of
-from .watching import Snapshot
+from .watching import Snapshot, make_watchable
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _PLAIN = (Tensor, Parameter)
@@ -86,7 +86,11 @@ class Layer(nn.Module):
             or not self._suits(input, activation)
         ):
             return self._forward_in_general(input, following)
-        return self._run(input, snapshot.packed, bias, activation)
+        try:
+            return self._run(input, snapshot.packed, bias, activation)
+        except (RuntimeError, ValueError):
+            self.original.forward(self, input)  # for a wrong shape, raises what callers expect, in their own terms
+            raise
 
     def _forward_in_general(self, x: Any, following: nn.Module | None) -> Any:
         activation = NO_ACTIVATION if following is None else activation_of(following)
@@ -117,6 +121,20 @@ class Layer(nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_snapshot": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._adopt_weight()
+
+    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *arguments: Any, **options: Any) -> None:
+        super()._load_from_state_dict(state, prefix, metadata, *arguments, **options)
+        if metadata.get("assign_to_params_buffers"):
+            self._adopt_weight()
+
+    def _adopt_weight(self) -> None:
+        """One from `torch.load` cannot be watched where it lies."""
+        if self.takes(weight := self._parameters.get("weight")):
+            make_watchable(weight)
 
     @staticmethod
     def takes(weight: Any) -> bool:

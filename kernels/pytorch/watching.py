@@ -47,6 +47,10 @@ class Snapshot:
         return _is_cow_tensor(weight) and weight.is_set_to(self.source) and weight.dtype is self.dtype and self.copies
 
 
+def _mark(weight: torch.Tensor) -> None:
+    torch._lazy_clone(weight.detach())
+
+
 def _copies_of(weight: torch.Tensor) -> dict[Any, Any] | None:
     """The table of its storage, which is marked from now on. None if others could write to that unnoticed."""
     storage = weight.untyped_storage()
@@ -56,7 +60,7 @@ def _copies_of(weight: torch.Tensor) -> dict[Any, Any] | None:
     if not storage.resizable() or storage.is_shared():  # giving out a NumPy array makes it fixed in size
         return None
     try:
-        torch._lazy_clone(weight.detach())
+        _mark(weight)
     except RuntimeError:  # another allocator owns it
         return None
     return vars(storage).setdefault("tilejit_copies", {})
@@ -79,5 +83,7 @@ def snapshot_of(weight: torch.Tensor, pack: Callable[..., Any], *options: Any) -
             return None
         key = weight.storage_offset(), weight.shape, weight.stride(), weight.dtype, pack, options
         if key not in copies:
-            copies[key] = pack(weight.detach().clone(), *options)  # an array over the weight itself would unmark it
+            alias = torch.from_dlpack(weight.detach())  # a storage of its own, for NumPy to fix in size
+            _mark(weight)
+            copies[key] = pack(alias, *options)
         return Snapshot(copies[key], weight.detach(), weight.dtype, copies)

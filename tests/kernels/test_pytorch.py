@@ -5,6 +5,7 @@ import doctest
 import io
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +22,8 @@ from tilejit.kernels.pytorch import accelerate  # noqa: E402
 pytestmark = pytest.mark.filterwarnings(
     "error:a weight's memory", "ignore::DeprecationWarning", "ignore::FutureWarning"
 )
+
+OPERATORS_VERSION_1 = Path(__file__).parent / "data" / "pytorch_operators_version_1.txt"
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +72,8 @@ def test_shapes_and_types(dtype):
     assert not {"aten::linear", "aten::relu", "tilejit::linear"} & operators_in(model, x.to(dtype))
     with pytest.raises(RuntimeError, match="dtype"):
         model(x.double())
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        model(x[..., 1:].to(dtype))
 
 
 CONVOLUTIONS = [
@@ -130,8 +135,13 @@ def test_the_operators_keep_pytorchs_rules():
     x, weight = torch.randn(2, 4, 5, 5), torch.randn(4, 4, 3, 3, requires_grad=True)
     checks = "test_faketensor", "test_autograd_registration", "test_aot_dispatch_dynamic"
     for images in (x, x.contiguous(memory_format=torch.channels_last)):
-        arguments = images, weight, None, None, "relu", [], [1, 2], [1, 0, 2, 1], [1, 1], 1
+        arguments = images, weight, None, None, "relu", [], [1, 2], [1, 0, 2, 1], [1, 1], 1, False
         torch.library.opcheck(torch.ops.tilejit.conv2d, arguments, test_utils=checks)
+
+
+def test_the_operators_keep_the_arguments_that_exported_programs_hold():
+    operators = (getattr(torch.ops.tilejit, name).default for name in ("linear", "conv2d", "embedding"))
+    assert [str(each._schema) for each in operators] == OPERATORS_VERSION_1.read_text().splitlines()
 
 
 def test_the_docstring():
@@ -158,6 +168,7 @@ def test_fast_reaches_the_packed_weights():
     original.weight.neg_(), model.weight.neg_()
     assert_close(model(x), original(x))
     assert model._snapshot.packed.fast and not accelerate(model)._snapshot.packed.fast
+    assert accelerate(nn.Conv2d(4, 4, 3), fast=True)._snapshot.packed.fast
 
 
 def fused_step(model):
@@ -217,6 +228,15 @@ def test_weights_that_numpy_can_write_to_are_not_packed():
     assert_close(accelerate(model)(x), original(x))
 
 
+@torch.no_grad()
+def test_a_write_through_a_kept_pointer_is_seen_after_one_through_pytorch():
+    (original, model), x = pair(nn.Linear(16, 16)), torch.randn(3, 16)
+    for each in (original, model):
+        alias = torch.from_dlpack(each.weight.detach())
+        each(x), alias.add_(1), each.weight.data.mul_(1)
+    assert_close(model(x), original(x))
+
+
 def test_gradients_are_pytorchs():
     found = []
     for model in pair(nn.Sequential(network(), nn.Linear(16, 16), nn.PReLU(16))):
@@ -243,11 +263,17 @@ def test_what_the_kernels_do_not_serve_is_left_to_pytorch():
     assert model.to("meta")(x.to("meta")).shape == (3, 16)
 
 
+def reloaded(value):
+    torch.save(value, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+
+
 @torch.no_grad()
 def test_copies_and_pickles():
     (original, model), x = pair(network()), torch.randn(3, 16)
     assert list(model.state_dict()) == list(original.state_dict())
-    for each in (copy.deepcopy(model), pickle.loads(pickle.dumps(model)), model):
+    model[0].load_state_dict(reloaded(model[0].state_dict()), assign=True)
+    for each in (copy.deepcopy(model), pickle.loads(pickle.dumps(model)), reloaded(model), model):
         assert_close(each(x), original(x))
     assert_close(model[:1](x), original[:1](x))
 
