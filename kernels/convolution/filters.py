@@ -8,6 +8,7 @@ Version 1 of their pickle is a dict: `version`, `shape`, `groups`, `fast`, `chec
 """
 
 import zlib
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple, Self
 
@@ -21,12 +22,14 @@ from ..matmul.weights.huge_pages import zeroed_bytes
 from ..matmul.weights.packed import narrowed, pack
 from ..runtime.arguments import as_array
 from ..runtime.entry import CarriesFilters
+from ..threads.python_work import for_each
 from ..tiles.panels import PanelLayout
 from .geometry import SETTINGS, Filters
 from .minimal.kernel_params import transformed
 from .select import are_depthwise, layout_for, most_depthwise_channels, rounded_columns
 
 VERSION = 1
+_PIECE_BYTES = 1 << 20
 
 
 def _checksum(state: dict[str, Any]) -> int:
@@ -52,11 +55,22 @@ class FilterPanels(NamedTuple):
         return cls(shape, groups, layout, matrices, data)
 
     @classmethod
-    def of(cls, w: np.ndarray, groups: int) -> Self:
-        empty = cls.here(dtypes.from_dtype(w.dtype).native_order, w.shape, groups, np.empty(0))
+    def of(cls, w: np.ndarray, groups: int, element: dtypes.Element | None = None) -> Self:
+        """As `element`, or in their own type. They go a few panels at a time, so that no second copy is held."""
+        source = dtypes.from_dtype(w.dtype).native_order
+        empty = cls.here(element or source, w.shape, groups, np.empty(0))
         panels = empty._replace(data=zeroed_bytes(round_up(prod(empty.extents), CACHE_LINE)))
-        for blocks, part in zip(panels._blocks(), np.split(w, panels.matrices), strict=True) if w.size else ():
-            panels.layout.write(blocks, part.transpose(2, 3, 1, 0).reshape(-1, len(part)))
+        if w.size:
+            (matrices, count, size), layout = panels.extents, panels.layout
+            blocks, parts, step = panels._blocks(), np.split(w, matrices), max(_PIECE_BYTES // size, 1)
+
+            def write(place: tuple[int, int]) -> None:
+                matrix, first = place
+                part = parts[matrix][first * layout.width : (first + step) * layout.width]
+                part = part if layout.element == source else narrowed(part, layout.element, "w")
+                layout.write(blocks[matrix, first : first + step], part.transpose(2, 3, 1, 0).reshape(-1, len(part)))
+
+            for_each(write, list(product(range(matrices), range(0, count, step))))
         return panels
 
     @property
@@ -190,4 +204,4 @@ def pack_filters(w: Any, groups: int = 1, dtype: Any = None, *, fast: bool = Fal
         raise TypeError(
             f"filters must be real floats, not {element if source.is_float else source}; pass a float dtype"
         )
-    return PackedFilters(FilterPanels.of(w if element == source else narrowed(w, element, "w"), groups), fast)
+    return PackedFilters(FilterPanels.of(w, groups, element), fast)

@@ -119,6 +119,14 @@ def test_quantizing_moves_no_weight_by_more_than_half_a_step(bits, block):
     assert_array_equal(pickle.loads(pickle.dumps(packed)).unpack(), weights)
 
 
+def test_a_packed_matrix_is_packed_again_as_its_values_would_be():
+    b = np.random.default_rng(0).standard_normal((4301, 150), np.float32) * 9
+    for source in (kernels.pack(b, np.float16), kernels.quantize(b, 4, 128), kernels.pack(b.astype(int))):
+        others = [kernels.pack, lambda b: kernels.pack(b, np.float64)] + [kernels.quantize] * (source.dtype.kind == "f")
+        for again in others:
+            assert again(source).__getstate__() == again(source.unpack()).__getstate__()
+
+
 def test_pickles_of_version_1_still_load():
     pickles.check(pickles.VERSION_1)
 

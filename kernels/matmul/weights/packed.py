@@ -181,8 +181,10 @@ class PackedMatrix(CarriesPacked, Tabular):
 PackedMatrix.__module__ = __name__.partition(".matmul.")[0]
 
 
-def as_matrix(b: Any) -> np.ndarray:
-    matrix = b.unpack() if isinstance(b, PackedMatrix) else as_array(b, "b")
+def as_matrix(b: Any) -> np.ndarray | PanelMemory:
+    if isinstance(b, PackedMatrix):
+        return b._panels
+    matrix = as_array(b, "b")
     if matrix.ndim != 2:
         raise ValueError(f"b must be a 2-D matrix of shape (depth, columns), but it has shape {matrix.shape}")
     return matrix

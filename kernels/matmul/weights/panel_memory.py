@@ -30,7 +30,9 @@ _PIECE_ELEMENTS, _PIECE_COLUMNS = 1 << 18, 1 << 13
 Piece = Callable[[slice, slice], Sequence[np.ndarray]]
 
 
-def magnitude_in(values: np.ndarray) -> int:
+def magnitude_in(values: "np.ndarray | PanelMemory") -> int:
+    if isinstance(values, PanelMemory):
+        return values.encoding.magnitude
     low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
     return magnitude_of(-1 if high >= 1 << 63 else max(high, ~low) - (low < 0) * (1 << 63))
 
@@ -139,6 +141,20 @@ class PanelMemory:
         whole = layout.read(blocks[self._covering(columns)], depth, (slice(None), slice(None)))
         return [each[:, first : first + columns.stop - columns.start] for each in whole]
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.encoding.dtype
+
+    def __getitem__(self, place: tuple[slice, slice]) -> np.ndarray:
+        """The true values of some rows and columns, so that it can stand in for an array that is being packed."""
+        rows, columns = (range(size)[each] for size, each in zip(self.shape, place, strict=True))
+        part, height = np.empty((len(rows), len(columns)), self.dtype), self.extents.depth_block
+        for top in range(rows.start - rows.start % height, rows.stop, height):
+            arrays = self.read(slice(top, min(top + height, self.shape[0])), slice(columns.start, columns.stop))
+            values = self.encoding.decoded(*arrays)[max(rows.start - top, 0) : rows.stop - top]
+            part[max(top - rows.start, 0) :][: len(values)] = values
+        return part
+
     def arrays(self) -> list[np.ndarray]:
         """Of the whole matrix."""
         encoding, (depth, count) = self.encoding, self.shape
@@ -155,7 +171,7 @@ class PanelMemory:
 
     def matrix(self, chosen: np.ndarray | None = None) -> np.ndarray:
         """The true values of all columns in C order, or of the `chosen` ones in Fortran order."""
-        dtype: Any = self.encoding.dtype
+        dtype: Any = self.dtype
         matrix = np.empty(self.shape, dtype) if chosen is None else np.empty((len(chosen), self.shape[0]), dtype).T
 
         def copy(rows: slice, columns: slice) -> None:
