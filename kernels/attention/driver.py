@@ -23,11 +23,10 @@ from ..threads.pool import run_with_arena
 from .checks import find_steps, scale_bits
 from .kernel_set import TileColumn, Tiling
 from .plan import SHARED_START, Plan, make_plan
-from .products import HIDES, SHRINKS
+from .products import FACTORS, HIDES, IS_FIRST, IS_LAST, RESULTS
 from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
 from .strip import STRIP_ROWS, SUMS, RowTable, Strip
 
-_LEAST_BLOCK = 16  # keys. Shorter blocks along a causal call's diagonal would cost more than they skip
 _BLOCKS_BETWEEN_LOOKS = 16  # at Ctrl-C
 
 
@@ -50,6 +49,12 @@ class _Unit(Record):
 @native
 def _limit(strip: Strip, row: int) -> int:
     return strip.limits.base + strip.limits.offsets[row]
+
+
+@native
+def _keys_seen(strip: Strip, end: int) -> int:
+    """How many of the block's keys the rows before `end` may see."""
+    return min(max(_limit(strip, min(end, strip.rows) - 1) - strip.first_key, 0), strip.keys)
 
 
 @native
@@ -80,7 +85,7 @@ def _point_at_block(plan: Plan, strip: Strip, block: Block, arena: int, slot: in
     operand, packer = plan.call.operands[slot], plan.kernels.pack_keys if slot == KEYS else plan.kernels.pack_values
     block.right, block.right_stride = head + strip.first_key * operand.steps[1], operand.steps[1]
     block.depth_ahead = plan.keys_ahead
-    if packer:
+    if packer and strip.keys:
         depth = plan.call.depth if slot == KEYS else strip.width
         copy, stride = arena + plan.block_at, plan.depth_stride if slot == KEYS else plan.sums_stride
         call_pointer(packer, block.right, operand.steps[1], operand.steps[0], strip.keys, depth, copy, stride)
@@ -97,24 +102,37 @@ def _score(plan: Plan, strip: Strip, block: Block, queries: int) -> None:
     else:
         block.left, block.left_stride, block.partial_stride = block.right, block.right_stride, kernels.key_stride
         block.right = queries
-        _multiply(kernels.scores, block, 0, strip.keys, strip.first_row, round_up(strip.rows, kernels.lanes))
+        key, rows = 0, round_up(strip.rows, kernels.lanes)
+        for row in range(0, rows, kernels.lanes):  # a vector of rows skips the keys that only later ones see
+            seen = _keys_seen(strip, row + kernels.lanes)
+            if key < seen:
+                vectors = quotient(rows - row, kernels.lanes)
+                height = kernels.scores.columns[vectors if rows - row < kernels.scores.width else 0].height
+                top, key = key, min(key + round_up(seen - key, height), strip.keys)
+                _multiply(kernels.scores, block, top, key, row, rows)
 
 
 @native
 def _add_values(plan: Plan, strip: Strip, block: Block) -> None:
-    kernels = plan.kernels
+    kernels, top = plan.kernels, 0
     block.left, block.left_stride, block.left_step = strip.scores, kernels.row_stride, kernels.key_stride
-    block.depth, block.partial, block.partial_stride = strip.keys, strip.state + SUMS, plan.sums_stride
-    block.bases[HIDES] = kernels.pack_mask != 0 or strip.first_key + strip.keys > _limit(strip, strip.first_row)
-    _multiply(kernels.values, block, strip.first_row, strip.rows, 0, strip.width)
+    block.partial, block.partial_stride = strip.state + SUMS, plan.sums_stride
+    block.bases[HIDES] = min(strip.unmasked, _keys_seen(strip, 1)) < strip.keys
+    height = STRIP_ROWS if kernels.along_keys else kernels.value_rows
+    while top < strip.rows:  # along a causal call's diagonal, each row of tiles stops at its own last key
+        block.depth = _keys_seen(strip, top + height)
+        bottom = strip.rows if block.depth == strip.keys else min(top + height, strip.rows)
+        _multiply(kernels.values, block, top, bottom, 0, strip.width)
+        top = bottom
 
 
 @native
 def _pack_mask(plan: Plan, strip: Strip, arena: int) -> None:
     kernels, step = plan.kernels, plan.call.operands[MASK].steps[0]
     strip.mask, table = arena + plan.mask_at, strip.masks.address
+    rows = strip.mask_rows = strip.rows if plan.has_row_masks else 1
     call_pointer(
-        kernels.pack_mask, table, strip.first_key * step, step, strip.rows, strip.keys, strip.mask, kernels.row_stride
+        kernels.pack_mask, table, strip.first_key * step, step, rows, strip.keys, strip.mask, kernels.row_stride
     )
     call_pointer(kernels.trim, strip.address)
 
@@ -127,27 +145,25 @@ def _start_of(plan: Plan, slot: int, batch: int, head: int) -> int:
 
 @native
 def _attend(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: _Unit) -> bool:
-    """A strip's state over a part of the keys. Where its rows' limits differ, each vector of rows stops at its own."""
+    """A strip's state over a part of the keys, or its results. The last block is taken even if it has no keys."""
     kernels, arena, key = plan.kernels, worker.arena, unit.part * plan.part_keys
     keys, values = _start_of(plan, KEYS, unit.batch, unit.key_head), _start_of(plan, VALUES, unit.batch, unit.key_head)
-    together, blocks = STRIP_ROWS if kernels.along_keys else kernels.lanes, 0
-    strip.first_row, end = 0, min(key + plan.part_keys, _limit(strip, strip.rows - 1))
-    while key < end:
-        limit = _limit(strip, min(strip.first_row + together, strip.rows) - 1)
-        if limit <= key:
-            strip.first_row += together
-            continue
-        strip.first_key, key = key, min(key + plan.block_keys, max(limit, key + _LEAST_BLOCK), end)
+    end, blocks = max(key, min(key + plan.part_keys, _limit(strip, strip.rows - 1))), 0
+    strip.is_first_block = 1
+    while key < end or blocks == 0:
+        strip.first_key, key = key, min(key + plan.block_keys, end)
         strip.keys, blocks = key - strip.first_key, blocks + 1
-        if kernels.pack_mask:
+        strip.unmasked = strip.keys
+        if kernels.pack_mask and strip.keys:
             _pack_mask(plan, strip, arena)
-        if strip.keys:
+        if strip.keys or key == end:
             _point_at_block(plan, strip, block, arena, KEYS, keys)
             _score(plan, strip, block, arena + plan.queries_at)
             call_pointer(kernels.softmax, strip.address)
-            strip.fetched = 0
             _point_at_block(plan, strip, block, arena, VALUES, values)
+            block.bases[IS_FIRST], block.bases[IS_LAST] = strip.is_first_block, key == end and plan.stores_results
             _add_values(plan, strip, block)
+            strip.fetched, strip.is_first_block = 0, 0
         if blocks % _BLOCKS_BETWEEN_LOOKS == 0 and not keep_going(worker):
             return False
     return True
@@ -211,8 +227,7 @@ def _compute_unit(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: 
     if plan.parts > 1:
         first_state = plan.job.arena + SHARED_START + unit.strip * plan.parts * plan.state_bytes
     strip.state = first_state + unit.part * plan.state_bytes
-    call_pointer(kernels.start, strip.address)
-    if not _attend(worker, plan, strip, block, unit):
+    if not _attend(worker, plan, strip, block, unit) or plan.stores_results:
         return
     if plan.parts == 1 or atomic_add(address_of(plan.finished) + 8 * unit.strip, 1) == plan.parts - 1:
         strip.state = first_state
@@ -222,11 +237,11 @@ def _compute_unit(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: 
 @native
 def _compute_units(worker: Worker, begin: int, end: int) -> None:
     plan, strip, block = view(Plan, worker.job.plan), on_stack(Strip), on_stack(Block)
-    strip.scores, strip.shrinks, strip.sums_stride = worker.arena + plan.scores_at, worker.arena, plan.sums_stride
+    strip.scores, strip.factors, strip.sums_stride = worker.arena + plan.scores_at, worker.arena, plan.sums_stride
     strip.width, strip.out_step = plan.call.extents[0], plan.call.operands[OUT].steps[0]
     strip.parts, strip.part_stride = plan.parts, plan.state_bytes
     block.call, block.matrices, block.left_gap, block.right_gap = plan.call, 1, 0, 0
-    block.bases[SHRINKS] = strip.shrinks
+    block.bases[FACTORS], block.bases[RESULTS] = strip.factors, strip.results.address
     unit, following, listed_head = on_stack(_Unit), on_stack(_Unit), -1
     _locate(plan, unit, begin)
     while begin < end and keep_going(worker):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import lcm
 from typing import Annotated, Any
 
 from ... import hwinfo
@@ -21,11 +22,11 @@ from ..runtime.call import OUT
 from ..runtime.operation import Signature
 from ..tiles.panels import PanelLayout
 from ..tiles.product import Product
+from .finish import Finish
 from .products import AddValues, FetchingDotKernel, StoreScores
 from .slots import KEYS, MASK, QUERIES, VALUES
 from .softmax import RunningSoftmax, TrimBlock
 from .sources import AdditiveMask, ScaledQueries
-from .state import Finish, Start
 from .strip import STRIP_ROWS, ScoreLayout
 
 # The word of layouts has two bits for each array's slot, which say which of its neighbours are adjacent.
@@ -54,18 +55,23 @@ class Tiling(Record):
 
 @record
 class Kernels(Record):
-    """A `KernelSet` for compiled code: its `ScoreLayout`, and its routines' addresses, or 0 where it has none."""
+    """A `KernelSet` for compiled code: its `ScoreLayout`, and its routines' addresses, or 0 where it has none.
+
+    `value_rows` make whole tiles in every column of `values`. If `stores_results`, the products' tiles can go to
+    the result as they are.
+    """
 
     size: int
     lanes: int
     along_keys: int
     row_stride: int
     key_stride: int
+    stores_results: int
+    value_rows: int
     pack_queries: int
     pack_keys: int
     pack_values: int
     pack_mask: int
-    start: int
     trim: int
     softmax: int
     finish: int
@@ -200,7 +206,6 @@ class KernelSet:
             "pack_keys": self._block_packer(KEYS),
             "pack_values": self._block_packer(VALUES),
             "pack_mask": self._strip_packer(AdditiveMask, MASK) if has_mask else None,
-            "start": Start(layout),
             "trim": TrimBlock(layout) if has_mask else None,
             "softmax": RunningSoftmax(layout, has_mask),
             "finish": Finish(layout, self._element(OUT), self._order(OUT) != Order.DEPTHS),
@@ -209,6 +214,7 @@ class KernelSet:
         kernels = Kernels(
             layout.element.size, layout.lanes, layout.along_keys, layout.row_stride, layout.key_stride, **addresses
         )
+        kernels.stores_results = self._element(OUT) == layout.element and self._order(OUT) == Order.DEPTHS
         widest = self.scores[0][1]
         assert widest
         kernels.scores.width, kernels.scores.lanes = widest.columns, widest.lanes
@@ -217,6 +223,7 @@ class KernelSet:
             for at, (whole, rest) in columns.items():
                 height, whole_address = (whole.rows, whole.address()) if whole else (0, 0)
                 tiling.columns[at] = TileColumn(height, whole_address, rest.address() if rest else 0)
+        kernels.value_rows = lcm(*(whole.rows for whole, _ in self.values.values() if whole))
         return kernels
 
 

@@ -9,13 +9,13 @@ from ..jit.native import native
 from ..jit.primitives import bit_length, ceil_div, even_block, quotient, round_up, view
 from ..jit.records import CacheAligned, Ref, record
 from ..runtime.broadcasting import count_from, extent_of
-from ..runtime.call import DONE, OUT, RAISED, Call, has
+from ..runtime.call import DONE, OUT, RAISED, Call, Operand, has
 from ..threads.arenas import ARENA_BYTES
 from ..threads.jobs import SHARE_WORTH_A_CLAIM, Job
 from ..threads.limits import threads_for
 from .kernel_set import ALONG_DEPTH, ALONG_LENGTH, MANY_ROWS, SCATTERED, Kernels, kernels_for
 from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
-from .strip import MAX_BLOCK, STRIP_ROWS, SUMS
+from .strip import FACTOR_BYTES, MAX_BLOCK, STRIP_ROWS, SUMS
 
 SHARED_START = 14 << 20  # in the caller's arena, after all that one thread can need: the states of strips in parts
 _BLOCK = 128  # keys, for many rows. From half to twice as many are as fast
@@ -59,6 +59,8 @@ class Plan(CacheAligned):
     block_at: int
     keys_ahead: int
     fetched: int
+    has_row_masks: int
+    stores_results: int
     padding: Annotated[list[int], 16]  # threads write what follows, and only read the rest
     finished: Annotated[list[int], _FEW_STRIPS]
 
@@ -76,7 +78,7 @@ def _layouts(call: Call, keys: int) -> int:
 
 @native
 def _lay_out(plan: Plan) -> None:
-    """Packed keys and packed values take turns at `block_at`. The shrinks come first."""
+    """Packed keys and packed values take turns at `block_at`. The factors come first."""
     kernels, call = plan.kernels, plan.call
     plan.depth_stride = round_up(call.depth * kernels.size, 64) | 64
     plan.sums_stride = round_up(call.extents[0] * kernels.size, 64)
@@ -85,7 +87,7 @@ def _lay_out(plan: Plan) -> None:
     scores_bytes = (plan.block_keys + _SPARE_LINES) * kernels.key_stride
     if kernels.along_keys:
         query_bytes, scores_bytes = plan.rows * plan.depth_stride, plan.rows * kernels.row_stride
-    plan.state_at = 8 * STRIP_ROWS
+    plan.state_at = FACTOR_BYTES
     plan.queries_at = plan.state_at + plan.state_bytes
     plan.scores_at = plan.queries_at + query_bytes
     plan.mask_at = plan.scores_at + scores_bytes
@@ -98,7 +100,8 @@ def _split_keys(plan: Plan, strips: int) -> None:
     plan.parts, plan.part_keys = 1, plan.keys
     if strips < _FEW_STRIPS:
         room = quotient(ARENA_BYTES - SHARED_START, strips * plan.state_bytes)
-        most = min(quotient(4 * _FEW_STRIPS, strips), quotient(plan.keys, _LEAST_PART), room)
+        least = _LEAST_PART >> 1 if strips == 1 and plan.keys < 2 * _LEAST_PART else _LEAST_PART
+        most = min(quotient(4 * _FEW_STRIPS, strips), quotient(plan.keys, least), room)
         plan.parts = 1 << bit_length(most >> 1)
         plan.part_keys = round_up(ceil_div(plan.keys, plan.parts), 16)
         for strip in range(strips):
@@ -126,6 +129,12 @@ def _choose_prefetching(plan: Plan, groups: int) -> None:
 
 
 @native
+def _has_row_masks(plan: Plan, mask: Operand) -> bool:
+    """Unlike padding, which is the same for all of a group's rows."""
+    return (mask.steps[1] != 0 and plan.rows > plan.group) or (mask.steps[2] != 0 and plan.group > 1)
+
+
+@native
 def make_plan(plan: Plan, call: Call) -> int:
     """Returns a status."""
     plan.call, plan.keys, plan.key_heads = call, extent_of(call.operands[KEYS], 2), extent_of(call.operands[KEYS], 3)
@@ -141,6 +150,8 @@ def make_plan(plan: Plan, call: Call) -> int:
     _lay_out(plan)
     job, groups = plan.job, count_from(call.extents, 3, call.ndim) * plan.key_heads
     _split_keys(plan, groups * plan.strips)
+    plan.stores_results = plan.kernels.stores_results and plan.parts == 1
+    plan.has_row_masks = has(call, MASK) and _has_row_masks(plan, call.operands[MASK])
     plan.block_keys = even_block(plan.part_keys, plan.block_keys, _BLOCK_MULTIPLE)
     job.units, job.grain, job.stretch = groups * plan.strips * plan.parts, 1, 1
     job.duration = _duration(plan, groups)

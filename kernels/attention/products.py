@@ -11,15 +11,17 @@ from ..matmul.epilogue.evaluation import Evaluation
 from ..matmul.epilogue.sinks import Sink
 from ..matmul.forms.dot import DotKernel
 from ..matmul.forms.prefetch import CACHE_LINE
-from ..simd import memory
+from ..simd import memory, shuffles
 from ..simd.code import Index, State
 from ..simd.value import MASK, Value
 from ..tiles.product import Product
 from ..tiles.reduce import SUM, down_columns
-from ..tiles.tile import Tile, TileView
+from ..tiles.tile import Tile, TileView, clamped
+from .strip import INVERSES, SHRINKS, listed
 
-# What the driver leaves in `Block.bases`: the address of the rows' shrinks, and whether some weights are HIDDEN.
-SHRINKS, HIDES = range(2)
+# What the driver leaves in `Block.bases`: the address of the rows' factors, and the table of their results; whether
+# some weights are HIDDEN; whether there are no earlier sums; and whether these sums go to the results.
+FACTORS, RESULTS, HIDES, IS_FIRST, IS_LAST = range(5)
 
 
 def _in_scratch(site: TilePosition, sums: Tile) -> TileView:
@@ -36,7 +38,8 @@ class StoreScores(Sink):
 
 @dataclass(frozen=True)
 class AddValues(Sink):
-    """Adds a block's weighted values to the rows' running sums, once those have been shrunk.
+    """Adds a block's weighted values to the rows' running sums, once those have been shrunk. The last block's go
+    to the result, over their totals.
 
     A hidden key's weight of zero would turn a NaN or an infinity among its values into NaN. So where keys are hidden
     and a tile holds NaN, it is summed again without them, in the same order.
@@ -57,10 +60,25 @@ class AddValues(Sink):
 
     def _add(self, site: TilePosition, sums: Tile) -> None:
         element, running = sums.element, _in_scratch(site, sums)
-        shrinks = sums.code.address(site.block.bases[SHRINKS]) + site.row * element.size
-        shrinking = replace(running, address=shrinks, row_stride=element.size, is_column=True)
-        earlier = (view.load(sums.height, sums.vectors, sums.lanes, element) for view in (running, shrinking))
-        running.store(sums.map(lambda new, old, shrink: sums.code.isa.multiply_add(old, shrink, new), *earlier))
+        code, bases, shape = sums.code, site.block.bases, (sums.height, sums.vectors, sums.lanes, element)
+
+        def factors(kind: int) -> Tile:
+            place = code.address(bases[FACTORS]) + kind + site.row * element.size
+            return replace(running, address=place, row_stride=element.size, is_column=True).load(*shape)
+
+        def with_earlier() -> State:
+            return running.load(*shape).map(code.isa.multiply_add, factors(SHRINKS), sums).values
+
+        def store_results() -> None:
+            word = bases[RESULTS]
+            with code.builder.goto_entry_block():
+                table = code.address(word)
+            for at, row in enumerate(totals.map(Value.__mul__, factors(INVERSES)).rows):
+                place = code.address(listed(table, site.row + clamped(at, site.last_row))) + site.column * element.size
+                TileView(place, element, None, live=site.live).store(Tile([row]))
+
+        totals = sums.holding(code.branch(bases[IS_FIRST].differs(0), lambda: sums.values, with_earlier))
+        code.branch(bases[IS_LAST].differs(0), store_results, lambda: running.store(totals))
 
     def _add_seen(self, site: TilePosition, model: Tile) -> None:
         """A row at a time, which keeps this rare path's code short."""
@@ -100,3 +118,6 @@ class FetchingDotKernel(DotKernel):
             with left.code.loop(0, block.depth * self.right.size, CACHE_LINE) as place:
                 fetch(place)
         return super().product(block, site, left, right)
+
+    def _totals(self, sums: list[Value]) -> Value:
+        return shuffles.add_neighbours(sums)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from ..dtypes import I32
 from ..matmul.forms.prefetch import CACHE_LINE
 from ..simd import memory, shuffles
@@ -14,44 +16,61 @@ from ..simd.convert import convert
 from ..simd.elementary import exp_of_difference
 from ..simd.routine import Fields
 from ..simd.value import MASK, Value
-from .strip import PEAKS, TOTALS, Strip, StripRoutine, listed, table_of
+from .strip import INVERSES, PEAKS, SHRINKS, TOTALS, Strip, StripRoutine, listed, table_of
 
 # The weight of a key that a row does not see. It adds nothing, and unlike a weight that has underflowed it has a sign.
 HIDDEN = -0.0
 _CHAINS = 4
 
 
+def inverse_of(total: Value) -> Value:
+    """A row that has seen nothing gives zeros."""
+    return total.equals(0).select(0, 1 / total)
+
+
 @dataclass(frozen=True)
 class _Line:
-    """`count` vectors of scores, for one row or for one row in each lane. The first `plain` have no hidden lanes."""
+    """`count` vectors of scores, for one row or for one row in each lane.
+
+    The first `plain` have no hidden lanes. From `seen` on, all lanes are hidden and may have no scores.
+    """
 
     scores: Callable[[Value], Value]
     mask: Callable[[Value], Value]
     is_within_limit: Callable[[Value], Value]
     count: Value
     plain: Value
+    seen: Value
 
 
 @dataclass(frozen=True)
 class RunningSoftmax(StripRoutine):
-    """Hides what the rows do not see, brings their peaks and totals up to date, and sets their `shrinks`."""
+    """Hides what the rows do not see, brings their peaks and totals up to date, and sets their factors.
+
+    Peaks are finite from the start, so that a row which has seen nothing has weights of zero and not NaN.
+    """
 
     has_mask: bool
 
     def emit(self, code: Code, *words: Value) -> None:
         strip, layout = Fields.at(Strip, words[0]), self.layout
         rows_at_once = layout.rows_at_once
-        with code.loop(strip.first_row, strip.rows, rows_at_once) as row:
+        with code.loop(0, strip.rows, rows_at_once) as row:
             line, offset = self._line(code, strip, row), row * layout.element.size
             peaks, totals = (code.address(strip.state) + offset + part for part in (PEAKS, TOTALS))
-            old_peak, old_total = (memory.load(place, layout.element, rows_at_once) for place in (peaks, totals))
+            old_peak, old_total = (
+                strip.is_first_block.equals(0).select(memory.load(place, layout.element, rows_at_once), start)
+                for place, start in ((peaks, float(np.finfo(layout.element.dtype).min)), (totals, 0))
+            )
             self._prefetch(code, strip, row)
             peak = old_peak.at_least(self._of_each_row(self._peak(code, line), Value.at_least))
             shrink = exp_of_difference(old_peak, peak, flushes=True)
             total = self._exponentiate(code, line, peak.splat(layout.lanes) if layout.along_keys else peak)
+            total = code.isa.multiply_add(old_total, shrink, self._of_each_row(total, Value.__add__))
             memory.store(peaks, peak)
-            memory.store(totals, code.isa.multiply_add(old_total, shrink, self._of_each_row(total, Value.__add__)))
-            memory.store(code.address(strip.shrinks) + offset, shrink)
+            memory.store(totals, total)
+            memory.store(code.address(strip.factors) + SHRINKS + offset, shrink)
+            memory.store(code.address(strip.factors) + INVERSES + offset, inverse_of(total))
 
     def _prefetch(self, code: Code, strip: Any, first: Value) -> None:
         """Here, since these loops leave the memory idle, and a vector's rows are few enough to fetch in one burst."""
@@ -71,8 +90,8 @@ class RunningSoftmax(StripRoutine):
         limits = (limits - strip.first_key).at_least(0).at_most(strip.keys)
         least, short_limits = limits.lane(0), convert(limits, I32)
 
-        def vectors(start: Value, key_stride: int) -> Callable[[Value], Value]:
-            return lambda at: code.address(start) + row * layout.row_stride + at * (keys_at_once * key_stride)
+        def vectors(start: Value, own: Value, key_stride: int) -> Callable[[Value], Value]:
+            return lambda at: code.address(start) + own * layout.row_stride + at * (keys_at_once * key_stride)
 
         def is_within_limit(at: Value) -> Value:
             return (
@@ -80,11 +99,12 @@ class RunningSoftmax(StripRoutine):
             )
 
         return _Line(
-            vectors(strip.scores, layout.key_stride),
-            vectors(strip.mask, layout.mask_key_stride),
+            vectors(strip.scores, row, layout.key_stride),
+            vectors(strip.mask, (strip.mask_rows > 1).select(row, 0), layout.mask_key_stride),
             is_within_limit,
             count=(strip.keys + (keys_at_once - 1)) // keys_at_once,
-            plain=code.index(0) if self.has_mask else least // keys_at_once,
+            plain=least.at_most(strip.unmasked) // keys_at_once,
+            seen=(limits.lane(layout.rows_at_once - 1) + (keys_at_once - 1)) // keys_at_once,
         )
 
     def _load(self, place: Value) -> Value:
@@ -109,49 +129,65 @@ class RunningSoftmax(StripRoutine):
 
         lowest = code.constant(self.layout.element, -math.inf, self.layout.lanes)
         peak = reduce(Value.at_least, code.fold(0, whole, _CHAINS, [lowest] * _CHAINS, include))
-        return code.fold(whole, line.count, 1, [peak], lambda at, peaks: [peaks[0].at_least(self._hidden(line, at))])[0]
+        return code.fold(whole, line.seen, 1, [peak], lambda at, peaks: [peaks[0].at_least(self._hidden(line, at))])[0]
 
     def _exponentiate(self, code: Code, line: _Line, peak: Value) -> Value:
         """Gives the total of the weights."""
 
-        def add_weights(begin: Value, end: Value, total: Value, *, marks: bool) -> Value:
-            def step(at: Value, totals: State) -> State:
-                scores = self._load(line.scores(at))
-                weights = exp_of_difference(scores, peak, flushes=True)
-                memory.store(line.scores(at), scores.equals(-math.inf).select(HIDDEN, weights) if marks else weights)
-                return [totals[0] + weights]
+        def add_weights(begin: Value, end: Value, together: int, total: Value, *, marks: bool) -> Value:
+            def step(first: Value, totals: State) -> State:
+                places, lanes = [line.scores(first + at) for at in range(together)], peak.lanes
+                scores = shuffles.concatenate([self._load(place) for place in places])
+                weights = exp_of_difference(scores, shuffles.concatenate([peak] * together), flushes=True)
+                stored = scores.equals(-math.inf).select(HIDDEN, weights) if marks else weights
+                parts = [range(at * lanes, (at + 1) * lanes) for at in range(together)]
+                for place, part in zip(places, parts, strict=True):
+                    memory.store(place, stored.shuffle(part))
+                return [totals[0] + reduce(Value.__add__, map(weights.shuffle, parts))]
 
-            return code.fold(begin, end, 1, [total], step)[0]
+            return code.fold(begin, end, together, [total], step)[0]
 
-        total = add_weights(code.index(0), line.plain, peak.like(0), marks=False)
-        return add_weights(line.plain, line.count, total, marks=True)
+        with code.loop(line.seen, line.count) as at:
+            memory.store(line.scores(at), peak.like(HIDDEN))
+        plain = line.plain & -_CHAINS
+        whole = line.seen & -_CHAINS
+        total = add_weights(code.index(0), plain, _CHAINS, peak.like(0), marks=False)
+        total = add_weights(plain, whole, _CHAINS, total, marks=True)
+        return add_weights(whole, line.seen, 1, total, marks=True)
 
 
 class TrimBlock(StripRoutine):
-    """Takes from both ends of a block the keys that the mask hides from every row, such as padding."""
+    """Takes from both ends of a block the keys that the mask hides from every row, such as padding.
+
+    It also counts the first keys that the mask leaves as they are.
+    """
 
     def emit(self, code: Code, *words: Value) -> None:
         strip, layout = Fields.at(Strip, words[0]), self.layout
         step = layout.keys_at_once
 
-        def is_hidden(key: Value) -> Value:
+        def is_all(value: float, key: Value) -> Value:
             place = code.address(strip.mask) + key.at_least(0) * layout.mask_key_stride
 
             def include(row: Value, found: State) -> State:
                 mask = memory.load(place + row * layout.row_stride, layout.element, layout.lanes)
-                return [found[0] | mask.differs(-math.inf)]
+                return [found[0] | mask.differs(value)]
 
             nothing = code.constant(MASK, 0, layout.lanes)
-            (is_seen,) = code.fold(strip.first_row, strip.rows, layout.rows_at_once, [nothing], include)
-            return ~(is_seen & memory.first_lanes(strip.keys - key, step) if layout.along_keys else is_seen).any()
+            (differs,) = code.fold(0, strip.mask_rows, layout.rows_at_once, [nothing], include)
+            return ~(differs & memory.first_lanes(strip.keys - key, step) if layout.along_keys else differs).any()
+
+        def after_run(value: float, first: Value) -> Value:
+            return code.fold_while(lambda at: (at[0] < end) & is_all(value, at[0]), [first], lambda at: [at[0] + step])[
+                0
+            ]
 
         (last,) = code.fold_while(
-            lambda at: (at[0] >= 0) & is_hidden(at[0]), [(strip.keys - 1) & -step], lambda at: [at[0] - step]
+            lambda at: (at[0] >= 0) & is_all(-math.inf, at[0]), [(strip.keys - 1) & -step], lambda at: [at[0] - step]
         )
         end = (last + step).at_most(strip.keys)
-        (begin,) = code.fold_while(
-            lambda at: (at[0] < end) & is_hidden(at[0]), [code.index(0)], lambda at: [at[0] + step]
-        )
+        begin = after_run(-math.inf, code.index(0))
+        memory.store(strip.place_of("unmasked"), after_run(0, begin) - begin)
         memory.store(strip.place_of("first_key"), strip.first_key + begin)
         memory.store(strip.place_of("keys"), end - begin)
         memory.store(strip.place_of("mask"), strip.mask + begin * layout.mask_key_stride)

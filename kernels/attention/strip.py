@@ -17,6 +17,8 @@ MAX_BLOCK = 256  # keys
 # A strip's running state has, for each row, the greatest score so far, the total of exp(score - peak), and the sums
 # of the values by those weights. These are offsets in bytes.
 PEAKS, TOTALS, SUMS = (8 * STRIP_ROWS * at for at in range(3))
+# For each row, softmax leaves what to multiply its earlier sums by, to suit its new peak, and its total's inverse.
+SHRINKS, INVERSES, FACTOR_BYTES = (8 * STRIP_ROWS * at for at in range(3))
 
 
 @record
@@ -38,19 +40,21 @@ def listed(table: Value, row: Value, lanes: int = 0) -> Value:
 class Strip(Record):
     """For each of the `rows`: the address of its query, its mask and its result, and how many keys it may see.
 
-    The block at hand has `keys` from `first_key` on, which no row before `first_row` sees. `mask` holds what to add to
-    its `scores`. Each row's earlier sums are multiplied by its place in `shrinks`, to suit its new peak.
+    The block at hand has `keys` from `first_key` on. `mask` holds what to add to its `scores`, which is zero for the
+    first `unmasked` keys. It has `mask_rows`, which is 1 if all rows have the same. Softmax writes the `factors`.
     `state` is the first of `parts` states, which lie `part_stride` apart, and in which a row has `width` sums.
     Still to be prefetched are `fetched` bytes of each result, and as many at `next_queries` from each query.
     """
 
     rows: int
-    first_row: int
+    is_first_block: int
     first_key: int
     keys: int
     scores: int
     mask: int
-    shrinks: int
+    mask_rows: int
+    unmasked: int
+    factors: int
     state: int
     sums_stride: int
     width: int

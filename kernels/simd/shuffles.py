@@ -83,6 +83,23 @@ def reduce_each(vectors: Sequence[Value], combine: Combine = add) -> Value:
     return concatenate(rows)
 
 
+def add_neighbours(vectors: Sequence[Value]) -> Value:
+    """A vector that begins with the sum of each of these.
+
+    Neighbouring lanes are added first. So unlike in `reduce_each` most shuffles stay within 128 bits, which is quicker.
+    """
+    rows, lanes = list(vectors), vectors[0].lanes
+    near = min(lanes, 128 // vectors[0].element.bits)
+    for unit, span in (1, near), (near, lanes):
+        runs = [[*range(at, at + span), *range(lanes + at, lanes + at + span)] for at in range(0, lanes, span)]
+        low = [lane for run in runs for lane in run if not lane & unit]
+        high = [lane + unit for lane in low]
+        for _ in range((span // unit).bit_length() - 1):
+            pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+            rows = [one.shuffle(low, other) + one.shuffle(high, other) for one, other in pairs]
+    return concatenate(rows)
+
+
 def reduce(vector: Value, combine: Combine = add) -> Value:
     """The total of one vector, as a scalar."""
     return reduce_each([vector], combine).lane(0)

@@ -33,6 +33,9 @@ class DotKernel(Microkernel):
     def live_lanes(self, code: Code, block: Any) -> Value | None:
         return code.index(self.live_columns) if self.masked and not self.is_generic else super().live_lanes(code, block)
 
+    def _totals(self, sums: list[Value]) -> Value:
+        return across_lanes(sums)
+
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         code, arithmetic, depth = left.code, self.arithmetic, left.code.index(self.depth(block))
         step = self.depth_lanes * arithmetic.group
@@ -78,5 +81,5 @@ class DotKernel(Microkernel):
         )
         state = code.branch(whole < depth, lambda: add_step(sums, whole, depth - whole).values, lambda: sums.values)
         lines = product.finish(sums.holding(state)).rows
-        reduced = across_lanes([total for line in lines for total in [*line, *[line[-1]] * (self.lanes - len(line))]])
+        reduced = self._totals([total for line in lines for total in [*line, *[line[-1]] * (self.lanes - len(line))]])
         return Tile.build(self.rows, 1, lambda row, _: reduced.shuffle(range(row * self.lanes, (row + 1) * self.lanes)))

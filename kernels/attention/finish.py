@@ -1,9 +1,7 @@
-"""The beginning and the end of a strip's running state."""
+"""The end of a strip's running state, where the product that adds its last values cannot store its results."""
 
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from ..dtypes import Element
 from ..simd import memory
@@ -12,20 +10,8 @@ from ..simd.elementary import exp_of_difference
 from ..simd.routine import Fields
 from ..simd.value import Value
 from ..tiles.tile import Tile, TileView
+from .softmax import inverse_of
 from .strip import PEAKS, SUMS, TOTALS, Strip, StripRoutine, listed, table_of
-
-
-class Start(StripRoutine):
-    """Peaks are finite from the start, so that a row which has seen nothing has weights of zero and not NaN."""
-
-    def emit(self, code: Code, *words: Value) -> None:
-        strip, element, lanes = Fields.at(Strip, words[0]), self.layout.element, self.layout.lanes
-        state, zeros = code.address(strip.state), code.constant(element, 0, lanes)
-        with code.loop(0, strip.rows * element.size, code.vector_bytes) as offset:
-            memory.store(state + PEAKS + offset, zeros.like(float(np.finfo(element.dtype).min)))
-            memory.store(state + TOTALS + offset, zeros)
-        with code.loop(0, strip.rows * strip.sums_stride, code.vector_bytes) as offset:
-            memory.store(state + SUMS + offset, zeros)
 
 
 @dataclass(frozen=True)
@@ -50,7 +36,7 @@ class Finish(StripRoutine):
                 return code.address(strip.state) + strip.part_stride * part + offset + field
 
             def load(part: Index, field: int) -> Value:
-                return memory.load(place(part, field), element, lanes)
+                return memory.load(place(part, field), element, lanes, strip.rows - offset // element.size)
 
             def add_total(part: Value, totals: State) -> State:
                 shrink = exp_of_difference(load(part, PEAKS), peak)
@@ -61,7 +47,7 @@ class Finish(StripRoutine):
                 1, strip.parts, 1, [load(0, PEAKS)], lambda part, peaks: [peaks[0].at_least(load(part, PEAKS))]
             )
             (total,) = code.fold(0, strip.parts, 1, [peak.like(0)], add_total)
-            inverse = total.equals(0).select(0, 1 / total)
+            inverse = inverse_of(total)
             with code.loop(0, strip.parts) as part:
                 memory.store(place(part, PEAKS), load(part, PEAKS) * inverse)
 
