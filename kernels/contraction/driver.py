@@ -13,7 +13,7 @@ from ..runtime.overlap import free_copies, separate_from_out
 from .failures import NO_ROOM
 from .pieces import Pieces, choose_pieces, run_pieces
 from .product import contract
-from .program import Program, allocate, free_all, free_factors, lay_out, write_program
+from .program import Program, allocate, free_all, free_factors, late_labels, lay_out, write_program
 from .terms import Term, count_of, make_one, read_operand, read_term, stride_of
 from .type_rules import Types
 
@@ -80,8 +80,9 @@ def _run_terms(call: Call) -> int:
         make_one(b, call, 1)
     else:
         read_operand(b, call, 2)
-        if (a.labels ^ b.labels) & ~out.labels and not view(Types, call.config).never_wraps:
-            return _run_program(call, count)
+    has_own_sums = count == 2 and (a.labels ^ b.labels) & ~out.labels != 0
+    if (has_own_sums or late_labels(call.extents, out, a, b)) and not view(Types, call.config).never_wraps:
+        return _run_program(call, count)
     return contract(call, 0, call.extents, out, a, b)
 
 

@@ -65,7 +65,8 @@ def explain_steps(steps: dict[int, PlannedStep], title: str, letters: str, threa
         decisions.append(Decision(f"step {number}", subscripts, f"{_shape(step)}; {plan.form}, {plan.variant}"))
         tables.append(Table(f"Step {number}: {subscripts}, as a @ b", ("", "choice", "why"), plan.decisions))
     if len(steps) > 1:
-        decisions.append(Decision("order", f"{len(steps)} steps", "the fewest multiplications that opt_einsum finds"))
+        reason = "pairs meet in opt_einsum's order, and a step with one term only sums"
+        decisions.append(Decision("order", f"{len(steps)} steps", reason))
     if any(step.pieces for step in steps.values()):
         reason = "a thread takes a piece through all the steps, so that partial results stay in its cache"
         decisions.append(Decision("pieces", "along the result's longest axis", reason))

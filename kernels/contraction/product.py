@@ -9,7 +9,8 @@ from ..jit.records import FIELDS, Record, Ref, record, size_of
 from ..matmul.driver import multiply
 from ..matmul.operations import gemm
 from ..matmul.scatter.driver import attach
-from ..matmul.scatter.tables import COLUMNS, DEPTH, MOST_LINES, ROWS, Axis, Group, Scatter
+from ..matmul.scatter.runs import HADAMARD
+from ..matmul.scatter.tables import COLUMNS, DEPTH, MOST_LINES, ROWS, WHOLE_DEPTH, Axis, Group, Scatter
 from ..matmul.shapes import find_result
 from ..matmul.slots import LEFT, RIGHT
 from ..runtime.builtin import DISPATCHERS
@@ -17,11 +18,13 @@ from ..runtime.call import DONE, MAX_AXES, NO_MEMORY, OUT, Call, Description, Op
 from .failures import NO_ROOM
 from .grouping import SPARE_AXES, Views, add_to_stack, regroup, sort_and_merge
 from .subscripts import LABELS
-from .terms import TOO_MANY, Term, count_of, innermost, last_label, stride_of, without_last
+from .terms import TOO_MANY, Term, count_of, innermost, is_adjacent, last_label, run_from, stride_of, without_last
 from .type_rules import Types
 
 CALL_BYTES = FIELDS[Call]["operands"].offset + (RIGHT + 1) * size_of(Operand)  # all that a bare product uses
 _Axes, _AXIS_BYTES = list[Axis], size_of(Axis)
+_SHORT_PRODUCT = 512  # multiply-adds. Below this, a plan from gemm's cache saves more than a better form does
+_LEAST_SHARED_COLUMNS = 8
 _gemm = shared("operation_gemm", view(Description, DISPATCHERS[gemm.__name__]))
 
 
@@ -30,12 +33,14 @@ class Product(Record):
     """It begins with its `Call`. `whole` is the user's, `step` its place among that one's products.
 
     `labels` and `data` are by slot. It `is_swapped` if the right factor is the first of the two terms.
+    If it `is_hadamard`, its columns are an axis that both factors have.
     """
 
     call: Annotated[list[int], CALL_BYTES // 8]
     whole: Ref[Call]
     step: int
     is_swapped: int
+    is_hadamard: int
     labels: Annotated[list[int], 3]
     data: Annotated[list[int], 3]
     codes: Annotated[list[int], 3]
@@ -62,6 +67,23 @@ def _read_group(group: Group, address: int, labels: int, extents: list[int], out
 
 
 @native
+def _shared_columns(extents: list[int], out: Term, a: Term, b: Term, stack: int) -> int:
+    """The stack's labels that are one run of memory in `a`, if vectors should run along that."""
+    first, summed = innermost(a, stack), (a.labels | b.labels) & ~out.labels
+    if not is_adjacent(a, first) or not (is_adjacent(b, first) or is_adjacent(out, first)):
+        return 0
+    run, depth = run_from(first, stack, extents, out, a, b), count_of(summed, extents)
+    if (
+        summed & summed - 1
+        and depth > WHOLE_DEPTH
+        and run_from(innermost(a, summed), summed, extents, a, a, b) != summed
+    ):
+        return 0  # the left factor's table would be too long
+    is_short = min(count_of(out.labels, extents), _SHORT_PRODUCT) * min(depth, _SHORT_PRODUCT) < _SHORT_PRODUCT
+    return 0 if is_short or count_of(run, extents) < _LEAST_SHARED_COLUMNS else run
+
+
+@native
 def find_groups(product: Product, extents: list[int], out: Term, a: Term, b: Term) -> int:
     """Sort the labels into the stack, the rows, the columns and the depth. `out` is not empty. Returns a status."""
     stack, summed = out.labels & a.moving & b.moving, (a.labels | b.labels) & ~out.labels
@@ -69,8 +91,15 @@ def find_groups(product: Product, extents: list[int], out: Term, a: Term, b: Ter
     rows = out.labels & ~(stack | columns)
     # The forms for tiny matrices want the result in row-major order, and a vector as a column.
     product.is_swapped = columns != 0 and (rows == 0 or rows >> innermost(out, rows | columns) & 1 != 0)
+    shared = 0
+    if stack and not (rows and columns):
+        shared = _shared_columns(extents, out, b if columns else a, a if columns else b, stack)
+        if not shared | rows | columns:
+            shared = _shared_columns(extents, out, b, a, stack)
+            product.is_swapped = shared != 0
     if product.is_swapped:
         a, b, rows, columns = b, a, columns, rows
+    product.is_hadamard, stack, columns = shared != 0, stack & ~shared, columns | shared
     product.data[OUT], product.data[LEFT], product.data[RIGHT] = out.data, a.data, b.data
     product.codes[OUT], product.codes[LEFT], product.codes[RIGHT] = out.code, a.code, b.code
     product.labels[OUT], product.labels[LEFT], product.labels[RIGHT] = out.labels, a.labels, b.labels
@@ -124,8 +153,8 @@ def describe_call(product: Product) -> int:
     status = find_result(call) if is_checked else DONE
     _add_matrix(product, OUT, groups[ROWS], groups[COLUMNS])
     status = status if is_checked else find_result(call)
-    if status == DONE and _has_several_axes(product):
-        status = attach(product.scatter, call)
+    if status == DONE and (product.is_hadamard or _has_several_axes(product)):
+        status = attach(product.scatter, call, HADAMARD * product.is_hadamard)
     return NO_ROOM if status == NO_MEMORY else status
 
 
@@ -145,19 +174,27 @@ def _run(product: Product) -> int:
 
 
 @native
+def _advance(product: Product, axis: Axis, places: int) -> None:
+    for slot in range(RIGHT + 1):
+        product.data[slot] += places * axis.steps[slot]
+
+
+@native
 def _run_in_parts(product: Product, kind: int) -> int:
     """Cut the groups from `kind` on, which are single axes if they are long, to what the tables hold."""
     if kind > COLUMNS:
         return _run(product)
     group, status, done = product.scatter.groups[kind], DONE, 0
-    extent, out, factor = group.extent, product.data[OUT], product.data[kind]
+    extent = group.extent
     while done < extent and status == DONE:
         if extent > MOST_LINES:
             axis = group.axes[0]
             group.extent = axis.extent = min(extent - done, MOST_LINES)
-            product.data[OUT], product.data[kind] = out + done * axis.steps[OUT], factor + done * axis.steps[kind]
+            _advance(product, axis, MOST_LINES if done else 0)
         status, done = _run_in_parts(product, kind + 1), done + MOST_LINES
-    group.extent, product.data[OUT], product.data[kind] = extent, out, factor
+    if extent > MOST_LINES:
+        group.extent = extent
+        _advance(product, group.axes[0], MOST_LINES - done)
     return status
 
 

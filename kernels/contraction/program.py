@@ -11,12 +11,13 @@ from ..runtime.call import DONE, OUT, RAISED, SLOTS, Call
 from ..threads.arenas import ARENA_BYTES, borrow_arena, return_arena
 from .failures import NO_ROOM
 from .order import Order, find_order, merge_at
-from .terms import TOO_MANY, Term, count_of, innermost, make_one, read_operand, read_term
+from .terms import TOO_MANY, Term, count_of, innermost, make_one, read_operand, read_term, run_from
 from .type_rules import Types
 
 MOST_STEPS = 2 * SLOTS
 _SMALL_PARTIAL = 4096  # elements
-_LARGEST_EARLY_SUM = 1 << 18  # elements, of a pair's operand once it is summed over its own labels
+_LARGEST_PAIRS_PARTIAL = 1 << 17  # a pair has three at most, so they take 6 MB
+_WORTH_TWO_STEPS, _LONG_RUN = 8192, 16
 
 
 @record
@@ -50,6 +51,13 @@ def _new_term(program: Program) -> Term:
 
 
 @native
+def _new_one(program: Program, slot: int) -> Term:
+    one = _new_term(program)
+    make_one(one, program.call, slot)
+    return one
+
+
+@native
 def _add_step(program: Program, a: Term, b: Term, labels: int, is_last: bool) -> Term:
     """Gives its result."""
     step, out = program.steps[program.step_count], program.terms[OUT]
@@ -80,8 +88,40 @@ class _Live(Record):
 
 
 @native
+def late_labels(extents: list[int], out: Term, a: Term, b: Term) -> int:
+    """Of the labels that a pair is summed over, those that are better left to a second step.
+
+    Where no element is used twice, copying a scattered depth would take most of the time. Its runs are then summed
+    where they lie, and their sums added up afterwards.
+    """
+    summed = (a.labels | b.labels) & ~out.labels
+    if summed & summed - 1 == 0 or (a.labels & ~b.labels & out.labels and b.labels & ~a.labels & out.labels):
+        return 0
+    if count_of(a.labels, extents) < count_of(b.labels, extents):
+        a, b = b, a
+    first = innermost(a, a.labels)
+    if count_of(a.labels, extents) < _WORTH_TWO_STEPS or not summed >> first & 1:
+        return 0
+    late = summed & ~run_from(first, summed, extents, a, a, b)
+    is_worthwhile = (
+        count_of(summed & ~late, extents) >= _LONG_RUN
+        and count_of(out.labels | late, extents) <= _LARGEST_PAIRS_PARTIAL
+    )
+    return late if is_worthwhile else 0
+
+
+@native
+def _add_last_steps(program: Program, a: Term, b: Term) -> None:
+    out = program.terms[OUT]
+    late = late_labels(program.call.extents, out, a, b)
+    partial = _add_step(program, a, b, out.labels | late, late == 0)
+    if late:
+        _add_step(program, partial, _new_one(program, OUT), out.labels, True)
+
+
+@native
 def write_program(program: Program, call: Call, count: int) -> int:
-    """For two or more operands. A label that only one has is summed over first. Returns a status."""
+    """A label that only one has is summed over first. Returns a status."""
     order, live = on_stack(Order), on_stack(_Live).terms
     program.call, program.term_count, order.count, order.ndim = call, count + 1, count, call.ndim
     program.operand_count = count
@@ -91,12 +131,14 @@ def write_program(program: Program, call: Call, count: int) -> int:
         if slot != OUT:
             read_operand(program.terms[slot], call, slot)
         order.labels[slot], live[slot] = program.terms[slot].labels, program.terms[slot].address
+    if count == 1:
+        _add_last_steps(program, program.terms[1], _new_one(program, 1))
+        return DONE
     for slot in range(1, count + 1):
         kept = order.labels[slot] & _others_labels(order, slot)
-        if kept != order.labels[slot] and (count > 2 or count_of(kept, call.extents) <= _LARGEST_EARLY_SUM):
-            one = _new_term(program)
-            make_one(one, call, slot)
-            order.labels[slot], live[slot] = kept, _add_step(program, program.terms[slot], one, kept, False).address
+        if kept != order.labels[slot] and (count > 2 or count_of(kept, call.extents) <= _LARGEST_PAIRS_PARTIAL):
+            summed = _add_step(program, program.terms[slot], _new_one(program, slot), kept, False)
+            order.labels[slot], live[slot] = kept, summed.address
     order.merges[0] = 1 | 2 << 4
     if count > 2 and find_order(order, call.extents) != DONE:
         return RAISED
@@ -105,7 +147,10 @@ def write_program(program: Program, call: Call, count: int) -> int:
         both, order.labels[second] = order.labels[first] | order.labels[second], 0
         order.labels[first] = kept = both & _others_labels(order, first)
         a, b = view(Term, live[first]), view(Term, live[second])
-        live[first] = _add_step(program, a, b, kept, index == count - 2).address
+        if index < count - 2:
+            live[first] = _add_step(program, a, b, kept, False).address
+        else:
+            _add_last_steps(program, a, b)
     return DONE
 
 

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from ..dtypes import SIZE_MASK
 from ..jit.native import native
 from ..jit.primitives import bit_length, view
 from ..jit.records import Record, record
@@ -86,3 +87,22 @@ def innermost(term: Term, labels: int) -> int:
         if best < 0 or abs(term.strides[label]) < abs(term.strides[best]):
             best = label
     return best
+
+
+@native
+def is_adjacent(term: Term, label: int) -> bool:
+    return stride_of(term, label) == 1 << (term.code & SIZE_MASK)
+
+
+@native
+def run_from(first: int, labels: int, extents: list[int], one: Term, other: Term, third: Term) -> int:
+    """Of these labels, those that all three terms walk as one axis with `first`, which is the innermost of them."""
+    run, last, rest = 1 << first, first, labels & ~(1 << first)
+    while rest:
+        label, rest = last_label(rest), without_last(rest)
+        differences = stride_of(one, label) ^ stride_of(one, last) * extents[last]
+        differences |= stride_of(other, label) ^ stride_of(other, last) * extents[last]
+        if differences | stride_of(third, label) ^ stride_of(third, last) * extents[last] == 0:
+            run, last = run | 1 << label, label
+            rest = labels & ~run
+    return run

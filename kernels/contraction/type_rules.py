@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from .. import dtypes
 from ..dtypes import BOOL, F64, I64, Element, complex_of
 from ..jit.callbacks import cached_callback
 from ..jit.records import Record, immortal, record
@@ -20,6 +21,7 @@ class Types(Record):
 
     If it `never_wraps`, the call is one product, which refuses an integer that does not fit the result.
     By slot: an operand's type with Python's numbers as NumPy's, and the type and address of a 1 to multiply it by.
+    The 1 in `out`'s slot is for partial results.
     """
 
     result_code: int
@@ -82,6 +84,7 @@ def _types(signature: Signature) -> int:
         types.codes[slot], types.one_codes[slot] = signature.element(slot).code, element.part.code
         types.ones[slot] = _one(element.part)
         types.complex_slots |= element.is_complex << slot
+    types.one_codes[OUT], types.ones[OUT] = partials[0], _one(dtypes.from_code(partials[0]))
     return int(types.address)
 
 

@@ -150,6 +150,25 @@ def test_a_stack_of_small_scattered_matrices(text):
     assert_array_equal(kernels.einsum(text, *operands), cold)
 
 
+@pytest.mark.parametrize(
+    ("text", "dtype"),
+    [("ij,ij->j", np.float32), ("ikj,kj->ij", np.complex64), ("ij,j->ij", np.int8), ("kilj,lkj->ij", np.float32)],
+)
+def test_vectors_run_along_an_axis_that_both_factors_have(text, dtype):
+    a, b = operands_for(text, dtype, i=13, j=83, k=5, l=3)
+    operands = [kernels.conj(a), b]
+    cold = check(text, operands)
+    assert "elementwise products" in str(kernels.explain("einsum", text, *operands))
+    assert_array_equal(kernels.einsum(text, *operands), cold)
+
+
+@pytest.mark.parametrize("text", ["ijk->j", "ijk,ijk->j", "ijk,k->j"])
+def test_a_sum_over_separate_runs_takes_two_steps(text):
+    operands = operands_for(text, i=20, j=21, k=37)
+    check(text, operands)
+    assert "2 steps" in str(kernels.explain("einsum", text, *operands))
+
+
 def test_an_axis_too_long_for_a_table_and_with_no_divisor():
     a, b = operands_for("nij,ji->n", n=300_007, i=2, j=2)
     check("nij,ji->n", [a, b])

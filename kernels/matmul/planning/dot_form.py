@@ -9,6 +9,7 @@ from ... import registry
 from ...dtypes import I8, U8
 from ...jit.primitives import power_of_two
 from ...registry import Variant
+from ..epilogue.access import Stride
 from ..forms.contract import CHAINS, SharedFields
 from ..forms.dot import DotKernel
 from ..packing.source import Order
@@ -55,7 +56,7 @@ class DotProducts(Algorithm):
             return
         left_packing, right_packing = _packing(left, problem.depth), _packing(right, problem.depth)
         is_read_once = left.lines == 1 and right.lines <= 4 and problem.depth >= 1024 and arithmetic.group == 1
-        if left_packing == REORDERED and is_read_once:
+        if left_packing == REORDERED and is_read_once and left.depth_step != Stride.STILL:
             left_packing = _GATHERED
         # The kernel corrects the sign of bytes only as the caller stored them.
         are_bytes = {left.element, right.element} <= {I8, U8} and left_packing == right_packing == IN_PLACE

@@ -302,7 +302,7 @@ class OuterProducts(Algorithm):
             right_depths=stripes == 1,
         )
 
-    def _scattered_kernel(self) -> Callable[..., OuterKernel]:
+    def _scattered_kernel(self, kind: Callable[..., OuterKernel]) -> Callable[..., OuterKernel]:
         left, right, problem = self.left, self.right, self.problem
         right_runs = right.scattering.first if right.scattering and not self.packs_right else None
         is_far = problem.matrices * problem.rows * problem.columns * self.config.result.size > _FAR_BYTES
@@ -311,7 +311,7 @@ class OuterProducts(Algorithm):
             return runs is not None and runs.cut != Cut.NEVER and runs.moves(self.lanes) <= 2 and not self.is_generic
 
         return partial(
-            ScatteredKernel,
+            kind,
             left_slot=left.slot if left.scattering and not self.packs_left else None,
             right_slot=right.slot if right_runs else None,
             right_runs=right_runs,
@@ -328,7 +328,7 @@ class OuterProducts(Algorithm):
     def kernel(self, shared: SharedFields, columns: int, prefetching: Prefetching) -> OuterKernel:
         nr, panels = self.tile[1], self.panels
         kind: Callable[..., OuterKernel] = PairedKernel if self._pairs_once(prefetching) else OuterKernel
-        kind = self._scattered_kernel() if self.config.scatter else kind
+        kind = self._scattered_kernel(ScatteredKernel) if self.config.scatter else kind
         kind = QuantizedKernel if self.config.is_quantized else kind
         return kind(
             **shared,

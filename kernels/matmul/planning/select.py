@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from ....hwinfo import CpuFeatures
 from ... import registry
+from ..scatter.runs import HADAMARD
 from ..slots import LEFT, RIGHT
 from .across_stack_form import AcrossStack
 from .algorithm import Algorithm, Side
@@ -15,6 +16,7 @@ from .batched_small_form import BatchedSmall, ShortRows
 from .dot_form import DotProducts
 from .exactness import sums_for
 from .fast_form import FewerProducts
+from .hadamard_form import ElementwiseProducts
 from .outer_form import OuterProducts
 from .problem_key import ProblemKey
 from .type_config import TypeConfig
@@ -38,7 +40,7 @@ def candidates_for(config: TypeConfig, problem: ProblemKey, features: CpuFeature
         for left, right in orientations if variants else ():
             if left.element.parts > arithmetic.left.parts or right.element.parts > arithmetic.right.parts:
                 continue
-            for form in FORMS:
+            for form in (ElementwiseProducts,) if config.scatter & HADAMARD else FORMS:
                 found += form.candidates(config, problem, sums, variants, left, right)
         if found and config.layout and not config.exact:
             break  # with packed weights, a row's rounding must not depend on how many rows there are

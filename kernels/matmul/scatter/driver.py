@@ -58,15 +58,15 @@ _pack = pointer_to(pack_scattered)
 
 
 @native
-def attach(scatter: Scatter, call: Call) -> int:
+def attach(scatter: Scatter, call: Call, flags: int) -> int:
     """Have a call that has passed `find_result` follow the groups, where its strides do not. Returns a status.
 
-    Its strides are those of each group's first axis. `scatter.memory` must be freed afterwards.
+    Its strides are those of each group's first axis. `flags` is HADAMARD or 0. Free `scatter.memory` afterwards.
     """
-    scatter.key = scatter.memory = 0
+    scatter.key, scatter.memory = flags, 0
     for slot in range(RIGHT + 1):
         scatter.key |= slot_key(scatter, slot, call.operands[slot].size)
     if scatter.key == 0:
         return DONE
     call.scatter, call.config, scatter.pack = scatter.address, scattered_types(call.config, scatter.key), _pack()
-    return RAISED if call.config == 0 else DONE if make_tables(scatter) else NO_MEMORY
+    return RAISED if call.config == 0 else DONE if scatter.key == flags or make_tables(scatter) else NO_MEMORY

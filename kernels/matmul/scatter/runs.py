@@ -9,6 +9,7 @@ from ...jit.primitives import bit_length
 LONGEST_PIECE = 16
 RUNS_BITS = 5
 COMPACT_SHIFT = 3 + 6 * RUNS_BITS
+HADAMARD = 1 << COMPACT_SHIFT + 3  # in the key: the left factor has the columns too, and they are adjacent there
 
 
 class Cut(IntEnum):
