@@ -12,7 +12,7 @@ from typing import Any
 
 from ...dtypes import I64, integer
 from ...registry import vector_registers
-from ...runtime.call import Packed
+from ...runtime.call import OUT, Packed
 from ...simd import memory
 from ...simd.code import Code, Index, State
 from ...simd.convert import from_parts
@@ -21,7 +21,7 @@ from ...simd.value import Value
 from ...tiles.panels import PanelLayout
 from ...tiles.product import Product, depth_loop, load_group
 from ...tiles.tile import Tile, TileView
-from ..epilogue.access import TilePosition
+from ..epilogue.access import Stride, TilePosition
 from .contract import Block, Microkernel
 from .methods import Method, signed_sum
 from .prefetch import CACHE_LINE
@@ -108,8 +108,25 @@ class WinogradKernel(Microkernel):
         lanes = self._real_lanes
         return [self._numbers(self._column_header(block, first + at * lanes, index), lanes) for at in range(vectors)]
 
+    def _prefetch_row(self, site: TilePosition, row: Value) -> None:
+        """Where a row of the tile has its partial sums, and its results. No hardware follows a walk down the rows."""
+        block, code, size = site.block, row.code, self.epilogue.total.size
+        row, out = row.at_most(block.row_end - 1), self.epilogue.access(OUT)
+        if self.accumulates:
+            start = code.address(block.partial) + row * block.partial_stride + site.column * size
+            with code.when(block.partial_count.differs(0) | block.finish.equals(0)):
+                for offset in range(0, self.columns * size, CACHE_LINE):
+                    memory.prefetch(start + offset, level=2)
+        if out and out.columns == Stride.UNIT and not out.runs:
+            start, length = site._replace(row=row).view(out).address, self.columns * out.element.size
+            with code.when(block.finish.differs(0)):
+                for offset in (*range(0, length, CACHE_LINE), length - 1):
+                    memory.prefetch(start + offset, level=2)
+
     def _tile(self, site: TilePosition) -> None:
         block, code = site.block, site.row.code
+        with code.loop(site.row, site.row + self.rows) as row:
+            self._prefetch_row(site, row)
         zeros = Tile.filled(self.rows, self.vectors, code.constant(self.arithmetic.accumulator, 0, self.lanes))
 
         def sums() -> State:
@@ -235,6 +252,9 @@ class SchemeKernel(WinogradKernel):
 
             count = (block.depth > 0).select(code.index(scheme.products), 0)
             with code.loop(0, count) as index, code.loop(top, bottom, self.rows) as row:
+                share = -(-self.rows // scheme.products)
+                with code.loop(index * share, ((index + 1) * share).at_most(self.rows)) as within:
+                    self._prefetch_row(site, row + within)
                 sums = self._multiply(site._replace(row=row), index, self.height, vectors)
                 TileView(products_of(row) + index * tile_bytes, sums.element, self.right.step_bytes).store(sums)
             with code.loop(top, bottom) as row:
