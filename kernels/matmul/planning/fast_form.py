@@ -20,7 +20,7 @@ from ..forms.methods import PLAIN, STRASSEN, THREE_REAL, Method, Scheme
 from ..forms.outer import Shift
 from ..packing.fast_packer import FastPacker
 from ..packing.packer import Packer
-from ..slots import LEFT, RIGHT
+from ..slots import BETA, LEFT, RESIDUAL, RIGHT
 from .algorithm import FITS_L2, Algorithm, Packing, Prefetching, Side, packed_depth_limit
 from .exactness import Sums
 from .problem_key import ProblemKey
@@ -159,10 +159,13 @@ class FewerProducts(Algorithm):
     def _pass_cycles(self, side: Side) -> float:
         """What packing costs beyond a plain copy from the cache."""
         method, depth = self.method, self.problem.depth
-        each = (2 + 4 * method.is_scaled) * method.scheme.products / method.scheme.split**2 + 20 * (
-            method.scheme.split > 1
-        )
+        each = (2 + 4 * method.is_scaled) * method.scheme.products / method.scheme.split**2
+        each += 20 * (method.scheme.split > 1)
+        if method.is_scaled and method.is_paired:  # the choice must hold for two threads too, which repeat some packing
+            each += 16 if self.packs_right else 8
         each += 12 * (side.bytes(depth) > 8 * FITS_L2)
+        if method.is_scaled and any(map(self.config.signature.has, (BETA, RESIDUAL))):
+            each += 16 * method.scheme.parts  # where `out` is an input too, a first pass packs only to check
         return side.lines * depth * method.arithmetic.left.size / registry.vector_bytes(self.variant.features) * each
 
     @property
