@@ -109,8 +109,10 @@ class PackedFilters(CarriesFilters, Tabular):
         record.packed.data, record.packed.code = panels.data.ctypes.data, layout.element.code
         record.packed.width, record.packed.panel_stride = layout.width, stride
         self._compiled = record.address
-        self._transformed = transformed(panels.unpack(), panels.groups) if is_fast else None
-        record.is_fast, record.transformed = is_fast, 0 if self._transformed is None else self._transformed.ctypes.data
+        self._transformed = transformed(panels.unpack(), panels.groups) if is_fast else {}
+        record.is_fast = is_fast
+        for side, data in self._transformed.items():
+            record.transformed[side] = data.ctypes.data
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -133,7 +135,7 @@ class PackedFilters(CarriesFilters, Tabular):
     @property
     def nbytes(self) -> int:
         """The memory that they take, with padding."""
-        return prod(self._panels.extents) + (0 if self._transformed is None else self._transformed.nbytes)
+        return prod(self._panels.extents) + sum(data.nbytes for data in self._transformed.values())
 
     def unpack(self) -> np.ndarray:
         """A new array of the filters."""
@@ -183,7 +185,7 @@ def pack_filters(w: Any, groups: int = 1, dtype: Any = None, *, fast: bool = Fal
     """Lay out the (out, in / groups, height, width) filters `w` once, for many calls of `conv2d`.
 
     A narrower `dtype`, such as bfloat16, saves memory; the images may stay float32.
-    With `fast`, every call with them is as with `conv2d`'s `fast=True`, and they take up to five times the memory.
+    With `fast`, every call with them is as with `conv2d`'s `fast=True`, and they take up to seven times the memory.
 
     >>> pack_filters([[[[1.0, 2.0]]], [[[3.0, 4.0]]]], groups=2).unpack().tolist()
     [[[[1.0, 2.0]]], [[[3.0, 4.0]]]]

@@ -62,7 +62,7 @@ class Filters(Record):
     groups: int
     group_stride: int
     is_fast: int
-    transformed: int  # the panels for minimal filtering, or 0
+    transformed: Annotated[list[int], 5]  # the panels for minimal filtering, or 0, by the side of its tiles
 
 
 @record

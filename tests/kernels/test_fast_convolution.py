@@ -49,9 +49,10 @@ def test_every_edge_between_inaccessible_pages(padding):
         assert_array_equal(kernels.conv2d(x, w, padding=padding, fast=True), result)
 
 
-@pytest.mark.parametrize(("channels", "count"), [(256, 256), (520, 256)], ids=["tiles of 4", "tiles of 2"])
-def test_the_error_on_all_kinds_of_data(channels, count):
-    rng, (x, w) = np.random.default_rng(1), layer((1, 13, 14), channels, count)
+@pytest.mark.parametrize(("size", "side"), [((1, 13, 14), 4), ((1, 6, 7), 2)])
+def test_the_error_on_all_kinds_of_data(size, side):
+    channels = 520
+    rng, (x, w) = np.random.default_rng(1), layer(size, channels, 128)
     scales = 10 ** rng.uniform(-6, 6, channels).astype(np.float32)
     for one, other in (
         (x, w),
@@ -61,7 +62,7 @@ def test_the_error_on_all_kinds_of_data(channels, count):
         (x * scales, w / scales[:, None, None]),
     ):
         filters = kernels.pack_filters(other, fast=True)
-        assert form_of(one, filters, padding=1) == FORM
+        assert f"for {side} x {side} pixels" in kernels.explain("conv2d", one, filters, padding=1).decisions[1][2]
         assert_close(kernels.conv2d(one, filters, padding=1), precisely(one, other, 1))
 
 
@@ -106,6 +107,8 @@ def test_what_it_does_not_serve_takes_the_default_path_with_a_reason():
         (x, w[:60, :35], {"groups": 2}, "one group"),
         (x[..., :3], w[:, :3], {}, "channels"),
         (x[:1, :3, :3], w, {}, "at these sizes"),
+        (x, w, {"dtype": np.float16}, "could overflow"),
+        (*layer((1, 3, 3), 1200, 256), {}, "would not fit"),
         (x, kernels.pack_filters(w), {}, "not packed with fast=True"),
     ):
         assert reason in " ".join(

@@ -4,6 +4,7 @@ A transform would spread a NaN or an infinity over its whole tile. So the pixels
 and the direct convolution takes any that are irregular.
 """
 
+from ...dtypes import BF16
 from ...jit.callbacks import on_demand
 from ...jit.native import native
 from ...jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, round_up, view
@@ -11,20 +12,23 @@ from ...jit.records import CacheAligned, Ref, record
 from ...matmul.forms.prefetch import CACHE_LINE
 from ...matmul.slots import LEFT, RIGHT
 from ...runtime.builtin import report_plan
-from ...runtime.call import DONE, RAISED, Call
+from ...runtime.call import DONE, OUT, RAISED, Call
 from ...threads.arenas import ARENA_BYTES, borrow_arena, return_arena
 from ...threads.jobs import Job, Worker, keep_going
 from ...threads.limits import threads_for
 from ...threads.pool import run_job
 from ..geometry import Axis, Filters
+from ..kernel_params import Types
 from ..plan import Plan, part
 from .algebra import TAPS
-from .kernel_params import LEAST_CHANNELS, MOST_CHANNELS, Routines, routines_for, tile_side
+from .kernel_params import LEAST_CHANNELS, LEAST_FILTERS, MOST_CHANNELS, Routines, routines_for
 from .routines import Patch
 
 DIRECT = -1  # the status of a call that is left to the direct convolution
-NOT_3X3, UNPACKED, TOO_NARROW, NO_GAIN = range(-4, 0)  # `Plan.minimal` for such a call
+NOT_3X3, UNPACKED, TOO_NARROW, TOO_LARGE, NARROW_RESULT, NO_GAIN = range(-6, 0)  # `Plan.minimal` for such a call
+_BFLOAT16 = BF16.code
 _DEPTH_BLOCK = 256
+_FILTERS_JOB = 11_000  # nanoseconds that transforming any filters takes, with handing them to the other threads
 _GROUP_BYTES = 448 << 10  # of a group's transformed pixels and sums, which stay in L2
 _LEAST_TILES, _MOST_TILES = 16, 48  # of a group. Fewer would wait for the filters
 
@@ -154,23 +158,34 @@ def _suits(axis: Axis) -> bool:
 
 
 @native
-def _cut_into_tiles(tiling: Tiling, call: Call) -> int:
+def _positions(side: int) -> int:
+    return (side + TAPS - 1) * (side + TAPS - 1)
+
+
+@native
+def _cut_into_tiles(tiling: Tiling, call: Call, side: int) -> int:
     """Gives the rough time in nanoseconds. Like the choice that rests on it, it does not depend on the threads."""
     plan, params = tiling.plan, tiling.plan.params
-    side = tiling.side = tile_side(plan.channels, plan.columns)
+    tiling.side, tiling.filters = side, view(Filters, call.packed).transformed[side] if call.packed else 0
     tiling.down, tiling.across = ceil_div(call.extents[2], side), ceil_div(call.extents[1], side)
-    tiling.positions, tiling.tiles = (
-        (side + TAPS - 1) * (side + TAPS - 1),
-        tiling.down * tiling.across * call.extents[3],
-    )
+    tiling.positions, tiling.tiles = _positions(side), tiling.down * tiling.across * call.extents[3]
     channels, columns = round_up(plan.channels, params.lanes), round_up(min(plan.columns, 1 << 20), 2 * params.lanes)
     is_strided = call.operands[LEFT].steps[0] != call.operands[LEFT].size
     transforms = channels * (110 if is_strided else 14) + columns * 12  # in the time of so many multiply-adds
-    weights = plan.channels * columns * (0 if call.packed else 16)
-    products = (
-        max(min(tiling.tiles, 1 << 20), 10) * (plan.channels * columns + transforms) + weights
-    ) * tiling.positions
-    return quotient(products, 8 * params.lanes)
+    weights = plan.channels * columns * (0 if call.packed else 18)
+    # Few tiles take as long as their filters do to arrive, and large filters come from further away.
+    tiles = max(min(tiling.tiles, 1 << 20), 10 if plan.channels * columns < 1 << 16 else 16)
+    products = (tiles * (plan.channels * columns + transforms) + weights) * tiling.positions
+    return quotient(products, 8 * params.lanes) + (0 if call.packed else _FILTERS_JOB)
+
+
+@native
+def _has_filters(plan: Plan, side: int) -> bool:
+    """Whether they are transformed for such tiles, or would fit an arena."""
+    call, size = plan.call, plan.params.total_size
+    if call.packed:
+        return view(Filters, call.packed).transformed[side] != 0 and size == call.operands[RIGHT].size
+    return _positions(side) * plan.channels * (plan.columns + 96) * size <= ARENA_BYTES
 
 
 @native
@@ -209,28 +224,46 @@ def _check_and_run(tiling: Tiling, duration: int) -> int:
 
 
 @native
-def _objection(tiling: Tiling, duration: int) -> int:
-    """Why the call is better left to the direct convolution, or 0."""
-    plan, call = tiling.plan, tiling.plan.call
-    if plan.columns < LEAST_CHANNELS or not LEAST_CHANNELS <= plan.channels <= MOST_CHANNELS:
+def _objection(plan: Plan) -> int:
+    """Why the call must be left to the direct convolution, or 0."""
+    if not (_suits(plan.down) and _suits(plan.across)) or plan.channels != plan.call.operands[LEFT].shape[3]:
+        return NOT_3X3
+    if plan.columns < LEAST_FILTERS or not LEAST_CHANNELS <= plan.channels <= MOST_CHANNELS:
         return TOO_NARROW
-    if call.packed and not (tiling.filters and plan.params.total_size == call.operands[RIGHT].size):
-        return UNPACKED
-    filter_bytes = tiling.positions * plan.channels * (plan.columns + 96) * plan.params.total_size
-    return NO_GAIN if 5 * duration > 4 * plan.job.duration or (filter_bytes > ARENA_BYTES and not call.packed) else 0
+    if not (_has_filters(plan, 2) or _has_filters(plan, 4)):
+        return UNPACKED if plan.call.packed else TOO_LARGE
+    has_all_range = plan.params.total_size == 4 and view(Types, plan.call.config).result_code == _BFLOAT16
+    return 0 if has_all_range or plan.call.operands[OUT].size >= plan.params.total_size else NARROW_RESULT
+
+
+@native
+def _choose_side(tiling: Tiling, call: Call) -> int:
+    """Cut into the quicker of the two kinds of tile. Gives its time."""
+    small = _cut_into_tiles(tiling, call, 2)
+    if _has_filters(tiling.plan, 4):
+        large = _cut_into_tiles(tiling, call, 4)
+        if large <= small or not _has_filters(tiling.plan, 2):
+            return large
+    return _cut_into_tiles(tiling, call, 2)
+
+
+@native
+def _direct_duration(plan: Plan) -> int:
+    """It skips the taps that fall on the padding, which on a tiny image are many."""
+    rows, columns = min(plan.down.size, TAPS), min(plan.across.size, TAPS)
+    return quotient(plan.job.duration, TAPS * TAPS) * rows * columns
 
 
 @on_demand
 def filter_minimally(plan: Plan) -> int:
     """Run a planned call that has `fast=True`. Returns a status, which may be DIRECT."""
     call, tiling = plan.call, on_stack(Tiling)
-    if not (_suits(plan.down) and _suits(plan.across)) or plan.channels != call.operands[LEFT].shape[3]:
-        plan.minimal = NOT_3X3
-        return DIRECT
-    tiling.plan, tiling.filters = plan, view(Filters, call.packed).transformed if call.packed else 0
-    duration = _cut_into_tiles(tiling, call)
-    plan.minimal = _objection(tiling, duration)
+    tiling.plan, plan.minimal = plan, _objection(plan)
     if plan.minimal:
+        return DIRECT
+    duration = _choose_side(tiling, call)
+    if 5 * duration > 4 * _direct_duration(plan):
+        plan.minimal = NO_GAIN
         return DIRECT
     address = routines_for(plan.params.address, plan.columns, tiling.side, call.packed != 0)
     tiling.job.threads = threads_for(1 if plan.params.needs_gil else call.threads, duration)

@@ -8,13 +8,15 @@ from ...explaining.explanation import Blocks, Decision, Explanation
 from ...explaining.reasons import threads_decision, variant_decision
 from ...jit.primitives import view
 from ..plan import Plan
-from .driver import NO_GAIN, NOT_3X3, TOO_NARROW, UNPACKED, Tiling
-from .kernel_params import LEAST_CHANNELS, MOST_CHANNELS, microkernel, variant_for
+from .driver import NARROW_RESULT, NO_GAIN, NOT_3X3, TOO_LARGE, TOO_NARROW, UNPACKED, Tiling
+from .kernel_params import LEAST_CHANNELS, LEAST_FILTERS, MOST_CHANNELS, microkernel, variant_for
 
 _OBJECTIONS = {
     NOT_3X3: "minimal filtering takes 3x3 filters in one group, with a stride and a dilation of one",
-    TOO_NARROW: f"minimal filtering needs {LEAST_CHANNELS} filters, and {LEAST_CHANNELS} to {MOST_CHANNELS} channels",
+    TOO_NARROW: f"minimal filtering needs {LEAST_FILTERS} filters, and {LEAST_CHANNELS} to {MOST_CHANNELS} channels",
     UNPACKED: "the filters were not packed with fast=True, or not in the sums' type, or are extreme",
+    TOO_LARGE: "the transformed filters would not fit the scratch memory; pack_filters(fast=True) keeps them",
+    NARROW_RESULT: "the result's type has less range than the sums', so the rounding error could overflow it",
     NO_GAIN: "at these sizes, the transforms would cost more than multiplying less saves",
 }
 

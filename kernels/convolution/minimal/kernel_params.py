@@ -1,4 +1,4 @@
-"""The decisions of minimal filtering: the side of a tile, the routines, and the transformed form of packed filters."""
+"""The decisions of minimal filtering: the routines, and the transformed form of packed filters."""
 
 import ctypes
 from functools import cache
@@ -10,7 +10,6 @@ from .... import hwinfo
 from ... import dtypes, registry
 from ...dtypes import F32, F64, Element
 from ...jit.callbacks import cached_callback
-from ...jit.native import native
 from ...jit.records import Record, immortal, record
 from ...matmul.epilogue.access import Access, Stride
 from ...matmul.epilogue.pipeline import Epilogue
@@ -24,11 +23,13 @@ from ...runtime.call import OUT
 from ...tiles.panels import PanelLayout
 from ..kernel_params import KERNEL_SETS
 from ..select import stride_of
-from .algebra import FILTERINGS, TAPS
+from .algebra import FILTERINGS, TAPS, Filtering
 from .routines import CheckPixels, TransformFilters, TransformPixels, TransformSums
 
-LEAST_CHANNELS, MOST_CHANNELS = 8, 4096
-_MOST_WEIGHTS_FOR_FOUR = 1 << 17
+LEAST_FILTERS, LEAST_CHANNELS, MOST_CHANNELS = 16, 8, 4096
+# Of channels times filters, for which packed filters are kept in the form for each side of a tile. Tiles of four
+# multiply least, but their filters are four times as large, and so keep a call with few tiles waiting for memory.
+_KEPT = {2: range(1 << 15, 1 << 62), 4: range((1 << 19) + 1)}
 
 
 @record
@@ -44,12 +45,6 @@ class Routines(Record):
     pixels: int
     sums: int
     products: Annotated[list[int], MAX_TILE_ROWS + 1]
-
-
-@native
-def tile_side(channels: int, count: int) -> int:
-    """Tiles of four multiply least, but make the filters four times as large, and tiles of two only 16/9 times."""
-    return 4 if channels * count <= _MOST_WEIGHTS_FOR_FOUR else 2
 
 
 def variant_for(total: Element, count: int) -> Variant:
@@ -81,7 +76,7 @@ def microkernel(variant: Variant, rows: int) -> OuterKernel:
         chains=1,
         is_generic=False,
         right=PanelLayout(total, 1, variant.channel_tile),
-        prefetch=Prefetch(right_stripes=2, stripe_rows=rows),
+        prefetch=Prefetch(right_stripes=3, stripe_rows=rows),
     )
 
 
@@ -108,13 +103,21 @@ def routines_for(params: int, count: int, side: int, is_packed: int) -> int:
     return immortal(routines).address
 
 
-def transformed(w: np.ndarray, groups: int) -> np.ndarray | None:
-    """The panels for `pack_filters(w, fast=True)`, or None if minimal filtering cannot take these filters."""
-    element, (count, channels, *taps) = dtypes.from_dtype(w.dtype), w.shape
-    total, is_wide = element.native_order, count >= LEAST_CHANNELS and LEAST_CHANNELS <= channels <= MOST_CHANNELS
-    if total not in (F32, F64) or taps != [TAPS, TAPS] or groups != 1 or not is_wide:
-        return None
-    variant, filtering = variant_for(total, count), FILTERINGS[tile_side(channels, count)]
+def transformed(w: np.ndarray, groups: int) -> dict[int, np.ndarray]:
+    """The panels for `pack_filters(w, fast=True)`, by the side of a tile. Empty if the method cannot take them."""
+    count, channels, *taps = w.shape
+    is_wide = count >= LEAST_FILTERS and LEAST_CHANNELS <= channels <= MOST_CHANNELS
+    if dtypes.from_dtype(w.dtype).native_order not in (F32, F64) or taps != [TAPS, TAPS] or groups != 1 or not is_wide:
+        return {}
+    found = {side: _panels(w, FILTERINGS[side]) for side, sizes in _KEPT.items() if channels * count in sizes}
+    return {side: panels for side, panels in found.items() if panels is not None}
+
+
+def _panels(w: np.ndarray, filtering: Filtering) -> np.ndarray | None:
+    """None if the filters are irregular."""
+    element, (count, channels, *_) = dtypes.from_dtype(w.dtype), w.shape
+    total = element.native_order
+    variant = variant_for(total, count)
     width, panel_bytes = variant.channel_tile, filtering.span**2 * channels * variant.channel_tile * total.size
     routine = TransformFilters(variant.features, total, element, filtering, width)
     fill = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + routine.arguments))(routine.address())
