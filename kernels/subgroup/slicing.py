@@ -32,7 +32,7 @@ def transposed_kind(kind: Kind) -> Kind:
 def transposed(tile: Tile, kind: Kind) -> Tile:
     """Of a tile of this kind, a block of vectors at a time."""
     lanes = transposed_kind(kind).lanes
-    rows = [*tile.rows, *tile.rows[-1:] * (-kind.rows % lanes)]
+    rows = [*tile.rows, *[tile.rows[-1]] * (-kind.rows % lanes)]
 
     def columns_of(block: list[Value]) -> list[Value]:
         if lanes >= kind.lanes:
