@@ -361,6 +361,7 @@ class Algorithm(ABC):
             return call + 1.2 * depth * (padded if wanted == Order.LINES else side.lines)
         words = -(-depth // group)
         across, along = -(-side.lines // lanes), -(-words // lanes)
+        copying: float
         if order == wanted:
             copying = side.lines * along if wanted == Order.DEPTHS else across * words
         else:  # each square takes a load for each lane, and shuffles and a store for each vector that it fills
