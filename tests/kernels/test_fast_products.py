@@ -98,7 +98,9 @@ def test_the_error_of_each_row_is_near_numpys(name, dtype):
             assert_within_bound(result, a, b, exact)
             sizes = np.linalg.norm(b, axis=0)  # or a row would be its largest element, where NumPy may be lucky
             ours, numpys = (np.linalg.norm((each - exact) / sizes, axis=1) for each in (result, a @ b))
-            assert (ours <= 8 * numpys).all(), kind
+            norms = np.linalg.norm(a.astype(exact.dtype), axis=1)
+            usual = np.median(numpys / norms) * norms  # NumPy may be lucky in a whole row too, depending on its BLAS
+            assert (ours <= 8 * np.maximum(numpys, usual)).all(), kind
 
 
 @pytest.mark.parametrize(("name", "dtype"), METHODS)
