@@ -2,7 +2,8 @@
 
 A pass calls `gemm` from Python on each dense layer of as many transformer blocks as fill `--megabytes`. Its speed is
 the weights' `nbytes` over its time, as a share of the fastest plain read of as much memory, taken between the passes.
-ONNX Runtime runs the same layers as one graph, so it has no Python between them.
+A shared host can double that speed for moments, so the share is given both as the median of the rounds' own shares, and
+as the best pass over the best read. ONNX Runtime runs the same layers as one graph, with no Python between them.
 """
 
 import argparse
@@ -83,17 +84,17 @@ def peers_pass(
     return graph.setup("", graph.node("Concat", *results, axis=1), out, threads).result
 
 
-def best_times(passes: list[Callable[[], None]], read: PlainRead, threads: int) -> tuple[float, list[float]]:
-    """The plain read's bytes a second, and each pass's time."""
-    speed, best = 0.0, [np.inf] * len(passes)
-    for _ in range(ROUNDS):
-        speed = max(speed, read.bytes_per_second(threads))
-        for at, run in enumerate(passes):
-            run()
-            with spread_out():
-                best[at] = min(best[at], *(timeit(run, number=1) for _ in range(PASSES)))
-            let_pools_rest()
-    return speed, best
+def take_rounds(passes: list[Callable[[], None]], read: PlainRead, threads: int) -> np.ndarray:
+    """For each round, the plain read's bytes a second and then each pass's time."""
+
+    def seconds(run: Callable[[], None]) -> float:
+        run()
+        with spread_out():
+            best = min(timeit(run, number=1) for _ in range(PASSES))
+        let_pools_rest()
+        return best
+
+    return np.array([[read.bytes_per_second(threads), *map(seconds, passes)] for _ in range(ROUNDS)])
 
 
 def measure(model: str, read: PlainRead, arguments: argparse.Namespace) -> Iterator[dict[str, str]]:
@@ -110,11 +111,13 @@ def measure(model: str, read: PlainRead, arguments: argparse.Namespace) -> Itera
             rows = {depth: random.standard_normal((count, depth), F32) for depth, _ in shapes}
             passes = [our_pass(layers, rows, threads)]
             passes += [peers_pass([nodes[shape] for shape in every], every, rows, threads)] if peer else []
-            speed, (ours, *theirs) = best_times(passes, read, threads)
+            rounds = take_rounds(passes, read, threads)
+            speed, (ours, *theirs) = rounds[:, 0].max(), rounds[:, 1:].min(axis=0)
             yield {
                 **{"model": model, "weights": name, "rows": str(count), "threads": str(threads)},
                 **{"MB": f"{size / 1e6:.0f}", "time": duration(ours), "GB/s": f"{size / ours / 1e9:.1f}"},
-                **{"plain read": f"{speed / 1e9:.1f}", "share": percent(size / ours / speed)},
+                **{"plain read": f"{speed / 1e9:.1f}", "best over best": percent(size / ours / speed)},
+                "median share": percent(np.median(size / rounds[:, 1] / rounds[:, 0])),
                 "ONNX Runtime's time over ours": times(theirs[0] / ours if theirs else None),
             }
 

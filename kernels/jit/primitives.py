@@ -191,6 +191,15 @@ def pause() -> None:
     """Tell the CPU that this is a spin loop."""
 
 
+def _prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    _intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), _word(builder, address), _INT(0), _INT(2), _INT(1))
+
+
+@instruction(_prefetch)
+def prefetch(address: int) -> None:
+    """Start bringing a line into L2. Any address is safe."""
+
+
 def _swap_float_mode(builder: ir.IRBuilder, wanted: ir.Value) -> ir.Value:
     """Modes are held as their difference from the default, and leave out the sticky exception flags."""
     if _ON_X86:

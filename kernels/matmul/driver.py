@@ -11,6 +11,7 @@ from ..runtime.overlap import free_copies, separate_from_out
 from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, join, keep_going, let_python_run
 from ..threads.pool import run_job
+from ..threads.read_ahead import note_reading
 from .cached_plans import CACHE_MISS, remember, run_cached_plan
 from .fast_calls import allow_fast_methods, must_run_again
 from .forms.contract import Block
@@ -19,6 +20,7 @@ from .planning.blocking import PARTIAL_START
 from .planning.partition import partition
 from .planning.plan import Plan, choose
 from .planning.problem_key import may_split_off
+from .planning.reuse import count_use, reading_time
 from .shapes import find_steps, simplify_stack
 from .shared_packing import run_with_shared_copies, shared_panels, shared_rows
 
@@ -35,6 +37,10 @@ def _ready_right(worker: Worker, plan: Plan, block: Block, index: int, first: in
     block.depth_ahead = max(call.depth - (index + 1) * plan.depth_block, 0)
     if call.packed:  # its next panel follows on, and its steps may be up to eight deep
         block.depth_ahead = plan.depth_block if last < plan.columns else block.depth_ahead >> 3
+        if worker.member:
+            packed = view(Packed, call.packed)
+            start = block.right + quotient(first, packed.width) * packed.panel_stride
+            note_reading(worker, start, quotient(last - first, packed.width) * packed.panel_stride)
     if plan.shared_right:
         pack_right(plan, block, shared_panels(plan, index, first), first, last, True)
     elif params.pack_right:
@@ -253,7 +259,8 @@ def multiply(call: Call) -> int:
     """Compute a call that has passed `find_result` and has an `out`. Returns a status."""
     if call.fast and allow_fast_methods(call) != DONE:
         return RAISED
-    status = run_cached_plan(call)
+    count_use(call)
+    status = CACHE_MISS if reading_time(call) else run_cached_plan(call)
     return _plan_and_run(call) if status == CACHE_MISS else status
 
 

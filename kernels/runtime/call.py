@@ -113,6 +113,9 @@ class Packed(Record):
     width: int
     scale_depth: int  # 0 unless the weights are quantized in blocks
     offsets: int
+    size: int  # in bytes; this and the next two are for `matmul/planning/reuse.py`
+    last_use: int
+    reading_time: int
     balance: int  # this and what follows are 0 unless it has the headers of `fast=True`
     column_norm: int
     headers: int

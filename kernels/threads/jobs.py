@@ -53,6 +53,7 @@ class Worker(Record):
     pause: int
     python_thread: int
     next_signal_check: int
+    first_span: int  # see `read_ahead.py`
     notes: Annotated[list[int], 5]
 
 
@@ -82,7 +83,7 @@ def forget_notes(worker: Worker) -> None:
 @native
 def join(worker: Worker, job: Job, arena: int) -> None:
     worker.job, worker.arena = job, arena
-    worker.member = worker.pause = worker.python_thread = worker.next_signal_check = 0
+    worker.member = worker.pause = worker.python_thread = worker.next_signal_check = worker.first_span = 0
     forget_notes(worker)
 
 

@@ -27,8 +27,22 @@ from ..jit.primitives import (
 from ..jit.records import CacheAligned, aligned, immortal, record
 from .arenas import borrow_arena, new_arena, return_arena
 from .jobs import UNKNOWN_DURATION, Job, Worker, join, let_python_run, now
+from .read_ahead import Forecast, expects_other_weights, fetch_while_zero, look_ahead
 from .shares import claim_and_work, deal, read_topology
-from .team import IDLE, NOTICEABLE_WAIT, SPIN, WORKING, Member, answer_signals, await_work, dismiss, invite, park, team
+from .team import (
+    IDLE,
+    NOTICEABLE_WAIT,
+    SPIN,
+    WORKING,
+    Member,
+    answer_signals,
+    await_end,
+    await_work,
+    dismiss,
+    invite,
+    park,
+    team,
+)
 
 _WORTH_WAKING = 80_000  # nanoseconds
 _LONGEST_BACKOFF = 500_000_000
@@ -59,14 +73,20 @@ _park, _answer_signals = pointer_to(park), pointer_to(answer_signals)
 def _serve(helper: Member) -> None:
     """A helper thread's whole life."""
     swap_float_mode(DEFAULT_FLOAT_MODE)
-    worker = on_stack(Worker)
+    worker, forecast = on_stack(Worker), on_stack(Forecast)
+    forecast.last = forecast.next = forecast.end = 0
     while True:
         job = await_work(helper)
         if atomic_replace(helper.address, job, WORKING):
             join(worker, view(Job, job), helper.arena)
             worker.member, worker.pause = helper.index, _park()
             helper.units += claim_and_work(worker, team().size)
+            helper.awaits_end = reads_ahead = expects_other_weights(forecast, worker)
             atomic_store(helper.address, IDLE)
+            if reads_ahead:
+                look_ahead(forecast, worker)
+                if await_end(helper):  # any sooner, it would only take bandwidth from the others
+                    fetch_while_zero(forecast, helper.address)
 
 
 @contextmanager

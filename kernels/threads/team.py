@@ -25,11 +25,15 @@ _LONGEST_DEAFNESS = 1_000_000_000
 
 @record
 class Member(CacheAligned):
-    """`state` changes with each job and `asleep` seldom, so they lie in different lines. `units` counts for tests."""
+    """`state` changes with each job and `asleep` seldom, so they lie in different lines. `units` counts for tests.
+
+    A helper sets `awaits_end` to learn when the whole team has left the job, and the caller then clears it.
+    """
 
     state: int
     units: int
-    padding: Annotated[list[int], 6]
+    awaits_end: int
+    padding: Annotated[list[int], 5]
     asleep: int
     lock: int
     arena: int
@@ -50,6 +54,7 @@ class Team(CacheAligned):
 
 team = shared("team", immortal(aligned(Team)))
 _ASLEEP, _NEXT_TO_WAKE = FIELDS[Member]["asleep"].offset, FIELDS[Team]["next_to_wake"].offset
+_AWAITS_END = FIELDS[Member]["awaits_end"].offset
 
 
 @native
@@ -127,6 +132,20 @@ def dismiss(caller: Worker) -> None:
             pause()
             if now() > start + NOTICEABLE_WAIT:
                 c_api.yield_core()
+    for member in range(1, team().size):
+        if team().members[member].awaits_end:
+            atomic_store(team().members[member].address + _AWAITS_END, 0)
+
+
+@native
+def await_end(helper: Member) -> bool:
+    """Spin briefly. Gives whether the job has ended."""
+    start = now()
+    while atomic_load(helper.address + _AWAITS_END):
+        if atomic_load(helper.address) != IDLE or now() > start + NOTICEABLE_WAIT:
+            return False
+        pause()
+    return True
 
 
 @native

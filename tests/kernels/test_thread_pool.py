@@ -16,7 +16,8 @@ from tilejit import hwinfo, kernels
 from tilejit.hwinfo.topology import Cpu
 from tilejit.kernels.matmul.planning.partition import PACKING_COST
 from tilejit.kernels.runtime.builtin import dry_run
-from tilejit.kernels.threads import pool
+from tilejit.kernels.threads import pool, read_ahead
+from tilejit.kernels.threads.jobs import Worker
 from tilejit.kernels.threads.team import WORKING, team
 
 
@@ -51,6 +52,33 @@ def test_large_teams_repeat_little_packing(dtype, order):
             for threads in (16, 64, 96):
                 plan = dry_run("gemm", a, b, threads=threads)
                 assert plan.threads == threads and repeated_packing(plan) < 0.1, (size, threads)
+
+
+def test_a_helper_expects_the_weights_that_followed_last_time():
+    forecast, worker = read_ahead.Forecast(), Worker(member=200)
+
+    def expected_after(start):
+        worker.first_span = 0
+        read_ahead.note_reading(worker, start, start >> 5), read_ahead.note_reading(worker, 1 << 40, 512)
+        assert read_ahead.expects_other_weights(forecast, worker)
+        read_ahead.look_ahead(forecast, worker)
+        assert not read_ahead.expects_other_weights(forecast, worker)
+        return forecast.next, forecast.end - forecast.next
+
+    guesses = [expected_after(start) for start in (1 << 20, 1 << 30, 1 << 21) * 2]
+    assert guesses == [(0, 0)] * 3 + [(1 << 30, 256 << 10), (1 << 21, 1 << 16), (1 << 20, 1 << 15)]
+
+
+def test_small_layers_from_memory_count_as_long_work_and_keep_their_bits():
+    x, w = np.ones(512, np.float32), np.random.default_rng(0).random((512, 512), np.float32)
+    small, large = kernels.quantize(w), kernels.pack(np.ones((512, 17_000), np.float32))
+    expected = kernels.gemm(x, small, threads=1)
+    with many_cpus():
+        for _ in range(3):
+            kernels.gemm(x, large, threads=2)
+            for is_far in (True, False):
+                assert (kernels.gemm(x, small, threads=4) == expected).all()
+                assert bool(small._record.reading_time) == is_far
 
 
 def test_a_stall_halves_the_team_for_short_jobs_only(monkeypatch):

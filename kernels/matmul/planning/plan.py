@@ -15,6 +15,7 @@ from .heat import is_hot
 from .kernel_params import KernelParams, Types, kernel_for, params_for
 from .problem_key import cold_sizes, layout_key, size_key
 from .ranges import Scans, scan_operands
+from .reuse import reading_time
 from .stack_key import cold_layouts, stack_key
 
 _MOST_ROWS_AT_ONCE = 512
@@ -113,7 +114,7 @@ def choose(plan: Plan, call: Call) -> int:
     if params.key_volume:
         volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
         picoseconds = picoseconds * quotient(volume << 20, params.key_volume) >> 20
-    plan.job.duration = picoseconds * min(plan.matrices, 1 << 22) >> 10
+    plan.job.duration = max(picoseconds * min(plan.matrices, 1 << 22) >> 10, reading_time(call))
     is_plain = is_short(call.threads, plan.job.duration) and call.ndim == 3 and params.mirror | params.may_decline == 0
     fits = plan.matrices <= params.run_length and call.depth <= params.kc and plan.columns <= params.nc
     plan.is_one_block = is_plain and (not plan.needs_arena or (fits and plan.rows <= _MOST_ROWS_AT_ONCE))

@@ -48,6 +48,7 @@ class PackedMatrix(CarriesPacked, Tabular):
             *(*panels.shape, panels.data.ctypes.data, number_type.code),
             *(layout_number(layout), *panels.extents[:3], encoding.magnitude),
             *(prepacked.storage_number(layout, number_type), layout.width, encoding.block or 0, encoding.offsets),
+            size=panels.extents.nbytes,
         )
         self._balance = balance_of(panels) if encoding.is_fast else None
         if self._balance:
