@@ -11,6 +11,7 @@ from ..jit.native import native
 from ..jit.primitives import copy_bytes, on_stack, quotient
 from ..jit.records import Record, record, size_of
 from ..matmul.scatter.tables import COLUMNS, DEPTH, MOST_LINES, ROWS, Axis, Group, Scatter
+from ..matmul.scatter.tiny import is_gapless, measure_tiny
 from ..matmul.slots import LEFT, RIGHT
 from ..runtime.broadcasting import count_from
 from ..runtime.call import MAX_AXES, OUT
@@ -23,7 +24,8 @@ _SMALL_FACTOR, _TINY_FACTOR = 8192, 256  # elements
 _LONG_RUN = 16  # matrices, which make up for the driver's steps between runs
 _WANTED_LINES, _MANY_LINES = 2048, 8192
 _SHORT_RUN = 64
-_TWO_VECTORS = 128  # bytes
+_DEEP = 96
+_HALF_A_VECTOR, _MOST_OF_A_VECTOR, _TWO_VECTORS = 32, 40, 128  # bytes
 
 
 @record
@@ -42,6 +44,7 @@ class _Slots(Record):
     least: Annotated[list[int], 3]
     counts: Annotated[list[int], 3]
     matrices: int
+    depth: int
     is_depth_plain: int
 
 
@@ -173,11 +176,25 @@ def _is_long_enough(group: Group, slots: _Slots, slot: int) -> bool:
 
 
 @native
+def _is_ragged(group: Group, slots: _Slots) -> bool:
+    """Whether the result's runs are the first axis alone, and so would end within vectors if others joined it."""
+    first, run = group.axes[0], group.axes[0].extent * group.axes[0].steps[OUT]
+    is_run = first.steps[OUT] == slots.least[OUT] and group.axes[1].steps[OUT] != run
+    return is_run and run >= _MOST_OF_A_VECTOR and run & _HALF_A_VECTOR - 1 != 0
+
+
+@native
 def _choose_lines(group: Group, views: Views, slots: _Slots, slot: int) -> None:
+    inner = _nearest(group, slot, 0)
+    is_bound_by_loads = slots.depth >= _DEEP and slots.counts[slot] >> 2 >= slots.counts[OUT]
+    if is_bound_by_loads and _has_innermost(group, slots, slot) and group.axes[inner].extent >= _SHORT_RUN:
+        _move(group, inner, 0)  # the factor is read in its own order, and the few results are stored one by one
+        _keep(group, views, 1)
+        return
     needed = 1 + _order(group, slots, OUT, slot)
     extent, count = group.axes[0].extent, 1
-    if needed == 2 or not _is_long_enough(group, slots, slot):
-        is_bound_by_stores = slots.counts[OUT] >> 4 >= max(slots.counts[LEFT], slots.counts[RIGHT])
+    is_bound_by_stores = slots.counts[OUT] >> 4 >= max(slots.counts[LEFT], slots.counts[RIGHT])
+    if needed == 2 or not (_is_long_enough(group, slots, slot) or (is_bound_by_stores and _is_ragged(group, slots))):
         wanted = _LONG_ENOUGH >> 1 if is_bound_by_stores else _WANTED_LINES
         while count < group.count and (extent < wanted or count < needed):
             room, length = max(quotient(4 * wanted, extent), 16), group.axes[count].extent
@@ -202,15 +219,42 @@ def _measure(slots: _Slots, scatter: Scatter) -> None:
                     slots.counts[slot] *= group.axes[at].extent
 
 
+@native
+def _makes_tiny_stack(scatter: Scatter, views: Views, codes: list[int]) -> bool:
+    """Whether the matrices are tiny and lie side by side, or do so once the outermost of their lines is the stack."""
+    groups = scatter.groups
+    if measure_tiny(scatter, codes):
+        for at in range(MAX_AXES - 2 - views.ndim, MAX_AXES - 2):
+            out, left, right = views.strides[at], views.strides[MAX_AXES + at], views.strides[2 * MAX_AXES + at]
+            if views.shapes[at] >= _LONG_RUN and is_gapless(scatter, out, left, right):
+                return True
+    for kind in range(ROWS, COLUMNS + 1):
+        group = groups[kind]
+        last = group.axes[max(group.count - 1, 0)]
+        if group.count and last.extent >= _LONG_RUN:
+            group.count, group.extent = group.count - 1, quotient(group.extent, last.extent)
+            is_tiny = max(groups[ROWS].count, groups[COLUMNS].count, groups[DEPTH].count) > 1
+            is_tiny = is_tiny and measure_tiny(scatter, codes)
+            if is_tiny and is_gapless(scatter, last.steps[OUT], last.steps[LEFT], last.steps[RIGHT]):
+                add_to_stack(views, last)
+                return True
+            group.count, group.extent = group.count + 1, group.extent * last.extent
+    scatter.spans[OUT] = 0
+    return False
+
+
 @on_demand
-def regroup(scatter: Scatter, views: Views) -> int:
-    """Returns a status. Afterwards only a group of one axis can have more than MOST_LINES."""
+def regroup(scatter: Scatter, views: Views, codes: list[int]) -> int:
+    """`codes` are the slots' types. Returns a status.
+
+    Afterwards only a group of one axis can have more than MOST_LINES.
+    """
+    if _makes_tiny_stack(scatter, views, codes):
+        return DONE
     slots, depth = on_stack(_Slots), scatter.groups[DEPTH]
     _measure(slots, scatter)
-    slots.matrices, slots.is_depth_plain = (
-        count_from(views.shapes, MAX_AXES - 2 - views.ndim, MAX_AXES - 2),
-        depth.count <= 1,
-    )
+    slots.matrices = count_from(views.shapes, MAX_AXES - 2 - views.ndim, MAX_AXES - 2)
+    slots.depth, slots.is_depth_plain = depth.extent, depth.count <= 1
     if depth.count > 1:
         larger = LEFT if slots.counts[LEFT] >= slots.counts[RIGHT] else RIGHT
         _order(depth, slots, larger, LEFT + RIGHT - larger)

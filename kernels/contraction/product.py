@@ -103,7 +103,8 @@ def find_groups(product: Product, extents: list[int], out: Term, a: Term, b: Ter
     product.data[OUT], product.data[LEFT], product.data[RIGHT] = out.data, a.data, b.data
     product.codes[OUT], product.codes[LEFT], product.codes[RIGHT] = out.code, a.code, b.code
     product.labels[OUT], product.labels[LEFT], product.labels[RIGHT] = out.labels, a.labels, b.labels
-    groups, axis, product.views.ndim = product.scatter.groups, on_stack(Axis), 0
+    groups, axis = product.scatter.groups, on_stack(Axis)
+    product.views.ndim = product.scatter.spans[OUT] = 0
     while stack:
         _read_axis(axis, last_label(stack), extents[last_label(stack)], out, a, b)
         add_to_stack(product.views, axis)
@@ -119,7 +120,7 @@ def find_groups(product: Product, extents: list[int], out: Term, a: Term, b: Ter
         groups[DEPTH].count, groups[DEPTH].axes[0].extent = 1, 0
     for kind in range(3):
         sort_and_merge(groups[kind], LEFT if kind == DEPTH else OUT)
-    return regroup(product.scatter, product.views) if _has_several_axes(product) else DONE
+    return regroup(product.scatter, product.views, product.codes) if _has_several_axes(product) else DONE
 
 
 @native

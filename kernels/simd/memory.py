@@ -63,6 +63,12 @@ def load(
     return decoded(value, element)
 
 
+def load_repeated(address: Value, element: Element, lanes: int, count: Value | None = None) -> Value:
+    """As `load`, with one element in every lane."""
+    whole = load(address, element).splat(lanes)
+    return whole if count is None else first_lanes(count, lanes).select(whole, whole.like(0))
+
+
 def decoded(value: Value, element: Element) -> Value:
     """The numbers that these bits stand for, if they were stored as `element`."""
     if element == BOOL:

@@ -17,7 +17,7 @@ from harness.processes import needs_linux, run
 from harness.teams import many_cpus
 from numpy.testing import assert_array_equal
 
-from tilejit import kernels
+from tilejit import hwinfo, kernels
 
 pytestmark = pytest.mark.kernel
 
@@ -112,7 +112,8 @@ SCATTERED = [
     ("kajb,jkc->cba", {"a": 21, "b": 19, "c": 37, "j": 5, "k": 7}),
     ("aibj,cjdi->acbd", {"a": 5, "b": 12, "c": 3, "d": 21, "i": 40, "j": 35}),
     ("ij,ajb->aib", {"a": 700, "b": 2, "i": 17, "j": 17}),
-    ("aij,bji->ab", {"a": 3, "b": 2, "i": 192, "j": 50}),
+    ("aij,bji->ab", {"a": 3, "b": 2, "i": 192, "j": 180}),
+    ("bmi,cam->icba", {"a": 15, "b": 13, "c": 40, "i": 14, "m": 2}),
     ("akdbc,jk->cjbda", {"a": 21, "b": 2, "c": 19, "d": 13, "j": 7, "k": 70}),
     ("xyuv,ubvc->xbyc", {"b": 300, "c": 6, "u": 2, "v": 2, "x": 2, "y": 2}),
 ]
@@ -142,12 +143,32 @@ def test_scattered_operands_of_other_types(dtype):
     check(text, [kernels.conj(a), b])
 
 
-@pytest.mark.parametrize("text", ["eqid,eqjd->eij", "eqid,qjd->ejid"])
-def test_a_stack_of_small_scattered_matrices(text):
-    operands = operands_for(text, e=1001, q=3, i=3, j=3, d=2)
+@pytest.mark.parametrize(
+    ("text", "dtype"),
+    [
+        ("eqid,eqjd->eij", np.float32),
+        ("eqid,qjd->eji", np.float32),
+        ("eic,qid->eqcd", np.float64),
+        ("qjic,eidc->eqdj", np.complex64),
+        ("ei,ei->e", np.float32),
+        ("eij,ei->ej", np.float64),
+    ],
+)
+def test_a_stack_of_tiny_matrices_in_any_order_is_shuffled_in_registers(text, dtype):
+    operands = operands_for(text, dtype, e=1003, q=3, i=3, j=2, c=3, d=2)
     cold = check(text, operands)
-    kernels.explain("einsum", text, *operands)
-    assert_array_equal(kernels.einsum(text, *operands), cold)
+    plan = kernels.explain("einsum", text, *operands)
+    assert plan.form == "whole matrices in vectors" or not hwinfo.target_features().avx512f
+    out = placed(np.zeros_like(cold))
+    assert_array_equal(check(text, operands, out, memory=out), cold)
+
+
+def test_a_stack_of_small_scattered_matrices_with_gaps():
+    a, b = operands_for("eqid,eqjd", e=1001, q=3, i=3, j=3, d=2)
+    operands = [a[::2], b[::2]]
+    cold = check("eqid,eqjd->eij", operands)
+    kernels.explain("einsum", "eqid,eqjd->eij", *operands)
+    assert_array_equal(kernels.einsum("eqid,eqjd->eij", *operands), cold)
 
 
 @pytest.mark.parametrize(
@@ -167,6 +188,14 @@ def test_a_sum_over_separate_runs_takes_two_steps(text):
     operands = operands_for(text, i=20, j=21, k=37)
     check(text, operands)
     assert "2 steps" in str(kernels.explain("einsum", text, *operands))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_a_long_sum_has_the_same_bits_cold_and_hot(dtype):
+    operands = operands_for("i", dtype, i=3001)
+    cold = check("i->", operands)
+    kernels.explain("einsum", "i->", *operands)
+    assert kernels.einsum("i->", *operands) == cold
 
 
 def test_an_axis_too_long_for_a_table_and_with_no_divisor():

@@ -1,12 +1,16 @@
 """The forms for tiny matrices that lie without gaps. Several matrices, or several rows, share a vector, and shuffles
 bring the factors to their lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ...dtypes import Element
 from ...jit.primitives import power_of_two
+from ...registry import vector_registers
+from ...runtime.call import OUT
 from ...simd import memory
 from ...simd.code import Code, Index
 from ...simd.convert import convert
@@ -16,16 +20,16 @@ from ...simd.value import Value
 from ...tiles.product import Product
 from ...tiles.tile import Tile
 from ..epilogue.access import TilePosition
-from .contract import Block, Microkernel
+from ..slots import LEFT, RIGHT
+from .contract import CHAINS, Block, Microkernel
 from .prefetch import next_matrices
 
 SHUFFLED_VECTORS = 3  # a transposed matrix that fills more is cheaper to transpose in squares
 
 
 class Dense(NamedTuple):
-    """Where element (matrix, line, depth) of an operand lies, in elements."""
+    """The steps of a factor's two axes, in elements."""
 
-    matrix: int
     line: int
     depth: int
 
@@ -35,7 +39,6 @@ class _ShufflingKernel(Microkernel):
     """`lanes` is the number of columns. Results are contiguous."""
 
     right: Element
-    right_order: Dense
 
     @property
     def _depth(self) -> int:
@@ -51,15 +54,6 @@ class _ShufflingKernel(Microkernel):
             parts.append(convert(memory.load(start + at * stored.size, stored, lanes, live), element))
         return concatenate(parts)
 
-    def _sums(self, lefts: Sequence[Sequence[Value]], rights: Sequence[Value]) -> list[Value]:
-        """For each of `lefts`, its sum of products with `rights`. They advance together, to hide the latency."""
-        element = self.arithmetic.accumulator
-        product = Product(self.arithmetic, element, element)
-        sums = product.start(Tile.filled(len(lefts), 1, rights[0].like(0)))
-        for column, right in zip(zip(*lefts, strict=True), rights, strict=True):
-            sums = product.step(sums, column.__getitem__, [right])
-        return product.finish(sums).values
-
     def _finish(self, block: Any, matrix: Index, first: Value, sums: list[Value], live: Value | None) -> None:
         """Of the elements from `first` on."""
         code = first.code
@@ -67,41 +61,124 @@ class _ShufflingKernel(Microkernel):
         self.epilogue.finish(site, Tile([sums]).converted(self.epilogue.total))
 
 
+class Places(NamedTuple):
+    """Where an operand's elements lie: the sum of an offset for each of its two axes, in steps of `matrix`.
+
+    A factor's axes are its lines and the depth, and the result's its rows and columns.
+    """
+
+    matrix: int
+    first: tuple[int, ...]
+    second: tuple[int, ...]
+
+    @property
+    def span(self) -> int:
+        return max(self.first) + max(self.second) + 1
+
+
+Offsets = tuple[int, ...]  # one for each lane
+
+
+def lane_offsets(places: Sequence[Places], count: int, lanes: int) -> list[list[tuple[Offsets, Offsets]]]:
+    """For each vector of `count` results and each depth, where its two factors' lanes lie. `places` are by slot."""
+    out, a, b = places
+    cells = sorted(
+        (at * out.matrix + row + column, at * a.matrix + left, at * b.matrix + right)
+        for at in range(count)
+        for row, left in zip(out.first, a.first, strict=True)
+        for column, right in zip(out.second, b.first, strict=True)
+    )
+    lanes = min(lanes, power_of_two(len(cells)))
+    cells += cells[-1:] * (-len(cells) % lanes)
+    return [
+        [
+            (tuple(cell[LEFT] + one for cell in vector), tuple(cell[RIGHT] + other for cell in vector))
+            for one, other in zip(a.second, b.second, strict=True)
+        ]
+        for vector in (cells[at : at + lanes] for at in range(0, len(cells), lanes))
+    ]
+
+
 @dataclass(frozen=True)
 class BatchedSmallKernel(_ShufflingKernel):
-    """Loads each matrix whole."""
+    """Loads `together` matrices whole, and fills vectors with their results. `places` are by slot."""
 
-    left_order: Dense
+    places: tuple[Places, ...]
+    together: int
 
     def emit(self, code: Code, *words: Value) -> None:
-        block = Fields.at(Block, words[0])
-        largest = max(self.rows * self.lanes, self.left_order.matrix, self.right_order.matrix)
-        together = max(1, code.lanes(self.arithmetic.accumulator) // largest)
+        block, together = Fields.at(Block, words[0]), self.together
         whole = block.matrices - block.matrices % together
         for first, last, count in [(code.index(0), whole, together), (whole, block.matrices, 1)][: 1 + (together > 1)]:
-            with code.loop(first, last, count) as matrix:
-                self._matrices(block, matrix, count)
+            vectors = lane_offsets(self.places, count, code.lanes(self.arithmetic.accumulator))
+            with code.when(first < last):
+                shared = {
+                    slot: self._shared_reader(block, slot, first, [step[slot - LEFT] for step in chain(*vectors)])
+                    for slot in (LEFT, RIGHT)
+                    if not self.places[slot].matrix
+                }
+                with code.loop(first, last, count) as matrix:
+                    for at in range(0, len(vectors), CHAINS):
+                        readers = [
+                            shared.get(slot) or self._reader(block, slot, matrix, count) for slot in (LEFT, RIGHT)
+                        ]
+                        sums = self._vectors(vectors[at : at + CHAINS], *readers)
+                        lanes, size = sums[0].lanes, self.places[OUT].matrix
+                        missing = (at + len(sums)) * lanes - count * size
+                        live = code.index(lanes - missing) if missing > 0 else None
+                        self._finish(block, 0, matrix * size + at * lanes, sums, live)
 
-    def _matrices(self, block: Any, first: Value, count: int) -> None:
-        code, a, b = first.code, self.left_order, self.right_order
+    def _reader(self, block: Any, slot: int, first: Value, count: int) -> Callable[[Offsets], Value]:
+        """Gives any elements of a factor's `count` matrices from `first` on, as a vector."""
+        code, places, element = first.code, self.places[slot], self.arithmetic.accumulator
+        address, stored = (block.left, self.left) if slot == LEFT else (block.right, self.right)
+        start = code.address(address) + first * (places.matrix * stored.size)
+        lanes, size = code.lanes(element), places.span + (count - 1) * places.matrix
 
-        def load(address: Value, stored: Element, order: Dense, lines: int) -> Value:
-            start = code.address(address) + first * (order.matrix * stored.size)
-            return self._load(start, stored, lines * self._depth + (count - 1) * order.matrix)
+        @cache
+        def vector(offset: int) -> Value:
+            return self._load(start + offset * stored.size, stored, min(lanes, size - offset))
 
-        lefts, rights = load(block.left, self.left, a, self.rows), load(block.right, self.right, b, self.lanes)
-        cells = [(at, row, column) for at in range(count) for row in range(self.rows) for column in range(self.lanes)]
-        lanes = min(code.lanes(self.arithmetic.accumulator), power_of_two(len(cells)))
-        missing = -len(cells) % lanes
-        sums = []
-        for start in range(0, len(cells), lanes):
-            part = (cells + cells[-1:] * missing)[start : start + lanes]
-            depths = range(self._depth)
-            ones = [lefts.shuffle([at * a.matrix + row * a.line + k * a.depth for at, row, _ in part]) for k in depths]
-            others = [rights.shuffle([at * b.matrix + j * b.line + k * b.depth for at, _, j in part]) for k in depths]
-            sums += self._sums([ones], others)
-        live = code.index(lanes - missing) if missing else None
-        self._finish(block, 0, first * (self.rows * self.lanes), sums, live)
+        @cache
+        def read(offsets: Offsets) -> Value:
+            if len(set(offsets)) == 1:
+                return convert(memory.load(start + offsets[0] * stored.size, stored), element).splat(len(offsets))
+            if places.span > 2 * lanes and max(offsets) - min(offsets) < lanes:  # all depths then share one pattern
+                low = min(offsets)
+                return vector(low).shuffle([offset - low for offset in offsets])
+            sources = sorted({offset // lanes for offset in offsets})
+            whole = concatenate([vector(index * lanes) for index in sources])
+            return whole.shuffle([sources.index(offset // lanes) * lanes + offset % lanes for offset in offsets])
+
+        return read
+
+    def _shared_reader(self, block: Any, slot: int, first: Value, wanted: list[Offsets]) -> Callable[[Offsets], Value]:
+        """It shuffles once for the whole stack. Many vectors wait in memory that is aligned, as spills may not be."""
+        code, read, element = first.code, self._reader(block, slot, first, 1), self.arithmetic.accumulator
+        vectors = {offsets: read(offsets) for offsets in wanted}
+        if len(vectors) <= vector_registers(code.features) // 2:
+            return vectors.__getitem__
+        size = len(wanted[0]) * element.size
+        start = code.unrelated(code.stack(len(vectors) * size))
+        places = {offsets: start + at * size for at, offsets in enumerate(vectors)}
+        for offsets, vector in vectors.items():
+            memory.store(places[offsets], vector)
+        return lambda offsets: memory.load(places[offsets], element, len(offsets))
+
+    def _vectors(
+        self,
+        vectors: list[list[tuple[Offsets, Offsets]]],
+        left: Callable[[Offsets], Value],
+        right: Callable[[Offsets], Value],
+    ) -> list[Value]:
+        """They advance together, to hide the latency."""
+        element = self.arithmetic.accumulator
+        multiplier = Product(self.arithmetic, element, element)
+        sums = [multiplier.start(Tile([[right(vectors[0][0][1]).like(0)]]))] * len(vectors)
+        for steps in zip(*vectors, strict=True):
+            for at, (one, other) in enumerate(steps):
+                sums[at] = multiplier.step(sums[at], [left(one)].__getitem__, [right(other)])
+        return [multiplier.finish(each).values[0] for each in sums]
 
 
 @dataclass(frozen=True)
@@ -111,6 +188,7 @@ class ShortRowsKernel(_ShufflingKernel):
     With `known_rows` there is no loop over them. Up to `at_once` vectors are computed side by side.
     """
 
+    right_order: Dense
     together: int
     left_is_transposed: bool
     known_rows: int | None
@@ -149,6 +227,15 @@ class ShortRowsKernel(_ShufflingKernel):
             if together > 1:
                 with code.when(begin < block.row_end):
                     rows(begin, [block.row_end - begin])
+
+    def _sums(self, lefts: Sequence[Sequence[Value]], rights: Sequence[Value]) -> list[Value]:
+        """For each of `lefts`, its sum of products with `rights`. They advance together, to hide the latency."""
+        element = self.arithmetic.accumulator
+        multiplier = Product(self.arithmetic, element, element)
+        sums = multiplier.start(Tile.filled(len(lefts), 1, rights[0].like(0)))
+        for column, right in zip(zip(*lefts, strict=True), rights, strict=True):
+            sums = multiplier.step(sums, column.__getitem__, [right])
+        return multiplier.finish(sums).values
 
     def _left_columns(self, block: Any, left: Value, first: Value, count: Value | None, rows: list[int]) -> list[Value]:
         """For each depth, a vector with these rows from `first` on, of which there are `count` if not all."""

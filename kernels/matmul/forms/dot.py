@@ -23,6 +23,7 @@ class DotKernel(Microkernel):
     depth_lanes: int
     live_columns: int
     left_is_strided: bool = False
+    left_is_repeated: bool = False
     fetches_left: bool = False
     fetches_right: bool = False
 
@@ -61,6 +62,8 @@ class DotKernel(Microkernel):
                 return memory.load(line + position * stored.size, stored, step, count)
 
             def load_left(row: int) -> Value:
+                if self.left_is_repeated:
+                    return memory.load_repeated(rows[row], self.left, step, count)
                 if not self.left_is_strided:
                     return load(rows[row], self.left)
                 return memory.gather(rows[row] + position * block.left_step, self.left, step, block.left_step, count)

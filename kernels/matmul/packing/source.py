@@ -86,8 +86,7 @@ class Repeated(Strided):
     """One number, as an array whose two strides are zero."""
 
     def _load(self, address: Value, lanes: int, count: Value | None, stride: Value) -> Value:
-        whole = memory.load(address, self.element).splat(lanes)
-        return whole if count is None else memory.first_lanes(count, lanes).select(whole, whole.like(0))
+        return memory.load_repeated(address, self.element, lanes, count)
 
 
 @dataclass(frozen=True)

@@ -390,7 +390,7 @@ class Algorithm(ABC):
         cycles = 0.0
         for slot in stack.innermost:
             lines = prod(problem.extents(slot))
-            is_crowded = set(problem.steps(slot)) <= {Stride.STILL, Stride.ALIASING}  # all in a few cache sets
+            is_crowded = lines > 1 and set(problem.steps(slot)) <= {Stride.STILL, Stride.ALIASING}  # in few cache sets
             cycles += lines * (8 if is_crowded else 1 if 64 * lines > FITS_L1 else 0)
         return cycles
 

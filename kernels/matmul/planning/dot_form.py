@@ -25,6 +25,7 @@ _FULL_COMPLEX_TILES = ((4, 4), (5, 4), (6, 3))
 _WORTH_SPLITTING = 400 << 10  # bytes of the operands
 
 _GATHERED = Packing(False, "it is read once, so the kernel gathers it beside the other operand")
+_REPEATED = Packing(False, "it is one number, which stays in a register")
 
 
 @lru_cache(1024)
@@ -56,8 +57,8 @@ class DotProducts(Algorithm):
             return
         left_packing, right_packing = _packing(left, problem.depth), _packing(right, problem.depth)
         is_read_once = left.lines == 1 and right.lines <= 4 and problem.depth >= 1024 and arithmetic.group == 1
-        if left_packing == REORDERED and is_read_once and left.depth_step != Stride.STILL:
-            left_packing = _GATHERED
+        if left_packing == REORDERED and is_read_once:
+            left_packing = _REPEATED if left.depth_step == Stride.STILL else _GATHERED
         # The kernel corrects the sign of bytes only as the caller stored them.
         are_bytes = {left.element, right.element} <= {I8, U8} and left_packing == right_packing == IN_PLACE
         if are_bytes or arithmetic not in BYTES:
@@ -102,7 +103,7 @@ class DotProducts(Algorithm):
     def generic(self, chains: int) -> Self:
         rows, columns = (8, 1) if self.right.lines == 1 else (registry.vector_registers(self.variant.features) // 8, 4)
         tile = rows // (1 + self.splits_left), columns
-        packing = REORDERED if self.left_packing == _GATHERED else self.left_packing
+        packing = REORDERED if self.left_packing in (_GATHERED, _REPEATED) else self.left_packing
         return replace(self, left_packing=packing, generic_tile=tile, has_run_time_chains=True)
 
     @property
@@ -162,6 +163,7 @@ class DotProducts(Algorithm):
             depth_lanes=self.lanes,
             live_columns=columns,
             left_is_strided=self.left_packing == _GATHERED,
+            left_is_repeated=self.left_packing == _REPEATED,
             fetches_left=prefetching.left,
             fetches_right=prefetching.right,
         )

@@ -12,6 +12,7 @@ from ...jit.records import Record, immortal, record
 from ...runtime.operation import Signature
 from ...tiles.panels import PanelLayout
 from ..packing.source import Order
+from ..scatter.tiny import STEP_BITS, KnownAxis
 from ..slots import BIAS, LEFT, LEFT_ZERO, OUT_ZERO, RIGHT, RIGHT_ZERO
 from .algorithm import FITS_L2
 from .fast_form import may_pair_bytes
@@ -115,6 +116,12 @@ def types_for(low_types: int, high_types: int, options: int, layout: int) -> int
 @cached_callback
 def scattered_types(types: int, key: int) -> int:
     return _types(replace(_configs[types], scatter=key))
+
+
+@cached_callback
+def with_axis(types: int, kind: int, extent: int, steps: int) -> int:
+    axis = KnownAxis(kind, extent, tuple(steps >> STEP_BITS * slot & (1 << STEP_BITS) - 1 for slot in range(RIGHT + 1)))
+    return _types(replace(_configs[types], axes=(*_configs[types].axes, axis)))
 
 
 @cached_callback

@@ -21,10 +21,11 @@ from ..packing.row_quantizer import RowQuantizer
 from ..packing.source import Order, Repeated, Source, Strided
 from ..scatter.source import Crossed, Scattered
 from . import tuned
-from .algorithm import FITS_L2, Algorithm, Side
+from .algorithm import FITS_L1, FITS_L2, Algorithm, Side
 from .blocking import Blocking, SumOrder, blocking_for
 from .problem_key import TINY, ProblemKey
 from .select import candidates_for, choose, sums_alike
+from .stack_key import StackKey
 from .type_config import TypeConfig
 
 
@@ -70,6 +71,8 @@ class KernelSet:
 
     def _packer(self, side: Side, wanted: Order, shift: Shift, other_shift: Shift) -> Packer:
         algorithm, arithmetic = self.algorithm, self.algorithm.arithmetic
+        size, stack = side.bytes(algorithm.problem.depth), StackKey.decode(algorithm.problem.layouts)
+        is_far = size > (FITS_L1 if stack.is_from_memory and side.slot not in stack.shared else 2 * FITS_L2)
         return Packer(
             algorithm.variant.features,
             self._source(side, wanted),
@@ -77,7 +80,7 @@ class KernelSet:
             arithmetic.group,
             self.panels if wanted == Order.LINES else None,
             most_lines=16 if algorithm.is_generic else min(16, power_of_two(side.lines)),
-            prefetches=not algorithm.is_generic and side.bytes(algorithm.problem.depth) > 2 * FITS_L2,
+            prefetches=not algorithm.is_generic and is_far,
             flips=bool(shift.constant),
             sums=arithmetic if other_shift else None,
         )
@@ -155,8 +158,9 @@ def _choose_cold(config: TypeConfig, cold: ProblemKey, features: CpuFeatures) ->
     A short depth is summed in plain order, which leaves a hot shape the form for tiny matrices. A coarse key gets the
     algorithm that needs the most ordinary kernels.
     """
-    is_plain = 0 < cold.depth <= TINY and (cold.is_coarse or cold.matrices > 1)
+    is_plain = (0 < cold.depth <= TINY and (cold.is_coarse or cold.matrices > 1)) or bool(config.axes)
     has_short_rows = cold.depth <= 2 * TINY and cold.columns <= TINY and cold.steps(OUT)[0] <= Stride.UNIT
+    has_short_rows |= bool(config.axes)
 
     def suits(each: Algorithm) -> bool:
         if each.right_order != Order.LINES:

@@ -18,7 +18,7 @@ from ..forms.prefetch import Prefetch
 from ..forms.quantized import QuantizedKernel
 from ..packing.source import Order
 from ..scatter.kernel import ScatteredKernel
-from ..scatter.runs import Cut, Runs
+from ..scatter.runs import LONGEST_PIECE, Cut, Runs
 from ..scatter.tables import WHOLE_DEPTH
 from .algorithm import (
     COMPLEX_DEPTH,
@@ -110,7 +110,10 @@ class OuterProducts(Algorithm):
         if self.problem.depth_remainder % step_depth or step_depth > 4:  # the key has only the remainder by 4
             return _grouped(step_depth)
         if left.scattering:
-            is_cheap = left.bytes(depth) <= FITS_L1 or self.right.lines <= 2 * self.variant.channel_tile
+            has_runs = left.depth_step == Stride.UNIT and left.scattering.second.piece == LONGEST_PIECE
+            is_cheap = (
+                left.bytes(depth) <= FITS_L1 or self.right.lines <= (4 if has_runs else 2) * self.variant.channel_tile
+            )
             return _INDIRECT if is_cheap and step_depth == 1 and depth <= WHOLE_DEPTH else SCATTERED
         if left.order(Order.DEPTHS, depth) == Order.DEPTHS:
             return IN_PLACE
@@ -306,6 +309,8 @@ class OuterProducts(Algorithm):
         left, right, problem = self.left, self.right, self.problem
         right_runs = right.scattering.first if right.scattering and not self.packs_right else None
         is_far = problem.matrices * problem.rows * problem.columns * self.config.result.size > _FAR_BYTES
+        has_short_rows = self.out_runs is not None and self.out_runs.cut == Cut.NEVER and not self.is_generic
+        has_short_rows &= right.lines <= self.tile[1]
 
         def fetches(runs: Runs | None) -> bool:
             return runs is not None and runs.cut != Cut.NEVER and runs.moves(self.lanes) <= 2 and not self.is_generic
@@ -315,7 +320,7 @@ class OuterProducts(Algorithm):
             left_slot=left.slot if left.scattering and not self.packs_left else None,
             right_slot=right.slot if right_runs else None,
             right_runs=right_runs,
-            fetches_out=is_far and fetches(self.out_runs),
+            fetches_out=is_far and (fetches(self.out_runs) or has_short_rows),
             fetches_right=problem.matrices * right.bytes(problem.depth) > _FAR_BYTES and fetches(right_runs),
         )
 

@@ -12,10 +12,12 @@ from dataclasses import dataclass
 
 from ...dtypes import CONJUGATED
 from ...jit.native import native
-from ...jit.primitives import bit_length
+from ...jit.primitives import bit_length, view
 from ...runtime.broadcasting import count_from
 from ...runtime.call import OUT, Call, Operand
 from ..epilogue.access import Stride
+from ..scatter.tables import Scatter
+from ..scatter.tiny import is_gapless
 from ..slots import LEFT, PRODUCT_SLOTS, RIGHT
 from .stack_key import has_innermost
 
@@ -131,14 +133,17 @@ def layout_key(call: Call) -> int:
         problem |= (columns | rows << 2) << 4 * slot
         extra_axes += operand.ndim if slot > RIGHT else 0
         index += 1
-    if call.scatter:
-        return problem
     a, b, out = call.operands[LEFT], call.operands[RIGHT], call.operands[OUT]
+    shared = SHARED_LEFT * (a.steps[2] == 0) | SHARED_RIGHT * (b.steps[2] == 0)
+    if call.scatter:
+        scatter = view(Scatter, call.scatter)
+        is_dense = scatter.spans[OUT] != 0 and is_gapless(scatter, out.steps[2], a.steps[2], b.steps[2])
+        return problem | (DENSE | shared) * is_dense
     n, m, k = call.extents[0], call.extents[1], call.depth
     if max(n, k) <= 2 * TINY and extra_axes == 0:
         if _is_dense(a, a.depth_step, k, a.steps[1], m) and _is_dense(b, b.steps[0], n, b.depth_step, k):
             problem |= DENSE * _is_dense(out, out.steps[0], n, out.steps[1], m)
-        problem |= SHARED_LEFT * (a.steps[2] == 0) | SHARED_RIGHT * (b.steps[2] == 0)
+        problem |= shared
     is_one_array = a.data == b.data and a.code | CONJUGATED == b.code | CONJUGATED and not call.repeats
     if is_one_array and m == n and call.ndim == 3 and call.extents[2] == 1:
         problem |= SYMMETRIC * (a.depth_step == b.depth_step and a.steps[1] == b.steps[0])

@@ -14,6 +14,7 @@ from ...tiles.arithmetic import default_result
 from ...tiles.panels import PanelLayout
 from ..epilogue.steps import INTEGER_ACTIVATIONS
 from ..scatter.runs import Scattering
+from ..scatter.tiny import KnownAxis
 from ..slots import ALPHA, BETA, BIAS, GATE, LEFT, LEFT_ZERO, OUT_ZERO, PARAMETER, RESIDUAL, RIGHT, RIGHT_ZERO, UPPER
 
 EPILOGUE_SLOTS = (ALPHA, BETA, BIAS, RESIDUAL, PARAMETER, UPPER)
@@ -26,7 +27,7 @@ class TypeConfig:
     `real` is the float type of the epilogue, or None if it is in integers. The products are summed in that type too,
     unless they are `exact`; complex ones have parts of that type.
     If `never_wraps`, an integer that does not fit the result is an error.
-    `scatter` is the `Scatter.key` of a product with scattered operands.
+    `scatter` is the `Scatter.key` of a product with scattered operands. In a stack of tiny ones, it has their `axes`.
     `fast` is 0 unless float sums may be made by the methods that multiply less; it is then a `Packed.balance`.
     """
 
@@ -38,6 +39,7 @@ class TypeConfig:
     never_wraps: bool
     scatter: int = 0
     fast: int = 0
+    axes: tuple[KnownAxis, ...] = ()
 
     def scattering(self, slot: int) -> Scattering | None:
         return Scattering.decode(self.scatter, slot)

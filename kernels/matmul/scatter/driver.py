@@ -2,12 +2,13 @@
 
 from ...jit.native import native
 from ...jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, view, words_at
-from ...runtime.call import DONE, NO_MEMORY, RAISED, Call
+from ...runtime.call import DONE, NO_MEMORY, OUT, RAISED, Call
 from ..forms.contract import Block
-from ..planning.kernel_params import scattered_types
+from ..planning.kernel_params import scattered_types, with_axis
 from ..planning.plan import Plan
 from ..slots import RIGHT
 from .tables import DEPTH, DepthTable, Scatter, even_extent, fill_table, make_tables, slot_key
+from .tiny import STEP_BITS
 
 
 @native
@@ -58,6 +59,16 @@ _pack = pointer_to(pack_scattered)
 
 
 @native
+def _make_axes_known(scatter: Scatter, call: Call) -> None:
+    for kind in range(3):
+        for at in range(scatter.groups[kind].count):
+            axis, steps = scatter.groups[kind].axes[at], 0
+            for slot in range(RIGHT + 1):
+                steps |= quotient(axis.steps[slot], call.operands[slot].size) << STEP_BITS * slot
+            call.config = with_axis(call.config, kind, axis.extent, steps) if call.config else 0
+
+
+@native
 def attach(scatter: Scatter, call: Call, flags: int) -> int:
     """Have a call that has passed `find_result` follow the groups, where its strides do not. Returns a status.
 
@@ -69,4 +80,6 @@ def attach(scatter: Scatter, call: Call, flags: int) -> int:
     if scatter.key == 0:
         return DONE
     call.scatter, call.config, scatter.pack = scatter.address, scattered_types(call.config, scatter.key), _pack()
+    if scatter.spans[OUT]:
+        _make_axes_known(scatter, call)
     return RAISED if call.config == 0 else DONE if scatter.key == flags or make_tables(scatter) else NO_MEMORY

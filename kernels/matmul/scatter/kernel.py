@@ -17,12 +17,12 @@ from .moves import Offsets, load_runs
 from .runs import Runs
 from .tables import DEPTH, OVERHANG
 
-_TILES_AHEAD = 4
+_TILES_AHEAD = 2
 
 
 def _prefetch(start: Value, offsets: list[Value]) -> None:
     for offset in offsets:
-        memory.prefetch(start + offset, level=2)
+        memory.prefetch(start + offset)
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,9 @@ class ScatteredKernel(OuterKernel):
         width = block.column_end - block.column_begin
         column = site.column + width.at_most(_TILES_AHEAD * self.columns)
         is_in_next_row = column >= block.column_end
+        below = (width <= self.columns).select(site.row.like(self.rows * _TILES_AHEAD), self.rows)
         ahead = site._replace(
-            row=site.row + is_in_next_row.select(site.row.like(self.rows), 0),
+            row=site.row + is_in_next_row.select(below, 0),
             column=is_in_next_row.select(column - width, column),
         )
         if self.fetches_out and (access := self.epilogue.access(OUT)):

@@ -13,7 +13,7 @@ from .runs import COMPACT_SHIFT, CROSSED_CODE, RUNS_BITS, runs_code
 ROWS, COLUMNS, DEPTH = LEFT, RIGHT, 0  # a group of lines has the number of its factor's slot
 MOST_LINES = 1 << 18  # of a scattered operand, so that the four tables of lines take 8 MB at most
 MOST_DEPTH = 1024  # of a block, whose table lies on the stack
-WHOLE_DEPTH = 4096  # up to here one table serves all blocks
+WHOLE_DEPTH = 1 << 15  # up to here one table serves all blocks
 LONGEST_CROSSED, _SHORTEST_CROSSED = 128, 4  # first axes
 OVERHANG = 64  # entries past a table's end, for the last vector. They start again at the first, so all can be read
 
@@ -41,11 +41,13 @@ class Scatter(Record):
     """`key` has a bit for each slot that is scattered, two `runs_code`s for each, and a bit if it is compact.
 
     `pack` is the address of `pack_scattered`, which plain products need not compile. `memory` holds the tables.
+    In a stack of tiny matrices, `spans` has by slot the bytes that one of them covers. Otherwise the result's is 0.
     """
 
     key: int
     pack: int
     memory: int
+    spans: Annotated[list[int], 3]
     groups: Annotated[list[Group], 3]
 
 
@@ -99,15 +101,15 @@ def _runs(group: Group, slot: int, size: int) -> int:
 
 
 @native
-def _reach(group: Group, slot: int, size: int) -> int:
+def reach(group: Group, slot: int, size: int) -> int:
     """From its first place to its last, in elements. Negative unless every step is a positive number of them."""
-    reach = 0
+    total = 0
     for axis in range(group.count):
         step = group.axes[axis].steps[slot]
         if step <= 0 or step & size - 1:
             return -1 << 61
-        reach += (group.axes[axis].extent - 1) * quotient(step, size)
-    return reach
+        total += (group.axes[axis].extent - 1) * quotient(step, size)
+    return total
 
 
 @native
@@ -117,7 +119,7 @@ def slot_key(scatter: Scatter, slot: int, size: int) -> int:
     if even_extent(first, slot, 0) == first.extent and even_extent(second, slot, 0) == second.extent:
         return 0
     runs = _runs(first, slot, size) | _runs(second, slot, size) << RUNS_BITS
-    is_compact = _reach(first, slot, size) + _reach(second, slot, size) + 1 == first.extent * second.extent
+    is_compact = reach(first, slot, size) + reach(second, slot, size) + 1 == first.extent * second.extent
     return (1 | is_compact << COMPACT_SHIFT) << slot | runs << 3 + 2 * RUNS_BITS * slot
 
 
