@@ -2,7 +2,7 @@
 
 from ..jit import c_api
 from ..jit.native import native
-from ..jit.primitives import atomic_store, call_pointer, copy_bytes, on_stack, pointer_to, quotient, view
+from ..jit.primitives import atomic_store, call_pointer, copy_bytes, on_stack, pointer_to, quotient, round_up, view
 from ..jit.records import FIELDS, size_of
 from ..runtime.builtin import report_plan
 from ..runtime.call import DONE, OUT, RAISED, Call
@@ -12,56 +12,78 @@ from ..threads.limits import threads_for
 from ..threads.pool import run_job
 from . import heaps, memory
 from .checks import NO_MEMORY_FOR_HEAPS
-from .filtering.driver import Unit, batch_size, search_filtered
+from .filtering.driver import Unit, batch_size, score_candidates, search_filtered, search_transposed
 from .metrics import INDICES
 from .plan import Plan, make_plan
-from .records import NEIGHBOUR_BYTES, Rows, Sweep
+from .records import CANDIDATE_BYTES, NEIGHBOUR_BYTES, Heaps, Rows, Sweep
+from .select import TRANSPOSED
 
-_ROWS_BYTES, _ROUNDED = size_of(Rows), FIELDS[Plan]["rounded"].offset
+_ROWS_BYTES, _TENTATIVE = size_of(Rows), FIELDS[Plan]["tentative"].offset
 
 
 @native
 def _search_directly(unit: Unit) -> None:
     """Score every pair."""
     plan, sweep, batch = unit.plan, on_stack(Sweep), batch_size(unit.points.depth)
-    sweep.heaps, sweep.k, sweeps = unit.heaps, plan.k, 0
+    sweep.heaps, sweep.k, sweeps = unit.heaps.start, plan.k, 0
     sweep.candidates, sweep.keys = unit.worker.arena + memory.BOUNDS, unit.worker.arena + memory.KEYS
     for first in range(unit.begin, unit.end, batch):
         sweep.begin, sweep.end = first, min(first + batch, unit.end)
         for row in range(0, unit.rows, plan.height):
             sweep.row, sweep.rows, sweeps = row, min(plan.height, unit.rows - row), sweeps + 1
             count = call_pointer(plan.score, unit.queries.address, unit.points.address, sweep.address)
-            heaps.offer_all(unit.heaps, plan.k, sweep.candidates, sweep.keys, count)
+            heaps.offer_all(unit.heaps, sweep.candidates, sweep.keys, count)
             is_due = sweeps & 15 == 0 or batch < memory.BATCH  # the clock costs as much as a short sweep
             if is_due and not keep_going(unit.worker):
                 return
 
 
 @native
+def _search_screened(unit: Unit) -> None:
+    """A batch is screened by the heaps as they were before it, so the first batches are short."""
+    plan, sweep, most = unit.plan, on_stack(Sweep), 16 * batch_size(16 * unit.points.depth)
+    sweep.heaps, sweep.k, sweep.rows, sweep.end = unit.heaps.start, plan.k, unit.rows, unit.begin
+    sweep.candidates = unit.worker.arena + memory.CANDIDATES
+    sweep.summaries = unit.worker.arena + memory.QUERY_SUMMARIES
+    while sweep.end < unit.end and keep_going(unit.worker):
+        batch = min(round_up(max(plan.k, sweep.end - unit.begin >> 1), 16), most)
+        sweep.begin, sweep.end = sweep.end, min(sweep.end + batch, unit.end)
+        count = call_pointer(plan.screen, unit.queries.address, unit.points.address, sweep.address)
+        score_candidates(unit, sweep.candidates, sweep.candidates + count * CANDIDATE_BYTES)
+
+
+@native
 def _search(unit: Unit) -> None:
-    plan, rounded = unit.plan, unit.plan.rounded
-    heaps.clear(unit.heaps, unit.rows * plan.k)
-    if rounded:
-        if search_filtered(unit, rounded):
+    plan, tentative = unit.plan, unit.plan.tentative
+    heaps.clear(unit.heaps, unit.rows)
+    if tentative:
+        if search_transposed(unit, tentative) if plan.options & TRANSPOSED else search_filtered(unit, tentative):
             return
-        atomic_store(plan.address + _ROUNDED, 0)
-        heaps.clear(unit.heaps, unit.rows * plan.k)
+        atomic_store(plan.address + _TENTATIVE, 0)
+        heaps.clear(unit.heaps, unit.rows)
     if plan.exact:
         search_filtered(unit, plan.exact)
+    elif plan.screen:
+        _search_screened(unit)
     else:
         _search_directly(unit)
 
 
 @native
-def _finish(worker: Worker, plan: Plan, first_heap: int, first: int, count: int) -> None:
-    """Sort the heaps of some queries, and write them out."""
-    scores, indices = plan.call.operands[OUT], plan.call.operands[INDICES]
-    for row in range(count if plan.k > 1 else 0):
-        heaps.sort(worker, first_heap + row * plan.k * NEIGHBOUR_BYTES, plan.k)
-    at = first * plan.k
+def _prepare(kept: Heaps, worker: Worker, plan: Plan) -> None:
+    kept.start, kept.scratch = worker.arena + memory.HEAPS, worker.arena + memory.RANKS
+    kept.k, kept.rank = plan.k, plan.traits.rank
+
+
+@native
+def _finish(worker: Worker, plan: Plan, kept: Heaps, first: int, count: int) -> None:
+    """Sort the heaps of some queries, and write them out, unless the search was stopped before they were full."""
+    scores, indices, at = plan.call.operands[OUT], plan.call.operands[INDICES], first * plan.k
+    for row in range(count if plan.k > 1 and keep_going(worker) else 0):
+        heaps.sort(worker, kept, row)
     if keep_going(worker):
         call_pointer(
-            plan.traits.write, first_heap, scores.data + at * scores.size, indices.data + at * 8, count * plan.k
+            plan.traits.write, kept.start, scores.data + at * scores.size, indices.data + at * 8, count * plan.k
         )
 
 
@@ -69,6 +91,7 @@ def _finish(worker: Worker, plan: Plan, first_heap: int, first: int, count: int)
 def _search_units(worker: Worker, begin: int, end: int) -> None:
     plan, unit = view(Plan, worker.job.plan), on_stack(Unit)
     unit.worker, unit.plan = worker, plan
+    _prepare(unit.heaps, worker, plan)
     copy_bytes(unit.queries.address, plan.queries.address, _ROWS_BYTES)
     copy_bytes(unit.points.address, plan.points.address, _ROWS_BYTES)
     while begin < end and keep_going(worker):
@@ -76,9 +99,8 @@ def _search_units(worker: Worker, begin: int, end: int) -> None:
         part, first = begin - block * plan.parts, block * plan.block
         unit.queries.first, unit.rows = first, min(plan.block, plan.query_count - first)
         unit.begin, unit.end = part * plan.part_length, min((part + 1) * plan.part_length, plan.point_count)
-        unit.heaps = worker.arena + memory.HEAPS
         if plan.heaps:
-            unit.heaps = plan.heaps + (part * plan.query_count + first) * plan.k * NEIGHBOUR_BYTES
+            unit.heaps.start = plan.heaps + (part * plan.query_count + first) * plan.k * NEIGHBOUR_BYTES
         _search(unit)
         if plan.parts == 1:
             _finish(worker, plan, unit.heaps, first, unit.rows)
@@ -88,14 +110,13 @@ def _search_units(worker: Worker, begin: int, end: int) -> None:
 @native
 def _merge_parts(worker: Worker, begin: int, end: int) -> None:
     """The units are queries."""
-    plan = view(Plan, worker.job.plan)
-    size = plan.k * NEIGHBOUR_BYTES
+    plan, kept = view(Plan, worker.job.plan), on_stack(Heaps)
+    _prepare(kept, worker, plan)
     for query in range(begin, end):
+        kept.start = plan.heaps + query * plan.k * NEIGHBOUR_BYTES
         for part in range(1, plan.parts):
-            heaps.merge(
-                worker, plan.heaps + query * size, plan.heaps + (part * plan.query_count + query) * size, plan.k
-            )
-        _finish(worker, plan, plan.heaps + query * size, query, 1)
+            heaps.merge(worker, kept, part * plan.query_count)
+        _finish(worker, plan, kept, query, 1)
 
 
 _search_task, _merge_task = pointer_to(_search_units), pointer_to(_merge_parts)

@@ -9,26 +9,33 @@ from ..jit.records import Record, Ref, record
 from ..runtime.call import DONE, RAISED, Call, Operand, Packed
 from ..threads.jobs import Job
 from ..threads.limits import threads_for
-from .memory import HEAP_BYTES, LEFT_BYTES, MAX_FILTERED_DEPTH, MAX_FILTERED_K
+from .memory import HEAP_BYTES, LEFT_BYTES, MAX_FILTERED_DEPTH, MAX_FILTERED_K, MAX_SCREENED, MAX_TRANSPOSED_DEPTH
 from .metrics import HAMMING, METRIC, POINTS, QUERIES, K
-from .records import MAX_BLOCK, NEIGHBOUR_BYTES, Rows
+from .records import MAX_BLOCK, MAX_COLUMNS, NEIGHBOUR_BYTES, Rows
 from .select import (
     ADJACENT_DEPTHS,
     ADJACENT_LINES,
+    DEPTH_SHIFT,
+    EVERY_PAIR,
     NARROW,
     PREFETCHES,
     ROUNDED,
     ROWS_SHIFT,
+    SCREENED,
     STRIDED,
+    TEAMS,
+    TRANSPOSED,
     WANTS_ONE,
     Traits,
     filter_for,
     scorer_for,
+    screen_for,
     traits_for,
 )
 
 _CYCLES_PER_NANOSECOND = 4
-_NARROW_POINTS = 32
+_NARROW_POINTS, _WORTH_TEAMS = 32, 512  # points
+_UNROLLED_DEPTH = 13
 _PART_MULTIPLE = 64
 _LARGE = 1 << 20  # sizes are capped at this where only their order of magnitude matters, so that no product overflows
 CANDIDATE_CYCLES = 30
@@ -37,9 +44,11 @@ FEW_QUERIES = 64
 
 @record
 class Plan(Record):
-    """`exact` and `rounded` are the addresses of `Filter`s, or 0. A unit that finds `rounded` too coarse clears it.
+    """`exact` and `tentative` are the addresses of `Filter`s, or 0. The second is rounded or transposed, and a unit
+    that finds it too coarse clears it.
 
-    Without a filter, `height` queries are scored at once; with one it is 0.
+    Without a filter, `height` queries are scored or screened at once, and `is_tall` says if a screen has more.
+    `short_depth` is the depth if the points suit a `ShortRowScreen`, and otherwise 0.
     `code_words` is the length of the points in 64-bit words if they suit a `ShortCodeScorer`, and otherwise 0.
     `heaps` holds every query's neighbours for each of the `parts`, or is 0 if a block's are in its thread's arena.
     """
@@ -50,15 +59,18 @@ class Plan(Record):
     kind: int
     options: int
     height: int
+    is_tall: int
     code_words: int
+    short_depth: int
     queries: Rows
     points: Rows
     query_count: int
     point_count: int
     k: int
     score: int
+    screen: int
     exact: int
-    rounded: int
+    tentative: int
     block: int
     parts: int
     part_length: int
@@ -102,20 +114,39 @@ def rounding_gain(plan: Plan) -> int:
 
 
 @native
+def _screening_cycles(plan: Plan, rows: int) -> int:
+    """For 16 pairs."""
+    depth, lanes = plan.points.depth, plan.traits.screen_lanes
+    if plan.short_depth:
+        return quotient(16 * (2 + (depth >> 1) + quotient(2 * depth, rows)), lanes)
+    steps = ceil_div(depth, lanes)
+    return 24 + 9 * steps + quotient(100 + 8 * steps, rows)
+
+
+@native
 def _choose_filter(plan: Plan) -> int:
-    """Sets `options` to -1 for no filter. Gives the cycles that one query takes."""
+    """Sets `options`. Gives the cycles that one query takes."""
     traits, depth, k, points = plan.traits, plan.points.depth, plan.k, min(plan.point_count, 1 << 32)
     pair, rows = scoring_cycles(plan), min(plan.query_count, plan.block)
     improvements = min(k, points) * bit_length(quotient(points, min(k, points))) * 3 >> 2
-    plan.options = -1
+    plan.options = EVERY_PAIR
     shared = pair - (pair >> 2) * (rows > 1)  # queries that are scored together share the points' loads
     direct = points * min(shared, _LARGE) + 2 * CANDIDATE_CYCLES * improvements
     if depth == 0 or depth > MAX_FILTERED_DEPTH or k > MAX_FILTERED_K:
         return direct
+    is_one_read = rows == 1 and plan.call.operands[POINTS].size == 4 and not plan.short_depth  # as quick as memory
+    if traits.screen_lanes and rows <= MAX_SCREENED and not is_one_read:
+        screened = (points * _screening_cycles(plan, rows) >> 4) + (improvements + 16) * (
+            2 * (CANDIDATE_CYCLES + pair) + 16
+        )
+        if screened < direct:
+            plan.options, direct = SCREENED, screened
     packing = quotient(points * (2 + quotient(depth, traits.packing_rate)), rows)
     product = quotient(points * depth, traits.product_rate) + (points >> 2)
     filtered = packing + product + improvements * (CANDIDATE_CYCLES + (k >> 4)) + k * (2 * pair + 100)
-    if filtered + quotient(1000, rows) > direct:
+    fills_lanes = rows >= 512 or (rows > FEW_QUERIES and points <= MAX_COLUMNS)
+    transposes = k == 1 and fills_lanes and traits.multiplies_floats and depth <= MAX_TRANSPOSED_DEPTH
+    if filtered + quotient(1000, rows) > direct and not transposes:
         return direct
     most_rows = 1 if rows == 1 else 4 if rows <= 4 or rows == 7 or rows == 8 else 8
     plan.options = NARROW * (points <= _NARROW_POINTS) | WANTS_ONE * (k == 1) | most_rows << ROWS_SHIFT
@@ -132,6 +163,7 @@ def _choose_filter(plan: Plan) -> int:
         if 8 * gain > filtered:
             plan.options |= ROUNDED
             return filtered - gain
+    plan.options |= TRANSPOSED * transposes
     return filtered
 
 
@@ -153,6 +185,29 @@ def _share_out(plan: Plan) -> None:
 
 
 @native
+def tentative_options(plan: Plan) -> int:
+    """A transposed filter's unrolled tile is small, so that the CPU overlaps its comparisons with the next product."""
+    if not plan.options & TRANSPOSED:
+        return plan.options
+    if plan.points.depth > _UNROLLED_DEPTH:
+        return TRANSPOSED | 8 << ROWS_SHIFT
+    teams = TEAMS | 4 << ROWS_SHIFT if plan.point_count > _WORTH_TEAMS else 3 << ROWS_SHIFT
+    return TRANSPOSED | teams | plan.points.depth << DEPTH_SHIFT
+
+
+@native
+def _choose_scorers(plan: Plan) -> bool:
+    rows = min(plan.query_count, plan.block)
+    plan.height = 1 if plan.options == SCREENED and plan.short_depth else even_block(rows, plan.traits.most_height, 1)
+    plan.score, plan.screen = scorer_for(plan.kind, plan.height * (plan.options == EVERY_PAIR), plan.code_words), 0
+    if plan.score and plan.options == SCREENED:
+        plan.is_tall = rows > plan.height and not plan.short_depth
+        plan.screen = screen_for(plan.kind, plan.height, plan.is_tall, plan.short_depth)
+        return plan.screen != 0
+    return plan.score != 0
+
+
+@native
 def make_plan(plan: Plan, call: Call) -> int:
     """Returns a status."""
     _describe_operands(plan, call)
@@ -160,20 +215,20 @@ def make_plan(plan: Plan, call: Call) -> int:
     if address == 0:
         return RAISED
     job, plan.traits = plan.job, view(Traits, address)
+    is_dense = plan.points.stride == call.depth * call.operands[POINTS].size
+    plan.short_depth = call.depth if is_dense and call.depth <= plan.traits.screen_lanes else 0
     fitting = min(quotient(LEFT_BYTES, 4 * call.depth + 128) - 16, quotient(HEAP_BYTES, plan.k * NEIGHBOUR_BYTES))
     plan.block = max(min(fitting, MAX_BLOCK), 1)
     job.duration = quotient(min(_choose_filter(plan), 1 << 30) * min(plan.query_count, _LARGE), _CYCLES_PER_NANOSECOND)
     job.threads = threads_for(call.threads, job.duration)
-    plan.height = even_block(min(plan.query_count, plan.block), plan.traits.most_height, 1) * (plan.options < 0)
-    plan.score = scorer_for(plan.kind, plan.height, plan.code_words) if job.threads else 0
-    if plan.score == 0:
+    if not (job.threads and _choose_scorers(plan)):
         return RAISED
     _share_out(plan)
-    plan.exact = plan.rounded = plan.heaps = 0
+    plan.exact = plan.tentative = plan.heaps = 0
     if plan.options < 0:
         return DONE
-    plan.exact = filter_for(plan.kind, plan.options & ~ROUNDED)
-    if plan.exact and plan.options & ROUNDED:
-        plan.rounded = filter_for(plan.kind, plan.options)
-        return DONE if plan.rounded else RAISED
+    plan.exact = filter_for(plan.kind, plan.options & ~(ROUNDED | TRANSPOSED))
+    if plan.exact and plan.options & (ROUNDED | TRANSPOSED):
+        plan.tentative = filter_for(plan.kind, tentative_options(plan))
+        return DONE if plan.tentative else RAISED
     return DONE if plan.exact else RAISED

@@ -8,6 +8,7 @@ QUERY_MASK = (1 << 32) - 1
 NO_KEY = (1 << 63) - 1  # greater than the key of any score, even NaN
 MAX_BLOCK = 1920  # queries
 MAX_COLUMNS = 1024  # points
+MAX_LANES = 192  # queries in a transposed filter's scan, so that the candidates' list has room for all their pairs
 SUMMARY_BYTES = 1 << 16  # for one block
 
 
@@ -41,6 +42,16 @@ class Neighbour(Record):
 
 
 @record
+class Heaps(Record):
+    """Those of some queries, which lie side by side from `start`. `rank` is the address of a `Ranker`."""
+
+    start: int
+    k: int
+    rank: int
+    scratch: int
+
+
+@record
 class Sweep(Record):
     """`rows` queries from `row` on, against the points from `begin` to `end`, and where their scores go."""
 
@@ -52,6 +63,7 @@ class Sweep(Record):
     k: int
     candidates: int
     keys: int
+    summaries: int
 
 
 @record

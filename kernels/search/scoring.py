@@ -28,25 +28,27 @@ from .sources import arguments_of
 
 _NAN_KEY = NO_KEY - 1
 _SAFE_SQUARES = 2.0**400  # a product of two sums of squares within this factor of 1 keeps all its digits
-_LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
+LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
 
-_Line = tuple[int, Value]
+_Line = tuple[int, Value]  # a side, which is 0 for the queries, and a row
 _Term = tuple[_Line, _Line]
 _Add = Callable[[Value, Value, Value], Value]
 
 
-def _flip_if_negative(bits: Value) -> Value:
+def flip_if_negative(bits: Value) -> Value:
     """Between a float64's bits and an integer that sorts as it does."""
     return bits ^ (bits >> 63 & NO_KEY)
 
 
 def _key(scores: Value, metric: int) -> Value:
     ranked = 0.0 - scores if greater_is_nearer(metric) else scores + 0.0  # neither gives -0
-    return scores.differs(scores).select(_NAN_KEY, _flip_if_negative(ranked.view(I64)))
+    return scores.differs(scores).select(_NAN_KEY, flip_if_negative(ranked.view(I64)))
 
 
 @dataclass(frozen=True)
-class _Scorer(Routine):
+class Scorer(Routine):
+    """Sums along pairs of rows. Its first two arguments are the `Rows` of the queries and of the points."""
+
     features: CpuFeatures
     metric: int
     queries: Source
@@ -57,58 +59,73 @@ class _Scorer(Routine):
         return self.features
 
     @property
-    def _types(self) -> tuple[Element, Element]:
+    def types(self) -> tuple[Element, Element]:
         """Of the values once they are loaded, and of the sums."""
         if self.metric == HAMMING:
             return U8, I64
         return (I16, I32) if self.queries.element in BYTES and self.points.element in BYTES else (F64, F64)
 
-    def _add(self, total: Value, query: Value, point: Value) -> Value:
+    def add(self, total: Value, query: Value, point: Value) -> Value:
         if self.metric == HAMMING:
             return total + (query ^ point).view(I64).apply("ctpop")
         factors = (query - point,) * 2 if self.metric == SQEUCLIDEAN else (query, point)
         return total.code.isa.dot(total, *factors)
 
-    def keys(self, words: tuple[Value, ...], pairs: list[tuple[Value, Value]], fetch: Callable[[Value], None]) -> Value:
-        """A lane for each (query, point). The first two words are their `Rows`. `fetch(k)` comes before each step."""
-        code, (loaded, total) = words[0].code, self._types
+    def tile_width(self, height: int) -> int:
+        """The points that are scored together with so many queries."""
+        has_room = vector_registers(self.features) >= 32 and height <= 2 and self.points.order == Order.DEPTHS
+        return 8 if has_room else 4
+
+    def totals(
+        self,
+        words: tuple[Value, ...],
+        groups: list[list[_Term]],
+        fetch: Callable[[Value], None] = lambda k: None,
+        *,
+        add: _Add | None = None,
+        how: Reduction = SUM,
+        scales: dict[_Line, Value] | None = None,
+    ) -> State:
+        """For each group, a vector with a lane for each term: `sums = add(sums, left, right)` along the depth.
+
+        A line that several terms share is loaded once. `fetch(k)` comes before each step.
+        """
+        code, (loaded, total), terms = words[0].code, self.types, list(dict.fromkeys(chain(*groups)))
         sides = (self.queries, arguments_of(words[0])), (self.points, arguments_of(words[1]))
         lanes, depth = code.lanes(loaded), sides[1][1].depth
         whole = depth - depth % lanes
-        # A line is a side and a row. One that several pairs share is loaded once, and its squares are summed once.
-        lefts, rights = ([(side, pair[side]) for pair in pairs] for side in (0, 1))
+
+        def step(k: Value, sums: State, live: Value | None = None) -> State:
+            @cache
+            def load(line: _Line) -> Value:
+                source, rows = sides[line[0]]
+                values = convert(source.along(rows, line[1], k, lanes, live), loaded)
+                return values * scales[line] if scales else values
+
+            fetch(k)
+            return [(add or self.add)(each, *map(load, term)) for each, term in zip(sums, terms, strict=True)]
+
+        sums = code.fold(0, whole, lanes, [code.constant(total, 0, code.lanes(total))] * len(terms), step)
+        sums = code.branch(whole < depth, lambda: step(whole, sums, depth - whole), lambda: sums)
+        return [across_lanes([sums[terms.index(term)] for term in group], how) for group in groups]
+
+    def keys(self, words: tuple[Value, ...], pairs: list[tuple[Value, Value]], fetch: Callable[[Value], None]) -> Value:
+        """A lane for each (query, point)."""
+        code, (lefts, rights) = words[0].code, ([(side, pair[side]) for pair in pairs] for side in (0, 1))
         products = list(zip(lefts, rights, strict=True))
-        squares = [[(line, line) for line in lines] for lines in (lefts, rights)]
-
-        def totals(groups: list[list[_Term]], add: _Add, how: Reduction, scales: dict[_Line, Value]) -> State:
-            """For each group, a vector with a lane for each term: `sums = add(sums, left, right)` along the depth."""
-            terms = list(dict.fromkeys(chain(*groups)))
-
-            def step(k: Value, sums: State, live: Value | None = None) -> State:
-                @cache
-                def load(line: _Line) -> Value:
-                    source, rows = sides[line[0]]
-                    values = convert(source.along(rows, line[1], k, lanes, live), loaded)
-                    return values * scales[line] if scales else values
-
-                fetch(k)
-                return [add(each, *map(load, term)) for each, term in zip(sums, terms, strict=True)]
-
-            sums = code.fold(0, whole, lanes, [code.constant(total, 0, code.lanes(total))] * len(terms), step)
-            sums = code.branch(whole < depth, lambda: step(whole, sums, depth - whole), lambda: sums)
-            return [convert(across_lanes([sums[terms.index(term)] for term in group], how), F64) for group in groups]
-
-        sums = totals([products, *squares] if self.metric == COSINE else [products], self._add, SUM, {})
+        squares = [[(line, line) for line in lines] for lines in (lefts, rights)] * (self.metric == COSINE)
+        sums = [convert(each, F64) for each in self.totals(words, [products, *squares], fetch)]
         if self.metric != COSINE:
             return _key(sums[0], self.metric)
 
         def rescaled() -> State:
             """Each row that is out of range is multiplied by a power of two that brings it near 1."""
-            tops, scales = totals(squares, lambda top, x, _: top.at_least(abs(x)), MAX, {}), dict[_Line, Value]()
+            tops = self.totals(words, squares, add=lambda top, x, _: top.at_least(abs(x)), how=MAX)
+            scales = dict[_Line, Value]()
             for lines, top, mask in zip((lefts, rights), tops, unsafe, strict=True):
                 inverses = mask.select(((2046 - (top.view(I64) >> 52).at_most(2045)) << 52).view(F64), 1)
                 scales |= {line: inverses.lane(at) for at, line in enumerate(lines)}
-            return totals([products, *squares], self._add, SUM, scales)
+            return self.totals(words, [products, *squares], scales=scales)
 
         if F64 in (self.queries.element.native_order, self.points.element.native_order):
             unsafe = [(each > _SAFE_SQUARES) | (each < 1 / _SAFE_SQUARES) for each in sums[1:]]
@@ -117,7 +134,7 @@ class _Scorer(Routine):
         return _key(lengths.equals(0).select(0, (sums[0] / lengths).at_least(-1).at_most(1)), self.metric)
 
 
-class CandidateScorer(_Scorer):
+class CandidateScorer(Scorer):
     """Writes the key of each `Candidate` in a list, and up to a few more."""
 
     arguments = 5
@@ -142,7 +159,7 @@ class CandidateScorer(_Scorer):
 
 
 @dataclass(frozen=True)
-class RangeScorer(_Scorer):
+class RangeScorer(Scorer):
     """Scores up to `height` queries, from a `Sweep`'s row on, against its points.
 
     Lists the pairs that beat the worst in their queries' heaps, and returns how many. A later point loses a tie.
@@ -154,8 +171,7 @@ class RangeScorer(_Scorer):
 
     @property
     def width(self) -> int:
-        has_room = vector_registers(self.features) >= 32 and self.height <= 2 and self.points.order == Order.DEPTHS
-        return 8 if has_room else 4
+        return self.tile_width(self.height)
 
     def _tile_keys(self, words: tuple[Value, ...], rows: State, first: Value, count: Value | None) -> Value:
         """Row by row, for the points from `first` on, of which only `count` exist if that is given."""
@@ -163,9 +179,9 @@ class RangeScorer(_Scorer):
 
         def fetch(k: Value) -> None:
             """The following points, in order, at the pace at which this tile's are read."""
-            step = code.lanes(self._types[0]) * self.points.element.size
+            step = code.lanes(self.types[0]) * self.points.element.size
             for offset in range(0, self.width * step if self.points.order == Order.DEPTHS else 0, CACHE_LINE):
-                self.points.prefetch(points, first + self.width, k * self.width, offset + _LEAD)
+                self.points.prefetch(points, first + self.width, k * self.width, offset + LEAD)
 
         lines = [first + clamped(at, None if count is None else count - 1) for at in range(self.width)]
         return self.keys(words, [(row, line) for row in rows for line in lines], fetch)
@@ -213,7 +229,7 @@ class ShortCodeScorer(RangeScorer):
         live = None if count is None else count * points.depth
         codes = self.points.along(points, first, first.like(0), 8 * size, live).view(I64)
         for offset in range(0, 8 * size, CACHE_LINE):
-            self.points.prefetch(points, first, first.like(0), offset + _LEAD)
+            self.points.prefetch(points, first, first.like(0), offset + LEAD)
 
         def distances(row: Value) -> Value:
             query = self.queries.along(queries, row, first.like(0), 8 * self.length, None).view(I64)
@@ -243,7 +259,7 @@ class Writer(Routine):
         neighbours, scores, indices = map(code.address, words[:3])
         with code.loop(0, words[3]) as at:
             key = memory.load(neighbours + at * NEIGHBOUR_BYTES, I64)
-            ranked = key.equals(_NAN_KEY).select(math.nan, _flip_if_negative(key).view(F64))
+            ranked = key.equals(_NAN_KEY).select(math.nan, flip_if_negative(key).view(F64))
             score = 0.0 - ranked if greater_is_nearer(self.metric) else ranked
             memory.store(scores + at * self.element.size, convert(score, self.element))
             memory.store(indices + at * 8, memory.load(neighbours + at * NEIGHBOUR_BYTES + 8, I64))

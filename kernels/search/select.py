@@ -14,28 +14,33 @@ from .metrics import BYTES, HAMMING, score_type
 
 if TYPE_CHECKING:
     from .filtering.routines import FilterRoutines
-    from .scoring import RangeScorer
+    from .scoring import RangeScorer, Scorer
 
 # A kind of call is one word: a byte each for the two element codes, the metric and the two orders, and then the layout.
 ADJACENT_DEPTHS, ADJACENT_LINES, STRIDED = range(3)
 _ORDERS = Order.DEPTHS, Order.LINES, Order.NEITHER
-# The options of a filter. Above them is the most rows that a tile may have.
-ROUNDED, NARROW, WANTS_ONE, PREFETCHES, ROWS_SHIFT = 1, 2, 4, 8, 4
+# The options of a filter. Above them are the most rows that a tile may have, and the depth if it is short.
+ROUNDED, NARROW, WANTS_ONE, PREFETCHES, TRANSPOSED, TEAMS = (1 << bit for bit in range(6))
+ROWS_SHIFT, DEPTH_SHIFT = 6, 10
+EVERY_PAIR, SCREENED = -1, -2  # in their place, where there is no filter
 
 
 @record
 class Traits(Record):
     """What planning needs to know of a kind. Each rate is in elements of the depth for a cycle.
 
-    `rounded_rate` is 0 where rounding to int8 would gain nothing.
+    `rounded_rate` is 0 where rounding to int8 would gain nothing, and `screen_lanes` where no screen can be used.
     """
 
     scoring_rate: int
     packing_rate: int
     product_rate: int
     rounded_rate: int
+    screen_lanes: int
+    multiplies_floats: int
     most_height: int
     write: int
+    rank: int
 
 
 @record
@@ -46,7 +51,7 @@ class Filter(Record):
     stage_queries: int
     stage_points: int
     summarise: int
-    pack_queries: int
+    pack_rows: int
     pack_levels: int
     product: int
     collect: int
@@ -72,11 +77,19 @@ def range_scorer(kind: int, height: int, code_words: int) -> "RangeScorer":
     return ShortCodeScorer(*fields, code_words) if code_words else RangeScorer(*fields)
 
 
+def screen(kind: int, height: int, is_tall: int, short_depth: int) -> "Scorer":
+    from .screening import LongRowScreen, ShortRowScreen
+
+    fields = hwinfo.target_features(), *_decoded(kind)
+    return ShortRowScreen(*fields, short_depth) if short_depth else LongRowScreen(*fields, height, bool(is_tall))
+
+
 def filter_routines(kind: int, options: int) -> "FilterRoutines":
     from .filtering.routines import FilterRoutines
 
-    flags = (bool(options & flag) for flag in (ROUNDED, NARROW, WANTS_ONE, PREFETCHES))
-    return FilterRoutines(hwinfo.target_features(), *_decoded(kind), options >> ROWS_SHIFT, *flags)
+    most_rows, short_depth = options >> ROWS_SHIFT & 15, options >> DEPTH_SHIFT
+    flags = (bool(options & flag) for flag in (ROUNDED, NARROW, WANTS_ONE, PREFETCHES, TRANSPOSED, TEAMS))
+    return FilterRoutines(hwinfo.target_features(), *_decoded(kind), most_rows, *flags, short_depth)
 
 
 @cached_callback
@@ -86,19 +99,24 @@ def score_code(query_code: int, point_code: int, metric: int) -> int:
 
 @cached_callback
 def traits_for(kind: int) -> int:
+    from .ranking import Ranker
     from .scoring import Writer
 
     (metric, queries, points), features = _decoded(kind), hwinfo.target_features()
     plain, rounded = filter_routines(kind, 0), filter_routines(kind, ROUNDED)
     lanes, are_bytes = vector_bytes(features) // 4, queries.element in BYTES and points.element in BYTES
     scoring_rate = lanes * (8 if metric == HAMMING else 4 if are_bytes else 1) // 2
+    are_in_rows = queries.order == points.order == Order.DEPTHS
     traits = Traits(
-        scoring_rate=scoring_rate if queries.order == points.order == Order.DEPTHS else 1,
+        scoring_rate=scoring_rate if are_in_rows else 1,
         packing_rate=max(lanes * plain.arithmetic.group // 5, 1),
         product_rate=2 * lanes * plain.arithmetic.group,
         rounded_rate=8 * rounded.variant.lanes * (rounded.arithmetic.group == 4 and not plain.is_exact),
+        screen_lanes=lanes * (are_in_rows and not are_bytes and max(queries.element.size, points.element.size) <= 4),
+        multiplies_floats=not plain.is_exact,
         most_height=MAX_HEIGHT * vector_registers(features) // 32,
         write=Writer(features, metric, score_type(metric, queries.element, points.element)).address(),
+        rank=Ranker(features).address(),
     )
     return immortal(traits).address
 
@@ -111,6 +129,11 @@ def scorer_for(kind: int, height: int, code_words: int) -> int:
     if not height:
         return CandidateScorer(hwinfo.target_features(), *_decoded(kind)).address()
     return range_scorer(kind, height, code_words).address()
+
+
+@cached_callback
+def screen_for(kind: int, height: int, is_tall: int, short_depth: int) -> int:
+    return screen(kind, height, is_tall, short_depth).address()
 
 
 @cached_callback

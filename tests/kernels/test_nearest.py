@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -18,9 +19,16 @@ from tilejit import hwinfo, kernels
 pytestmark = pytest.mark.kernel
 
 REAL_METRICS = neighbours.METRICS[:3]
-EVERY_PAIR, FLOAT32, INT8 = "every pair", "a float32 product", "an int8 product"
-# Queries, points, depth and k.
-SHAPES = {EVERY_PAIR: (1, 700, 203, 7), FLOAT32: (19, 2500, 5, 7), INT8: (130, 3000, 70, 2)}
+# Queries, points, depth and k. A name is the form that `explain` gives, up to a comma.
+SHAPES = {
+    "every pair": (1, 700, 203, 7),
+    "float32 scores": (5, 4000, 130, 2),
+    "float32 scores, of short rows": (3, 6000, 5, 2),
+    "a float32 product": (37, 2500, 5, 7),
+    "an int8 product": (130, 3000, 70, 2),
+    "a transposed product": (130, 99, 20, 1),
+    "a transposed product, in teams": (513, 1101, 3, 1),
+}
 
 
 def form_of(*operands, **options):
@@ -51,7 +59,7 @@ def check(queries, points, k, metric="sqeuclidean", *, given=None, sampled=24):
 def test_hard_data(form, metric):
     *sizes, k = SHAPES[form]
     if hwinfo.target_features().avx512vnni:
-        assert form_of(*rows_of("normal", *sizes), k, metric=metric) == form
+        assert form_of(*rows_of("normal", *sizes), k, metric=metric) == form.partition(",")[0]
     for name in HARD:
         check(*rows_of(name, *sizes), k, metric)
 
@@ -59,14 +67,14 @@ def test_hard_data(form, metric):
 @pytest.mark.parametrize("form", SHAPES)
 def test_a_point_far_from_the_origin_is_its_own_neighbour(form):
     queries, points, depth, _ = SHAPES[form]
-    _, rows = rows_of("far clusters", 1, points, depth)
+    _, rows = rows_of("far clusters", 1, max(points, queries), depth)
     scores, indices = check(rows[:queries], rows, 1)
     assert not scores.any() and indices.ravel().tolist() == list(range(queries))
 
 
 @pytest.mark.parametrize("metric", REAL_METRICS)
 def test_float64_beyond_float32(metric):
-    for *sizes, k in SHAPES.values():
+    for *sizes, k in (shape for form, shape in SHAPES.items() if "scores" not in form):
         queries, points = rows_of("normal", *sizes, np.float64)
         for scale, offset in (1, 1e12 if metric == "sqeuclidean" else 10), (1e100, 0), (1e-100, 0), (1e-42, 0):
             check(queries * scale + offset, points * scale + offset, k, metric, sampled=4)
@@ -120,11 +128,34 @@ def test_every_small_size_ends_at_a_guard_page():
             check(*(placed(side, at_end=size % 3 > 0) for side in sides), 1 + 2 * (points > 99), sampled=3)
 
 
+@pytest.mark.parametrize("depth", [1, 2, 4, 7, 9, 16])
+def test_short_rows_end_at_a_guard_page(depth):
+    rng = np.random.default_rng(0)
+    for count in range(1500, 1517):
+        points = placed(random_values(rng, (count, depth), np.float32), at_end=count % 4 > 0)
+        check(points[-2:], points, 2)
+
+
+def test_one_neighbour_of_every_small_number_of_points():
+    rng = np.random.default_rng(0)
+    for count in range(1, 20):
+        for depth in 3, 20:
+            queries, points = (placed(random_values(rng, (rows, depth), np.float32)) for rows in (190 + count, count))
+            check(queries, points, 1, sampled=300)
+
+
+@pytest.mark.parametrize("name", ["normal", "whole numbers", "near ties", "special values"])
+def test_every_kind_of_heap(name):
+    queries, points = rows_of(name, 2, 1500, 3)
+    for k in 2, 31, 32, 33, 160, 161, 1024, 1025:
+        check(queries, points, k)
+
+
 @pytest.mark.parametrize(
     ("queries_layout", "points_layout"), list(zip(LAYOUTS, LAYOUTS[1:] + LAYOUTS[:1], strict=True))
 )
 def test_layouts(queries_layout, points_layout):
-    queries, points = rows_of("normal", 21, 900, 21)
+    queries, points = rows_of("normal", 37, 900, 21)
     check(placed(queries, queries_layout), placed(points, points_layout), 4)
 
 
@@ -134,7 +165,12 @@ def test_layouts(queries_layout, points_layout):
 )
 def test_narrow_and_mixed_types(queries_type, points_type):
     rng = np.random.default_rng(0)
-    check(placed(random_values(rng, (130, 70), queries_type)), placed(random_values(rng, (3000, 70), points_type)), 2)
+    queries, points = (
+        placed(random_values(rng, (130, 70), queries_type)),
+        placed(random_values(rng, (3000, 70), points_type)),
+    )
+    check(queries, points, 2)
+    check(queries, points[:50], 1)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +220,8 @@ def test_a_memmap(tmp_path):
     ("name", "queries", "points", "depth", "k"),
     [
         ("normal", 5000, 300, 3, 2),  # several blocks of queries
-        ("normal", 2, 200_000, 3, 40),  # parts of the points
+        ("normal", 2, 600_000, 3, 40),  # parts of the points
+        ("normal", 700, 2500, 30, 1),  # several blocks of a transposed product
         ("worst to best", 100, 60_000, 3, 17),  # more candidates than their list holds
         ("whole numbers", 300, 30_000, 1, 3),  # the same, and none can be dropped
         ("normal", 140, 40_000, 40, 1000),
@@ -301,7 +338,7 @@ def test_memory_does_not_grow_with_the_pairs():
 
 
 def check_every_filter():
-    for (*sizes, k), metric in zip(SHAPES.values(), REAL_METRICS[::-1], strict=True):
+    for (*sizes, k), metric in zip(SHAPES.values(), cycle(REAL_METRICS[::-1])):
         for name in "normal", "near ties", "far clusters", "special values":
             check(*rows_of(name, *sizes), k, metric, sampled=4)
     rows = placed(random_values(np.random.default_rng(0), (900, 37), np.uint8))

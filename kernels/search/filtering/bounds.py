@@ -54,6 +54,10 @@ def summary(summaries: Value, line: Index, lanes: int = 0) -> Summary:
     return lambda field: memory.load(field.place(summaries, line), F32, lanes)
 
 
+def rounding(depth: Value) -> Value:
+    return convert(depth + 16, F32) * 2.0**-23
+
+
 @dataclass(frozen=True)
 class Bounds:
     """The formulas, less the terms that a metric does not need."""
@@ -67,15 +71,15 @@ class Bounds:
 
     def summarise(self, squares: Value, depth: Value, step: Value, residue: Value) -> dict[Field, Value]:
         """From rows' sums of squares. `residue` is the norm of what rounding to multiples of `step` has changed."""
-        metric, rounding = self.metric, squares.like(convert(depth + 16, F32) * 2.0**-23)
+        metric, slack = self.metric, squares.like(rounding(depth))
         is_safe = (squares <= _MOST_SQUARES) & (squares >= (_LEAST_COSINE_SQUARES if metric == COSINE else 0))
         squares, one = is_safe.select(squares, math.nan), is_safe.select(squares.like(1), math.nan)
         unit = 1 / squares.apply("sqrt") if metric == COSINE else one
-        margin = rounding * (squares + FLOOR if metric == SQEUCLIDEAN else one * (metric == COSINE))
+        margin = slack * (squares + FLOOR if metric == SQEUCLIDEAN else one * (metric == COSINE))
         fields = {Field.OFFSET: squares * 0.5 - margin, Field.WEIGHT: step * unit, Field.MARGIN: margin * 2}
         if self.has_error:
-            norm = ((squares + FLOOR).apply("sqrt") + residue) * (1 + rounding) * unit
-            fields |= {Field.NORM: norm, Field.RADIUS: residue * (1 + rounding) * unit + rounding * norm}
+            norm = ((squares + FLOOR).apply("sqrt") + residue) * (1 + slack) * unit
+            fields |= {Field.NORM: norm, Field.RADIUS: residue * (1 + slack) * unit + slack * norm}
         return fields
 
     def _plus_error(self, value: Value, query: Summary, point: Summary, sign: int) -> Value:

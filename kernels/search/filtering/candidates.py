@@ -18,9 +18,15 @@ from .bounds import Bounds, Field, first_bits, hit_word, summary
 _QUERY, _BOUND = 8, 12  # within a candidate
 
 
-def _least(known: Value, other: Value) -> Value:
+def least(known: Value, other: Value) -> Value:
     """A NaN in `other` is ignored."""
     return (other < known).select(other, known)
+
+
+def put_candidate(place: Value, point: Value, query: Value, lower: Value) -> None:
+    memory.store(place, point)
+    memory.store(place + _QUERY, convert(query, I32))
+    memory.store(place + _BOUND, lower)
 
 
 @dataclass(frozen=True)
@@ -58,9 +64,7 @@ class Collector(Routine):
                 memory.store(hits + word * I64.size, bits & bits - 1)
                 column = (word - row * scan.tiles) * self.width + bits.trailing_zeros()
                 query = _Query(self, scan, scan.row_begin + row)
-                memory.store(place, scan.first_point + column)
-                memory.store(place + _QUERY, convert(query.row, I32))
-                memory.store(place + _BOUND, query.lower(column))
+                put_candidate(place, scan.first_point + column, query.row, query.lower(column))
                 query.tighten(column)
                 return [pending & pending - convert((bits & bits - 1).equals(0), I64), state[1] + CANDIDATE_BYTES]
 
@@ -92,7 +96,7 @@ class _Query:
 
     def _with_margin(self, upper: Value) -> Value:
         """Infinity for NaN."""
-        return _least(upper.like(math.inf), upper + self.summary[Field.MARGIN])
+        return least(upper.like(math.inf), upper + self.summary[Field.MARGIN])
 
     def tighten(self, column: Value) -> None:
         """Insert a point's upper bound. Each place takes the middle one of three values, so nothing branches."""
@@ -112,8 +116,8 @@ class _Query:
     def _minima(self, first: Value, groups: Value) -> Value:
         """The least upper bound in each of some groups. A point's group is its column modulo `groups`."""
 
-        def step(column: Value, least: State) -> State:
-            return [_least(least[0], self._upper(column, self.lanes))]
+        def step(column: Value, known: State) -> State:
+            return [least(known[0], self._upper(column, self.lanes))]
 
         return self.code.fold(first, self.scan.columns, groups, [self.infinities], step)[0]
 
@@ -144,7 +148,7 @@ class _Query:
         code, scan, width = self.code, self.scan, self.collector.width
         with code.loop(0, 0 if self.collector.wants_one else scan.k, self.lanes) as at:
             memory.store(self.uppers + at * F32.size, self.infinities)
-        limit = self._with_margin(shuffles.reduce(self._first_limits(), _least))
+        limit = self._with_margin(shuffles.reduce(self._first_limits(), least))
         memory.store(self.limit, limit)
         hits = code.address(scan.hits) + (self.row - scan.row_begin) * scan.tiles * I64.size
         with code.loop(0, scan.tiles) as tile:

@@ -7,12 +7,13 @@ from ...matmul.forms.contract import ROW_HEADER, Block
 from ...threads.jobs import Worker, keep_going
 from .. import heaps, memory
 from ..plan import CANDIDATE_CYCLES, FEW_QUERIES, Plan, rounding_gain, scoring_cycles
-from ..records import CANDIDATE_BYTES, MAX_COLUMNS, Rows, Scan
+from ..records import CANDIDATE_BYTES, MAX_COLUMNS, MAX_LANES, Heaps, Rows, Scan
 from ..select import Filter
 
 _PANELS_IN_L2, _PANELS_IN_L1 = 384 << 10, 16 << 10  # bytes of a block of points
 _FIRST_COLUMNS = 256  # for each neighbour; the first block's bounds are read twice more, so it may be short
 _BOUNDS_IN_L1 = 24 << 10
+_CANDIDATES_EACH = 8  # that a transposed filter may list for a query and a block of points, on average
 _ELEMENTS_AT_ONCE = 1 << 20  # between two looks at Ctrl-C
 
 
@@ -27,7 +28,7 @@ class Unit(Record):
     rows: int
     begin: int
     end: int
-    heaps: int
+    heaps: Heaps
 
 
 @native
@@ -45,7 +46,7 @@ def _panel_pitch(filter: Filter, words: int) -> int:
 def _pack_rounded(unit: Unit, filter: Filter, rows: Rows, count: int, target: int, pitch: int) -> None:
     """A few rows at a time are staged in float32 and rounded, and then a tile's worth of those are packed."""
     arena, first, depth, is_query = unit.worker.arena, rows.first, rows.depth, rows.address == unit.queries.address
-    stage, pack = (filter.stage_queries, filter.pack_queries) if is_query else (filter.stage_points, filter.pack_levels)
+    stage, pack = (filter.stage_queries, filter.pack_rows) if is_query else (filter.stage_points, filter.pack_levels)
     summaries = arena + (memory.QUERY_SUMMARIES if is_query else memory.POINT_SUMMARIES)
     levels, level_pitch = arena + memory.STAGED, round_up(depth, 64) + 64
     floats, float_pitch = levels + filter.nr * level_pitch, round_up(4 * depth, 64) + 64
@@ -71,20 +72,23 @@ def _pack_panels(rows: Rows, filter: Filter, stage: int, count: int, block: Bloc
 
 
 @native
-def _pack_queries(unit: Unit, filter: Filter, block: Block, columns: int) -> None:
-    arena, rows, count, first = unit.worker.arena, unit.queries, unit.rows, unit.queries.first
-    if filter.centre:
-        rows.centre = unit.points.centre = arena + memory.CENTRE
-        call_pointer(filter.centre, rows.address, count, rows.centre)
-    target, pitch = block.left, block.left_stride
-    if filter.pack_levels:
-        _pack_rounded(unit, filter, rows, count, target, pitch)
-        return
-    call_pointer(filter.pack_queries, rows.address, rows.stride, rows.step, count, rows.depth, target, pitch)
+def _pack_rows(rows: Rows, filter: Filter, stage: int, count: int, block: Block, summaries: int, columns: int) -> None:
+    """Their summaries come from panels of so many `columns`, which are then dropped."""
+    first = rows.first
+    call_pointer(
+        filter.pack_rows, rows.address, rows.stride, rows.step, count, rows.depth, block.left, block.left_stride
+    )
     for line in range(0, count, columns):
-        rows.first, summaries = first + line, arena + memory.QUERY_SUMMARIES + 4 * line
-        _pack_panels(rows, filter, filter.stage_queries, min(columns, count - line), block, summaries)
+        rows.first = first + line
+        _pack_panels(rows, filter, stage, min(columns, count - line), block, summaries + 4 * line)
     rows.first = first
+
+
+@native
+def _find_centre(unit: Unit, filter: Filter) -> None:
+    if filter.centre:
+        unit.queries.centre = unit.points.centre = unit.worker.arena + memory.CENTRE
+        call_pointer(filter.centre, unit.queries.address, unit.rows, unit.queries.centre)
 
 
 @native
@@ -100,12 +104,12 @@ def _pack_points(unit: Unit, filter: Filter, block: Block, scan: Scan) -> None:
 
 
 @native
-def _score(unit: Unit, candidates: int, end: int) -> None:
+def score_candidates(unit: Unit, candidates: int, end: int) -> None:
     plan, keys, batch = unit.plan, unit.worker.arena + memory.KEYS, batch_size(unit.points.depth)
     while candidates < end and keep_going(unit.worker):
         count = min(quotient(end - candidates, CANDIDATE_BYTES), batch)
         call_pointer(plan.score, unit.queries.address, unit.points.address, candidates, count, keys)
-        heaps.offer_all(unit.heaps, plan.k, candidates, keys, count)
+        heaps.offer_all(unit.heaps, candidates, keys, count)
         candidates += count * CANDIDATE_BYTES
 
 
@@ -117,7 +121,7 @@ def _make_room(unit: Unit, filter: Filter, end: int) -> int:
     end = call_pointer(filter.prune, start, end, arena + memory.QUERY_SUMMARIES)
     if end - start < memory.CANDIDATES_BYTES >> 1:
         return end
-    _score(unit, start, end)
+    score_candidates(unit, start, end)
     return start
 
 
@@ -154,7 +158,11 @@ def search_filtered(unit: Unit, address: int) -> bool:
     filter, block, scan = view(Filter, address), on_stack(Block), on_stack(Scan)
     columns = _set_up(unit, filter, block, scan)
     chunk = max(quotient(_BOUNDS_IN_L1, scan.bounds_pitch * filter.mr), 1) * filter.mr
-    _pack_queries(unit, filter, block, columns)
+    _find_centre(unit, filter)
+    if filter.pack_levels:
+        _pack_rounded(unit, filter, unit.queries, unit.rows, block.left, block.left_stride)
+    else:
+        _pack_rows(unit.queries, filter, filter.stage_queries, unit.rows, block, scan.query_summaries, columns)
     start = end = unit.worker.arena + memory.CANDIDATES
     full, found = start + memory.CANDIDATES_BYTES - chunk * columns * CANDIDATE_BYTES, 0
     first, scan.columns = unit.begin, min(columns, round_up(_FIRST_COLUMNS * unit.plan.k, filter.nr))
@@ -175,5 +183,48 @@ def search_filtered(unit: Unit, address: int) -> bool:
             if end > full:
                 end = _make_room(unit, filter, end)
         first, scan.columns = first + scan.columns, columns
-    _score(unit, start, call_pointer(filter.prune, start, end, scan.query_summaries))
+    score_candidates(unit, start, call_pointer(filter.prune, start, end, scan.query_summaries))
+    return True
+
+
+@native
+def _scan_queries(unit: Unit, filter: Filter, block: Block, scan: Scan, keeps_panels: bool) -> None:
+    """A transposed filter's product, for the scan's queries. They are packed when they meet the first points."""
+    queries, first = unit.queries, unit.queries.first
+    block.right = unit.worker.arena + memory.STAGED
+    block.right += quotient(scan.row_begin, filter.nr) * block.right_stride * keeps_panels
+    block.row_begin, block.row_end, block.column_end = 0, scan.columns, scan.row_end - scan.row_begin
+    if scan.is_first:
+        queries.first, summaries = first + scan.row_begin, scan.query_summaries + 4 * scan.row_begin
+        _pack_panels(queries, filter, filter.stage_queries, block.column_end, block, summaries)
+        queries.first = first
+    call_pointer(filter.product, block.address)
+
+
+@native
+def search_transposed(unit: Unit, address: int) -> bool:
+    """As `search_filtered`, for a `Filter` whose product has the points as its rows."""
+    filter, block, scan, points = view(Filter, address), on_stack(Block), on_stack(Scan), unit.points
+    columns = _set_up(unit, filter, block, scan)
+    chunk = min(max(quotient(_PANELS_IN_L1, block.right_stride), 1), quotient(MAX_LANES, filter.nr)) * filter.nr
+    _find_centre(unit, filter)
+    start = end = unit.worker.arena + memory.CANDIDATES
+    full, affordable = start + memory.CANDIDATES_BYTES - chunk * columns * CANDIDATE_BYTES, 4 * columns
+    for first in range(unit.begin, unit.end, columns):
+        if not keep_going(unit.worker):
+            return True
+        scan.first_point, scan.is_first, scan.columns = first, first == unit.begin, min(columns, unit.end - first)
+        points.first, block.right = first, unit.worker.arena + memory.PANELS
+        _pack_rows(points, filter, filter.stage_points, scan.columns, block, scan.point_summaries, columns)
+        points.first = 0
+        for row in range(0, unit.rows, chunk):
+            scan.row_begin, scan.row_end = row, min(row + chunk, unit.rows)
+            _scan_queries(unit, filter, block, scan, unit.end - unit.begin > columns)
+            before, end = end, call_pointer(filter.collect, scan.address, end)
+            affordable += _CANDIDATES_EACH * chunk - quotient(end - before, CANDIDATE_BYTES)
+            if affordable < 0:
+                return False
+            if end > full:
+                end = _make_room(unit, filter, end)
+    score_candidates(unit, start, call_pointer(filter.prune, start, end, scan.query_summaries))
     return True

@@ -30,6 +30,7 @@ from ..sources import Centred, Prefetching
 from .bounds import Bounds, StoreLowerBounds, scan_of
 from .candidates import Collector, Pruner
 from .centre import Centre
+from .runners_up import KeepLeast, WinnerCollector
 from .summaries import Rounder, Summariser
 
 _BITS = Arithmetic("bits", U8, U8, I32, 4)
@@ -80,6 +81,7 @@ class FilterRoutines:
     """Both sides are packed into panels, which give their summaries, and the queries into rows too.
 
     If it `is_rounded`, both are first staged as float32 rows, which are summarised and rounded to int8 for the packers.
+    If it `is_transposed`, the points go into rows instead, and the product is unrolled for a `short_depth`.
     A tile has at most `most_rows`, and if it `is_narrow`, as few columns as can be.
     """
 
@@ -92,6 +94,9 @@ class FilterRoutines:
     is_narrow: bool
     wants_one: bool
     prefetches: bool
+    is_transposed: bool
+    has_teams: bool
+    short_depth: int
 
     @property
     def is_exact(self) -> bool:
@@ -123,6 +128,10 @@ class FilterRoutines:
     @property
     def tile(self) -> tuple[int, int]:
         return min(self.variant.row_tile, self.most_rows), self.variant.channel_tile
+
+    @property
+    def _team(self) -> int:
+        return self.tile[0] if self.has_teams else 1
 
     @property
     def _bounds(self) -> Bounds:
@@ -165,9 +174,9 @@ class FilterRoutines:
         return replace(packer, prefetches=source.order == Order.DEPTHS and not prefetches)
 
     @property
-    def product(self) -> OuterKernel:
+    def product(self) -> OuterKernel | KeepLeast:
         total, lanes = self.arithmetic.accumulator, self.variant.lanes
-        return (_DifferingBits if self.metric == HAMMING else OuterKernel)(
+        kernel = (_DifferingBits if self.metric == HAMMING else OuterKernel)(
             features=self.features,
             arithmetic=self.arithmetic,
             epilogue=Epilogue(total, F32, (Convert(total),), StoreLowerBounds(self._bounds)),
@@ -179,7 +188,7 @@ class FilterRoutines:
             masked=False,
             accumulates=False,
             lower_only=False,
-            known_depth=None,
+            known_depth=self.short_depth or None,
             prefetches_stack=False,
             chains=1,
             is_generic=False,
@@ -187,19 +196,21 @@ class FilterRoutines:
             right_shift=Shift(self._shifts[1]),
             prefetch=_NextPoints() if self.prefetches else NO_PREFETCH,
         )
+        return KeepLeast(kernel, self._bounds, self._team) if self.is_transposed else kernel
 
     def routines(self) -> dict[str, Routine | None]:
         """By their names in `select.Filter`."""
-        levels = Strided(I8, Order.DEPTHS)
+        levels, rows = Strided(I8, Order.DEPTHS), self.points if self.is_transposed else self.queries
+        collector = Collector(self.features, self._bounds, self.tile[1], self.wants_one)
         summariser = Summariser(self.features, self._bounds, self.panels, self._shifts[1])
         return {
             "centre": self.centre,
             "stage_queries": self._stager(self.queries, prefetches=False),
             "stage_points": self._stager(self.points, self.prefetches and not self.is_rounded),
             "summarise": Rounder(self.features, self._bounds) if self.is_rounded else summariser,
-            "pack_queries": self._packer(levels if self.is_rounded else self._centred(self.queries), 0),
+            "pack_rows": self._packer(levels if self.is_rounded else self._centred(rows), 0),
             "pack_levels": self._packer(levels, 1) if self.is_rounded else None,
             "product": self.product,
-            "collect": Collector(self.features, self._bounds, self.tile[1], self.wants_one),
+            "collect": WinnerCollector(self.features, self._bounds, self._team) if self.is_transposed else collector,
             "prune": Pruner(self.features),
         }
