@@ -56,7 +56,9 @@ def explain(plan: Planned, title: str, arguments: Arguments) -> Explanation:
         threads_decision(plan.threads, arguments.get("threads"), plan.nanoseconds),
     )
     if plan.options == SCREENED:
-        form = Decision("filter", "float32 scores", "their error is bounded; too few queries would share packed points")
+        form = Decision(
+            "filter", "a screen", "it scores the points where they lie; too few queries would share packed ones"
+        )
         kernel = screen(plan.kind, plan.height, plan.is_tall, plan.short_depth)
         return Explanation(title, (form, *sharing), form=form.choice, threads=plan.threads, kernel=kernel)
     if plan.options < 0:

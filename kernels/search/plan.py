@@ -120,7 +120,8 @@ def _screening_cycles(plan: Plan, rows: int) -> int:
     if plan.short_depth:
         return quotient(16 * (2 + (depth >> 1) + quotient(2 * depth, rows)), lanes)
     steps = ceil_div(depth, lanes)
-    return 24 + 9 * steps + quotient(100 + 8 * steps, rows)
+    own = 100 + 8 * steps if plan.traits.multiplies_floats else 40 + 16 * steps  # shared by the queries
+    return 24 + 9 * steps + quotient(own, rows)
 
 
 @native
@@ -197,8 +198,10 @@ def tentative_options(plan: Plan) -> int:
 
 @native
 def _choose_scorers(plan: Plan) -> bool:
-    rows = min(plan.query_count, plan.block)
-    plan.height = 1 if plan.options == SCREENED and plan.short_depth else even_block(rows, plan.traits.most_height, 1)
+    rows, most = min(plan.query_count, plan.block), plan.traits.most_height
+    if plan.options == SCREENED:  # flipped bytes take more registers
+        most = 1 if plan.short_depth else most if plan.traits.multiplies_floats else most * 3 >> 2
+    plan.height = even_block(rows, most, 1)
     plan.score, plan.screen = scorer_for(plan.kind, plan.height * (plan.options == EVERY_PAIR), plan.code_words), 0
     if plan.score and plan.options == SCREENED:
         plan.is_tall = rows > plan.height and not plan.short_depth
@@ -216,7 +219,8 @@ def make_plan(plan: Plan, call: Call) -> int:
         return RAISED
     job, plan.traits = plan.job, view(Traits, address)
     is_dense = plan.points.stride == call.depth * call.operands[POINTS].size
-    plan.short_depth = call.depth if is_dense and call.depth <= plan.traits.screen_lanes else 0
+    is_short = is_dense and plan.traits.multiplies_floats and call.depth <= plan.traits.screen_lanes
+    plan.short_depth = call.depth if is_short else 0
     fitting = min(quotient(LEFT_BYTES, 4 * call.depth + 128) - 16, quotient(HEAP_BYTES, plan.k * NEIGHBOUR_BYTES))
     plan.block = max(min(fitting, MAX_BLOCK), 1)
     job.duration = quotient(min(_choose_filter(plan), 1 << 30) * min(plan.query_count, _LARGE), _CYCLES_PER_NANOSECOND)

@@ -30,8 +30,8 @@ _NAN_KEY = NO_KEY - 1
 _SAFE_SQUARES = 2.0**400  # a product of two sums of squares within this factor of 1 keeps all its digits
 LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
 
-_Line = tuple[int, Value]  # a side, which is 0 for the queries, and a row
-_Term = tuple[_Line, _Line]
+Line = tuple[int, Value]  # a side, which is 0 for the queries, and a row
+Term = tuple[Line, Line]
 _Add = Callable[[Value, Value, Value], Value]
 
 
@@ -71,6 +71,10 @@ class Scorer(Routine):
         factors = (query - point,) * 2 if self.metric == SQEUCLIDEAN else (query, point)
         return total.code.isa.dot(total, *factors)
 
+    def load(self, words: tuple[Value, ...], line: Line, k: Value, live: Value | None) -> Value:
+        source, loaded = (self.queries, self.points)[line[0]], self.types[0]
+        return convert(source.along(arguments_of(words[line[0]]), line[1], k, k.code.lanes(loaded), live), loaded)
+
     def tile_width(self, height: int) -> int:
         """The points that are scored together with so many queries."""
         has_room = vector_registers(self.features) >= 32 and height <= 2 and self.points.order == Order.DEPTHS
@@ -79,27 +83,25 @@ class Scorer(Routine):
     def totals(
         self,
         words: tuple[Value, ...],
-        groups: list[list[_Term]],
+        groups: list[list[Term]],
         fetch: Callable[[Value], None] = lambda k: None,
         *,
         add: _Add | None = None,
         how: Reduction = SUM,
-        scales: dict[_Line, Value] | None = None,
+        scales: dict[Line, Value] | None = None,
     ) -> State:
         """For each group, a vector with a lane for each term: `sums = add(sums, left, right)` along the depth.
 
         A line that several terms share is loaded once. `fetch(k)` comes before each step.
         """
         code, (loaded, total), terms = words[0].code, self.types, list(dict.fromkeys(chain(*groups)))
-        sides = (self.queries, arguments_of(words[0])), (self.points, arguments_of(words[1]))
-        lanes, depth = code.lanes(loaded), sides[1][1].depth
+        lanes, depth = code.lanes(loaded), arguments_of(words[1]).depth
         whole = depth - depth % lanes
 
         def step(k: Value, sums: State, live: Value | None = None) -> State:
             @cache
-            def load(line: _Line) -> Value:
-                source, rows = sides[line[0]]
-                values = convert(source.along(rows, line[1], k, lanes, live), loaded)
+            def load(line: Line) -> Value:
+                values = self.load(words, line, k, live)
                 return values * scales[line] if scales else values
 
             fetch(k)
@@ -121,7 +123,7 @@ class Scorer(Routine):
         def rescaled() -> State:
             """Each row that is out of range is multiplied by a power of two that brings it near 1."""
             tops = self.totals(words, squares, add=lambda top, x, _: top.at_least(abs(x)), how=MAX)
-            scales = dict[_Line, Value]()
+            scales = dict[Line, Value]()
             for lines, top, mask in zip((lefts, rights), tops, unsafe, strict=True):
                 inverses = mask.select(((2046 - (top.view(I64) >> 52).at_most(2045)) << 52).view(F64), 1)
                 scales |= {line: inverses.lane(at) for at, line in enumerate(lines)}

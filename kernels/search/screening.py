@@ -1,4 +1,4 @@
-"""For few queries: scores every pair roughly, in float32 and where the points lie, and lists those that may be kept.
+"""For few queries: scores every pair in float32 or in bytes, where the points lie, and lists those that may be kept.
 
 A pair is left out only if a lower bound on its score is worse than the worst in its query's heap. Distances are summed
 from differences, so their error is relative; the other metrics take the filter's `Bounds`.
@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ..dtypes import F32, F64, I64, Element
+from ..dtypes import F32, F64, I8, I32, I64, U8, Element
 from ..jit.primitives import power_of_two
 from ..matmul.forms.prefetch import CACHE_LINE
 from ..simd import memory
@@ -16,13 +16,17 @@ from ..simd.code import Code, State
 from ..simd.convert import convert
 from ..simd.routine import Fields
 from ..simd.value import Value
+from ..tiles.signs import flip_sign, sign_shift
 from ..tiles.tile import clamped
 from .filtering.bounds import FLOOR, Bounds, Field, Summary, rounding, summary
 from .memory import MAX_HEIGHT, MAX_SCREENED
-from .metrics import SQEUCLIDEAN
+from .metrics import COSINE, DOT, SQEUCLIDEAN
 from .records import CANDIDATE_BYTES, NEIGHBOUR_BYTES, Sweep
-from .scoring import LEAD, Scorer, flip_if_negative
+from .scoring import LEAD, Line, Scorer, Term, flip_if_negative
 from .sources import arguments_of
+
+_Summaries = dict[Field, Value]
+_FLIPPED, _ONES = 2, 4  # in a `ByteScreen`, a flag on a line's side, and a side of its own
 
 
 class _Screen(Scorer):
@@ -34,8 +38,13 @@ class _Screen(Scorer):
     def types(self) -> tuple[Element, Element]:
         return F32, F32
 
-    def _summarised(self, squares: Value, depth: Value) -> dict[Field, Value]:
+    def _summarised(self, squares: Value, depth: Value) -> _Summaries:
         return Bounds(self.metric, False).summarise(squares, depth, squares.like(1), squares.like(0))
+
+    def _query_summary(self, words: tuple[Value, ...], query: Line) -> _Summaries:
+        if self.metric == SQEUCLIDEAN:
+            return {}
+        return self._summarised(self.totals(words, [[(query, query)]])[0].lane(0), arguments_of(words[1]).depth)
 
     def _summarise_queries(self, words: tuple[Value, ...], sweep: Any) -> None:
         """Rows past the last, which fill a tile, get a limit that rules out every point."""
@@ -43,19 +52,21 @@ class _Screen(Scorer):
         with code.loop(0, sweep.rows + (MAX_HEIGHT - 1)) as place:
             row = place.at_most(sweep.rows - 1)
             key = memory.load(code.address(sweep.heaps) + row * sweep.k * NEIGHBOUR_BYTES, I64)
-            worst, fields = flip_if_negative(key).view(F64), {}  # NaN while the heap has room
+            worst = flip_if_negative(key).view(F64)  # NaN while the heap has room
+            fields = self._query_summary(words, (0, row))
             if self.metric == SQEUCLIDEAN:
                 worst = worst * convert(rounding(depth) + 1, F64) + FLOOR
-            else:
-                fields = self._summarised(self.totals(words, [[((0, row), (0, row))]])[0].lane(0), depth)
+            elif Field.MARGIN in fields:
                 worst += convert(fields[Field.MARGIN], F64)
             fields[Field.LIMIT] = (place < sweep.rows).select(convert(worst, F32), -math.inf)
             for field, value in fields.items():
                 memory.store(field.place(code.address(sweep.summaries), place), value)
 
-    def _hits(self, totals: Value, query: Summary, point: dict[Field, Value]) -> Value:
-        lower = Bounds(self.metric, False).lower(totals, query, point.__getitem__) if point else totals
-        return (~(lower > query(Field.LIMIT))).as_bits()
+    def _lower(self, totals: Value, query: Summary, point: _Summaries) -> Value:
+        return Bounds(self.metric, False).lower(totals, query, point.__getitem__) if point else totals
+
+    def _hits(self, totals: Value, query: Summary, point: _Summaries) -> Value:
+        return (~(self._lower(totals, query, point) > query(Field.LIMIT))).as_bits()
 
     def _listed(self, sweep: Any, hits: Value, row: Value, first: Value, width: int, count: Value) -> Value:
         """The new count. `hits` has `width` bits for each query from `row` on."""
@@ -82,33 +93,44 @@ class LongRowScreen(_Screen):
     height: int
     is_tall: bool
 
+    def _product(self, query: Line, point: Line) -> Term:
+        return query, point
+
+    def _own_terms(self, points: list[Line]) -> list[list[Term]]:
+        """The sums that the points' summaries need."""
+        return [] if self.metric == SQEUCLIDEAN else [[(point, point) for point in points]]
+
+    def _point_summaries(self, sums: State, depth: Value) -> _Summaries:
+        return self._summarised(sums[0], depth) if sums else {}
+
     def emit(self, code: Code, *words: Value) -> Value:
         sweep, points, width = Fields.at(Sweep, words[2]), arguments_of(words[1]), self.tile_width(self.height)
-        lanes, step = power_of_two(self.height) * width, code.lanes(F32) * self.points.element.size
+        lanes, step = power_of_two(self.height) * width, code.lanes(self.types[0]) * self.points.element.size
         self._summarise_queries(words, sweep)
         # Each tile of queries prefetches its share of the following points. The pace has 8 bits of fraction.
         pace = code.index(width << 8) // ((sweep.rows + (self.height - 1)) // self.height if self.is_tall else 1)
 
         def one_tile(first: Value, state: State) -> State:
             lines = [(1, first + clamped(at, sweep.end - first - 1)) for at in range(width)]
-            squares = [] if self.metric == SQEUCLIDEAN else [[(line, line) for line in lines]]
 
-            def totals(row: Value, more: list[Any]) -> State:
+            def totals(row: Value, more: list[list[Term]]) -> State:
                 def fetch(k: Value) -> None:
                     passed = (row // self.height * points.depth + k) * pace >> 8
                     for offset in range(0, width * step >> self.is_tall, CACHE_LINE):
                         self.points.prefetch(points, first + width, passed, offset + LEAD)
 
                 rows = [(0, row + clamped(at, sweep.rows - row - 1)) for at in range(self.height)]
-                return self.totals(words, [[(query, line) for query in rows for line in lines], *more], fetch)
+                return self.totals(
+                    words, [[self._product(query, line) for query in rows for line in lines], *more], fetch
+                )
 
             def listed(row: Value, sums: Value, count: Value) -> State:
                 known = summary(code.address(sweep.summaries), row, lanes // width)
                 hits = self._hits(sums, lambda field: known(field).shuffle([at // width for at in range(lanes)]), point)
                 return [self._listed(sweep, hits & (1 << self.height * width) - 1, row, first, width, count)]
 
-            sums, *norms = totals(code.index(0), squares)
-            fields = self._summarised(norms[0], points.depth) if norms else {}
+            sums, *own = totals(code.index(0), self._own_terms(lines))
+            fields = self._point_summaries(own, points.depth)
             point = {field: each.shuffle([at % width for at in range(lanes)]) for field, each in fields.items()}
             state = listed(code.index(0), sums, *state)
             if not self.is_tall:
@@ -118,6 +140,67 @@ class LongRowScreen(_Screen):
             )
 
         return code.fold(sweep.begin, sweep.end, width, [code.index(0)], one_tile)[0]
+
+
+class ByteScreen(LongRowScreen):
+    """For one 8-bit type, with an instruction that multiplies signed by unsigned bytes: the points' signs are flipped.
+
+    The sums are exact. A row's OFFSET is the integer that completes them.
+    """
+
+    @property
+    def types(self) -> tuple[Element, Element]:
+        return self.points.element, I32
+
+    @property
+    def _flipped(self) -> Element:
+        return U8 if self.points.element == I8 else I8
+
+    def tile_width(self, height: int) -> int:
+        return 4
+
+    def add(self, total: Value, query: Value, point: Value) -> Value:
+        return total.code.isa.dot(total, query, point)
+
+    def load(self, words: tuple[Value, ...], line: Line, k: Value, live: Value | None) -> Value:
+        side, row = line
+        if side == _ONES:
+            return k.code.constant(self._flipped, 1, k.code.vector_bytes)
+        values = super().load(words, (side & ~_FLIPPED, row), k, live)
+        return flip_sign(values).view(self._flipped) if side & _FLIPPED else values
+
+    def _product(self, query: Line, point: Line) -> Term:
+        return query, (point[0] | _FLIPPED, point[1])
+
+    def _sums_and_squares(self, lines: list[Line]) -> list[list[Term]]:
+        return [[(line, (_ONES, line[1])) for line in lines], [self._product(line, line) for line in lines]]
+
+    def _own_terms(self, points: list[Line]) -> list[list[Term]]:
+        return [] if self.metric == DOT else self._sums_and_squares(points)
+
+    def _described(self, sums: State, depth: Value) -> tuple[Value, Value, _Summaries]:
+        """What a flip adds to products with these rows, their squares, and what cosines need of them."""
+        excess = sums[0] * sign_shift(self.points.element, self._flipped)
+        squares = sums[1] - excess
+        return excess, squares, self._summarised(convert(squares, F32), depth) if self.metric == COSINE else {}
+
+    def _query_summary(self, words: tuple[Value, ...], query: Line) -> _Summaries:
+        sums = [each.lane(0) for each in self.totals(words, self._sums_and_squares([query]))]
+        excess, squares, fields = self._described(sums, arguments_of(words[1]).depth)
+        return fields | {Field.OFFSET: (squares + excess * 2 if self.metric == SQEUCLIDEAN else excess).view(F32)}
+
+    def _point_summaries(self, sums: State, depth: Value) -> _Summaries:
+        if not sums:
+            return {}
+        _, squares, fields = self._described(sums, depth)
+        return fields or {Field.OFFSET: squares}
+
+    def _lower(self, totals: Value, query: Summary, point: _Summaries) -> Value:
+        offset = query(Field.OFFSET).view(I32)
+        if self.metric == SQEUCLIDEAN:
+            return convert(point[Field.OFFSET] + offset - totals * 2, F32)
+        products = convert(totals - offset, F32)
+        return super()._lower(products, query, point) if point else -products
 
 
 @dataclass(frozen=True)

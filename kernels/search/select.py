@@ -8,7 +8,7 @@ from ..jit.callbacks import cached_callback
 from ..jit.records import Record, immortal, record
 from ..matmul.packing.source import Order, Source
 from ..matmul.planning.kernel_params import LAYOUTS
-from ..registry import vector_bytes, vector_registers
+from ..registry import MIXED_BYTES, vector_bytes, vector_registers
 from .memory import MAX_HEIGHT
 from .metrics import BYTES, HAMMING, score_type
 
@@ -78,10 +78,12 @@ def range_scorer(kind: int, height: int, code_words: int) -> "RangeScorer":
 
 
 def screen(kind: int, height: int, is_tall: int, short_depth: int) -> "Scorer":
-    from .screening import LongRowScreen, ShortRowScreen
+    from .screening import ByteScreen, LongRowScreen, ShortRowScreen
 
     fields = hwinfo.target_features(), *_decoded(kind)
-    return ShortRowScreen(*fields, short_depth) if short_depth else LongRowScreen(*fields, height, bool(is_tall))
+    if short_depth:
+        return ShortRowScreen(*fields, short_depth)
+    return (ByteScreen if filter_routines(kind, 0).is_exact else LongRowScreen)(*fields, height, bool(is_tall))
 
 
 def filter_routines(kind: int, options: int) -> "FilterRoutines":
@@ -107,12 +109,14 @@ def traits_for(kind: int) -> int:
     lanes, are_bytes = vector_bytes(features) // 4, queries.element in BYTES and points.element in BYTES
     scoring_rate = lanes * (8 if metric == HAMMING else 4 if are_bytes else 1) // 2
     are_in_rows = queries.order == points.order == Order.DEPTHS
+    screens_floats = not are_bytes and max(queries.element.size, points.element.size) <= 4
+    screen_lanes = 4 * lanes if plain.arithmetic == MIXED_BYTES else lanes * screens_floats
     traits = Traits(
         scoring_rate=scoring_rate if are_in_rows else 1,
         packing_rate=max(lanes * plain.arithmetic.group // 5, 1),
         product_rate=2 * lanes * plain.arithmetic.group,
         rounded_rate=8 * rounded.variant.lanes * (rounded.arithmetic.group == 4 and not plain.is_exact),
-        screen_lanes=lanes * (are_in_rows and not are_bytes and max(queries.element.size, points.element.size) <= 4),
+        screen_lanes=screen_lanes * are_in_rows,
         multiplies_floats=not plain.is_exact,
         most_height=MAX_HEIGHT * vector_registers(features) // 32,
         write=Writer(features, metric, score_type(metric, queries.element, points.element)).address(),

@@ -22,8 +22,8 @@ REAL_METRICS = neighbours.METRICS[:3]
 # Queries, points, depth and k. A name is the form that `explain` gives, up to a comma.
 SHAPES = {
     "every pair": (1, 700, 203, 7),
-    "float32 scores": (5, 4000, 130, 2),
-    "float32 scores, of short rows": (3, 6000, 5, 2),
+    "a screen": (5, 4000, 130, 2),
+    "a screen, of short rows": (3, 6000, 5, 2),
     "a float32 product": (37, 2500, 5, 7),
     "an int8 product": (130, 3000, 70, 2),
     "a transposed product": (130, 99, 20, 1),
@@ -74,7 +74,7 @@ def test_a_point_far_from_the_origin_is_its_own_neighbour(form):
 
 @pytest.mark.parametrize("metric", REAL_METRICS)
 def test_float64_beyond_float32(metric):
-    for *sizes, k in (shape for form, shape in SHAPES.items() if "scores" not in form):
+    for *sizes, k in (shape for form, shape in SHAPES.items() if "screen" not in form):
         queries, points = rows_of("normal", *sizes, np.float64)
         for scale, offset in (1, 1e12 if metric == "sqeuclidean" else 10), (1e100, 0), (1e-100, 0), (1e-42, 0):
             check(queries * scale + offset, points * scale + offset, k, metric, sampled=4)
@@ -116,8 +116,11 @@ def test_bytes_are_exact(dtype, metric):
     for queries, depth, bits in (1, 300, 8), (1, 8, 8), (13, 1, 8), (13, 7, 1), (13, 130, 8):
         rows = placed(random_values(rng, (1500, depth), dtype, bits))
         check(rows[-queries:], rows, 5, metric)
+    rows = placed(random_values(rng, (3001, 300), dtype))
+    check(rows[-5:], rows, 2, metric)  # screened
     extremes = np.repeat(np.array(np.iinfo(dtype).max - np.arange(256), dtype)[::17, None], 1 << 15, axis=1)
     check(extremes[[0, -1]], extremes, 16, metric)
+    check(extremes[[0, -1], : 1 << 14], np.tile(extremes[:, : 1 << 14], (16, 1)), 1, metric)
 
 
 def test_every_small_size_ends_at_a_guard_page():
@@ -344,6 +347,8 @@ def check_every_filter():
     rows = placed(random_values(np.random.default_rng(0), (900, 37), np.uint8))
     for count, metric in (13, "sqeuclidean"), (13, "hamming"), (1, "hamming"):
         check(rows[:count], rows, 1, metric)
+    rows = placed(random_values(np.random.default_rng(0), (3001, 150), np.int8))
+    check(rows[:3], rows, 2)
 
 
 @pytest.mark.parametrize("level", ["portable", "avx2", "avx2+avxvnni", "avx512"])
