@@ -169,7 +169,8 @@ def _cut_into_tiles(tiling: Tiling, call: Call, side: int) -> int:
     tiling.side, tiling.filters = side, view(Filters, call.packed).transformed[side] if call.packed else 0
     tiling.down, tiling.across = ceil_div(call.extents[2], side), ceil_div(call.extents[1], side)
     tiling.positions, tiling.tiles = _positions(side), tiling.down * tiling.across * call.extents[3]
-    channels, columns = round_up(plan.channels, params.lanes), round_up(min(plan.columns, 1 << 20), 2 * params.lanes)
+    channels = round_up(plan.channels, params.lanes)
+    columns = max(round_up(min(plan.columns, 1 << 20), params.lanes), 2 * params.lanes)
     is_strided = call.operands[LEFT].steps[0] != call.operands[LEFT].size
     transforms = channels * (110 if is_strided else 14) + columns * 12  # in the time of so many multiply-adds
     weights = plan.channels * columns * (0 if call.packed else 18)
