@@ -22,7 +22,7 @@ POOLS = {
     "rnet": [(3, True), (3, False), None, None],
     "onet": [(3, True), (3, False), (2, True), None, None],
 }
-PART_PIXELS = 100_000  # of a batch, which go through all the layers while they are in cache
+PART_PIXELS = 25_000  # of a batch, which go through all the layers while they are in cache
 
 
 def read_weights(name):
@@ -43,16 +43,16 @@ class Network:
     """Maps a float32 (image, row, column, RGB) batch to (image, row, column, output).
 
     The outputs are four offsets of a box's sides, ten landmark coordinates (O-Net only), and two logits: no face, face.
+    With `fast`, the wider 3x3 layers multiply less.
     """
 
-    def __init__(self, name):
+    def __init__(self, name, fast=False):
         layers, (weights, self.head_bias) = read_weights(name)
-        self.heads, self.layers = kernels.pack(weights), []
+        self.heads, self.layers = kernels.pack_filters(weights.T[:, :, None, None]), []
         for (filters, bias, slope), pool in zip(layers, POOLS[name], strict=True):
             pooling = pool and max_pool(pool[0], len(bias), after=int(pool[1]))
-            self.layers.append(
-                (kernels.pack_filters(filters.transpose(3, 2, 0, 1)), bias, kernels.PReLU(slope), pooling)
-            )
+            packed = kernels.pack_filters(filters.transpose(3, 2, 0, 1), fast=fast)
+            self.layers.append((packed, bias, kernels.PReLU(slope), pooling))
 
     def __call__(self, x):
         parts = min(x[..., 0].size // PART_PIXELS + 1, len(x))
@@ -64,7 +64,7 @@ class Network:
         for filters, bias, activation, pooling in self.layers:
             x = kernels.conv2d(x, filters, bias=bias, activation=activation)
             x = pooling(x) if pooling else x
-        return kernels.gemm(x, self.heads, bias=self.head_bias)
+        return kernels.conv2d(x, self.heads, bias=self.head_bias)
 
 
 class NumpyNetwork:

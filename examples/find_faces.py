@@ -94,10 +94,11 @@ def main(command_line=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", nargs="?", help="an image file (default: scikit-image's astronaut)")
     parser.add_argument("--output", default="faces.png", help="where to save the drawing (default: faces.png)")
+    parser.add_argument("--fast", action="store_true", help="multiply less in the 3x3 layers")
     arguments = parser.parse_args(command_line)
     photo = Image.open(arguments.photo) if arguments.photo else Image.fromarray(astronaut())
     photo = ImageOps.exif_transpose(photo).convert("RGB")
-    faces, pen = find_faces(photo, *map(Network, POOLS)), ImageDraw.Draw(photo)
+    faces, pen = find_faces(photo, *(Network(name, arguments.fast) for name in POOLS)), ImageDraw.Draw(photo)
     for box, score, landmarks in zip(*faces, strict=True):
         print(f"A face at {box.round().astype(int).tolist()}, scoring {score:.4f}.")
         pen.rectangle(box.tolist(), outline="lime", width=2)

@@ -46,12 +46,12 @@ def networks():
     ids=POOLS,
 )
 def test_each_face_network_matches_numpy(name, shapes):
-    network, reference = Network(name), NumpyNetwork(name)
+    network, fast, reference = Network(name), Network(name, fast=True), NumpyNetwork(name)
     for shape in shapes:
         x = np.random.default_rng(0).uniform(-1, 1, (*shape, 3)).astype(np.float32)
         ours, expected = network(x), reference(x)
         assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype)
-        assert_allclose(ours, expected, atol=1e-4)
+        assert_allclose([ours, fast(x)], [expected] * 2, atol=1e-4)
 
 
 def test_other_weights_are_never_unpickled(monkeypatch):

@@ -102,9 +102,9 @@ def replay(networks: dict, calls: list[tuple[str, np.ndarray]]) -> list:
 
 
 @cache
-def our_mtcnn(threads: int) -> list:
+def our_mtcnn(threads: int, fast: bool = False) -> list:
     kernels.set_num_threads(threads)
-    return [partial(replay, {name: face_networks.Network(name) for name in face_networks.POOLS})]
+    return [partial(replay, {name: face_networks.Network(name, fast) for name in face_networks.POOLS})]
 
 
 @cache
@@ -218,9 +218,15 @@ def network_calls(photo: Image.Image) -> list[tuple[str, np.ndarray]]:
 
 
 def mtcnn_times(cases: dict[str, object], threads: int) -> Iterator[dict[str, str]]:
-    for case, best, _ in contest({"PyTorch": torch_mtcnn, "ours": our_mtcnn}, cases, threads):
+    setups = {"PyTorch": torch_mtcnn, "ours": our_mtcnn, "fast": partial(our_mtcnn, fast=True)}
+    for case, best, results in contest(setups, cases, threads):
+        for *ours, theirs in zip(results["ours"], results["fast"], results["PyTorch"], strict=True):
+            np.testing.assert_allclose(ours, [theirs] * 2, atol=1e-3)
         row = {"MTCNN's networks": case, "threads": str(threads)} | {name: duration(best[name]) for name in best}
-        yield row | {"ratio": times(best["PyTorch"] / best["ours"])}
+        yield row | {
+            "ratio": times(best["PyTorch"] / best["ours"]),
+            "ratio, fast": times(best["PyTorch"] / best["fast"]),
+        }
 
 
 def main() -> None:
