@@ -32,7 +32,8 @@ class UserFunction:
         try:
             lowered = numba_on_large_stack(partial(lower_user_function, self.dispatcher, argument))
         except (NumbaError, TypeError, LookupError) as error:
-            reason = next((line for line in str(error).splitlines()[1:] if line.strip()), str(error))
+            lines = [line.strip() for line in str(error).splitlines()[1:] if line.strip()] or [str(error)]
+            reason = " ".join(lines[: 1 + lines[0].endswith(":")])
             raise TypeError(f"{name} must compile for one {element} argument, but does not: {reason}") from None
         if not all(str(kind) in dtypes.REAL_BY_NAME for kind in (lowered.result, *lowered.arguments)):
             raise TypeError(f"{name} must take one real number and return one, but it returns {lowered.result}")

@@ -28,7 +28,9 @@ _X_RANK, _FILTERS_RANK, _OTHER_GROUPS, _UNEVEN_GROUPS, _CHANNELS, _NO_TAPS, _TOO
 )
 FAILURES = {
     _X_RANK: Failure(
-        ValueError, "x must be (batch, height, width, channels)", "it has shape {x}; one image is x[None]"
+        ValueError,
+        "x must be (batch, height, width, channels)",
+        "it has shape {x}; one image is x[None], or x[None, :, :, None] if it is grey",
     ),
     _FILTERS_RANK: Failure(
         ValueError, "filters must be (out, in / groups, height, width)", "they have shape {filters}"
@@ -39,7 +41,7 @@ FAILURES = {
     ),
     _CHANNELS: Failure(
         ValueError,
-        "x's last axis must have the filters' in / groups channels for each group",
+        "filters are (out, in / groups, height, width), and x's last axis must have those channels for each group",
         "x has shape {x}, filters {filters} and groups is {groups}; channels first goes in as x.transpose(0, 2, 3, 1)",
     ),
     _NO_TAPS: Failure(ValueError, "filters must be at least 1 high and wide", "they have shape {filters}"),

@@ -58,12 +58,19 @@ if sys.version_info < (3, 13):
     _keep_keywords_inside_try()
 
 
+# Each takes a function and the types of arguments that it does not accept, and may say what to write instead.
+ADVISERS: list[Callable[[Any, Any], str | None]] = []
+
+
 def _raise_own_error_alone(failures: Any, raise_all: Any = _ResolutionFailures.raise_error) -> None:
     """Numba would bury one of this package's typing errors in a list of all that it had tried."""
     for failure in itertools.chain(*failures._failures.values()):
         frames = list(traceback.walk_tb(failure.error.__traceback__)) if isinstance(failure.error, TypingError) else []
         if frames and frames[-1][0].f_globals["__name__"].startswith(__name__.rsplit(".", 2)[0]):
             raise TypingError(failure.error.msg)
+    for adviser in ADVISERS:
+        if advice := adviser(getattr(failures._function_type, "typing_key", None), failures._args):
+            raise TypingError(advice)
     raise_all(failures)
 
 

@@ -20,6 +20,7 @@ from ..runtime.builtin import DISPATCHERS, Dispatcher
 from ..runtime.call import NONE
 from ..runtime.operation import OPERATIONS
 from ..subgroup.operands import PackedType
+from .conjugates import ConjugateType
 from .lowering import lower_call
 from .signatures import is_absent, result_type
 
@@ -74,6 +75,6 @@ def _type_of_builtin(function: Any, context: Any) -> Any:
 
 
 @overload(operator.matmul)
-def _multiply_by_packed(a, b):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
+def _multiply(a, b):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
     gemm = DISPATCHERS["gemm"].builtin
-    return (lambda a, b: gemm(a, b)) if isinstance(b, PackedType) else None
+    return (lambda a, b: gemm(a, b)) if isinstance(b, PackedType) or ConjugateType in map(type, (a, b)) else None

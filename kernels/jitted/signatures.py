@@ -156,9 +156,8 @@ def subscript_words(operation: Operation, kind: Any, unknown: Callable[[tuple[in
             return unknown(place)
         if not place and isinstance(kind, types.StringLiteral | types.IntegerLiteral):
             return kind.literal_value
-        raise TypeError(
-            f"{name} decides the result's type, so it must be a constant or hold tuples of ints, not {kind}"
-        )
+        wanted = "a constant string" if name == "subscripts" else "a constant or hold tuples of ints"
+        raise TypeError(f"{name} decides the result's type, so it must be {wanted}, not {kind}")
 
     return operation.subscripts.words(
         operation.declared.parameters[name].default if is_absent(kind) else value(kind, ())

@@ -12,7 +12,7 @@ from . import operators
 from .activations import Activation
 from .channels_last import Reordered, marked, unmarked
 from .layer import Layer, Packing, is_eager, threads
-from .watching import Snapshot, snapshot_of
+from .watching import Snapshot, readable, snapshot_of
 
 
 def _pair(sizes: Any) -> tuple[int, int]:
@@ -56,7 +56,7 @@ class _Geometry(NamedTuple):
         conv2d(
             x.permute(0, 2, 3, 1),
             filters,
-            bias=bias,
+            bias=readable(bias),
             activation=activation.for_kernels(-1),
             stride=tuple(self.stride),
             padding=((top, bottom), (left, right)),

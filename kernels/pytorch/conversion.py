@@ -69,6 +69,8 @@ def accelerate(model: Model, bits: int | None = None, fast: bool = False) -> Mod
     for each in model.modules():
         if type(each) is nn.Sequential and any(isinstance(child, Layer) for child in each):
             each.__class__ = Sequential
+        elif isinstance(each, nn.TransformerEncoderLayer):
+            each.activation_relu_or_gelu = 0  # turns off PyTorch's fused path, which would not call its layers
         elif type(each) is nn.Embedding and id(each.weight) in weights:
             each.__class__ = Embedding
         elif isinstance(each, torch.fx.GraphModule):  # an exported program, whose weights may lie in its file

@@ -119,6 +119,10 @@ class Layer(nn.Module):
         self._snapshot = None  # which would keep the old weight's memory after `.to()`
         return super()._apply(*arguments, **options)
 
+    def _get_name(self) -> str:
+        """So that a printed model shows which layers were taken."""
+        return f"tilejit.{self.original.__name__}"
+
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_snapshot": None}
 

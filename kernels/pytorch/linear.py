@@ -11,7 +11,7 @@ from ..matmul.weights.quantization import quantize
 from . import operators
 from .activations import NO_ACTIVATION, Activation
 from .layer import Layer, Packing, threads
-from .watching import Snapshot, snapshot_of
+from .watching import Snapshot, readable, snapshot_of
 
 
 def _matrix(weight: Tensor, outputs_axis: int) -> Tensor:
@@ -24,6 +24,7 @@ def _packed(weight: Tensor, outputs_axis: int, bits: int, fast: bool) -> PackedM
 
 
 def _product(x: Tensor, b: Any, bias: Tensor | None, activation: Activation) -> Tensor:
+    bias = readable(bias)
     applied = None if activation is NO_ACTIVATION else activation.for_kernels(1)
     if x.dtype is bfloat16:  # which `from_numpy` lacks
         out = x.new_empty((*x.shape[:-1], b.shape[1]))

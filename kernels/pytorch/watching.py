@@ -66,6 +66,11 @@ def _copies_of(weight: torch.Tensor) -> dict[Any, Any] | None:
     return vars(storage).setdefault("tilejit_copies", {})
 
 
+def readable(bias: torch.Tensor | None) -> torch.Tensor | None:
+    """A copy if it lies in one storage with a weight, as after `vector_to_parameters`: reading drops the mark."""
+    return bias.clone() if bias is not None and _is_cow_tensor(bias) else bias
+
+
 def make_watchable(weight: torch.Tensor) -> bool:
     """Move it to memory of its own if need be, as after loading from a mapped file. False if processes share it."""
     with _lock, torch.inference_mode(weight.is_inference()):

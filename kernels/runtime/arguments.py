@@ -27,7 +27,9 @@ def _memory_of(value: Any, name: str) -> np.ndarray | Conjugate:
     if isinstance(value, Conjugate):
         return Conjugate(value.array)
     if _is_instance(value, "numpy.ma", "MaskedArray"):
-        raise TypeError(f"{name} is a masked array, and its mask would be ignored; pass {name}.filled(0)")
+        raise TypeError(
+            f"{name} is a masked array, and its mask would be ignored; pass {name}.filled(0), or drop the masked rows"
+        )
     if hasattr(value, "toarray") or hasattr(value, "todense"):
         raise TypeError(f"{name} is a sparse array; pass a dense one, such as {name}.toarray()")
     if value is None or isinstance(value, entry.CarriesPacked):

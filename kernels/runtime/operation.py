@@ -180,6 +180,9 @@ class Operation:
         if len(positional) > self.positional:
             raise TypeError(f"takes {self.positional} positional arguments; pass the rest by name, as in out=")
         given = dict(zip(self.declared.parameters, positional, strict=False), **keywords)
+        if unknown := keywords.keys() - self.declared.parameters.keys():
+            options = ", ".join(list(self.declared.parameters)[self.positional :])
+            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}; its options are {options}")
         is_plain = self.required <= given.keys() <= self.declared.parameters.keys()
         if not is_plain or len(given) != len(positional) + len(keywords):
             self.declared.bind(*positional, **keywords)  # slow, so only for its message

@@ -21,7 +21,7 @@ The limits on a tile's rows or columns, and on their product:
 (256, 4096)
 """
 
-from . import operators  # noqa: F401  (it registers with Numba)
+from . import advice, operators  # noqa: F401  (they register with Numba)
 from .access import fill, load, load_column, load_flat, load_row, store, store_column, store_flat, store_row
 from .elementwise import (
     exp,

@@ -148,6 +148,10 @@ class TileType(types.Type):
         self.kind = kind
         super().__init__(repr(kind))
 
+    def unify(self, context: Any, other: Any) -> None:
+        if isinstance(other, types.Number):
+            raise TypingError(f"one variable holds both {other} and {self}; start it as a tile, with subgroup.fill")
+
     @property
     def struct_type(self) -> ir.Type:
         """Packed, since the memory of Numba's lists and generators is not aligned for the widest vectors."""

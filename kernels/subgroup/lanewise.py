@@ -24,7 +24,9 @@ NUMBERS = INTEGERS + FLOATS
 
 def common_kind(name: str, accepted: str, *operands: Any) -> Kind:
     kinds = [checks.tile_argument(each) for each in operands if not checks.is_number(each)]
-    first = kinds[0] if kinds else checks.tile_argument(operands[0])
+    if not kinds:
+        raise TypingError(f"{name} needs a tile among its values, to give their type; make one with fill")
+    first = kinds[0]
     if any((kind.role, kind.element) != (first.role, first.element) for kind in kinds):
         raise TypingError(f"{name} takes tiles of one role and type, not {kinds[0]} and {kinds[-1]}; see cast")
     if first.element.kind not in accepted:

@@ -13,7 +13,6 @@ from ..simd.convert import convert
 from ..simd.division import floor_divmod
 from ..simd.value import Value
 from ..tiles.tile import Tile
-from . import checks
 from .kinds import TileType
 from .lanewise import FLOATS, INTEGERS, MASKS, NUMBERS, Lanewise, common_kind, lanewise, spread
 from .lowering import Lowering, TileArg, compile_operator
@@ -54,9 +53,9 @@ def _invert(x: Value) -> Value:
 
 
 def _power(tile: Any, exponent: Any) -> Lowering:
-    times = checks.constant(exponent, "a tile's exponent")
+    times = exponent.literal_value if isinstance(exponent, types.IntegerLiteral) else -1
     if times < 0:
-        raise TypingError(f"a tile's exponent cannot be negative, but it is {times}; divide instead")
+        raise TypingError("a tile's exponent must be a constant int from 0 up; else divide, or use sqrt, exp and log")
 
     def raised(x: Value, times: int) -> Value:
         if times <= 1:

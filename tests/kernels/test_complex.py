@@ -136,7 +136,7 @@ def test_inside_njit():
     def products(a, given, packed, out):
         gemm(conj(a).mT, a, alpha=2j, beta=0j, bias=np.complex64(1j), out=out)
         inner = gemm(conj(a[0, 0]), conj(conj(a[0, 1])))
-        return gemm(given.T, a[0]), inner, gemm(GLOBAL.T, packed), conj(a), given.shape
+        return given.T @ a[0], inner, gemm(GLOBAL.T, packed), conj(a), given.shape
 
     a, out = whole_numbers(2, 5, 3).astype(complex), np.full((2, 3, 3), np.nan, complex)
     first, inner, by_packed, returned, shape = products(a, conj(a[1]), kernels.pack(WHOLE), out)

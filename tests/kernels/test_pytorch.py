@@ -326,3 +326,29 @@ def check_threads():
 @pytest.mark.skipif(hwinfo.usable_cpus() < 2, reason="needs two CPUs")
 def test_products_run_on_pytorchs_threads_with_the_same_bits():
     run(check_threads, TILEJIT_NUM_THREADS=2)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@torch.no_grad()
+def test_pytorchs_own_encoder_uses_the_layers():
+    layer = nn.TransformerEncoderLayer(64, 4, 128, 0.0, batch_first=True)
+    model, fast = pair(nn.TransformerEncoder(layer, 2).eval())
+    x, padding = torch.randn(2, 7, 64), torch.arange(7) >= torch.tensor([[7], [4]])
+    assert_close(fast(x), model(x))
+    assert_close(fast(x, src_key_padding_mask=padding), model(x, src_key_padding_mask=padding))
+    assert 0.001 < (accelerate(fast, bits=4)(x) - model(x)).abs().max() < 0.5
+    assert str(fast.layers[0].linear1).startswith("tilejit.Linear(")
+
+
+@torch.no_grad()
+def test_parameters_in_one_flat_vector_are_packed_once_and_follow_it():
+    model, fast = pair(nn.Sequential(nn.Conv2d(2, 4, 3), nn.Flatten(), nn.Linear(16, 3)))
+    x, flat = torch.randn(2, 2, 4, 4), nn.utils.parameters_to_vector(model.parameters())
+    for each in model, fast:
+        nn.utils.vector_to_parameters(vector := flat.clone(), each.parameters())
+    assert_close(fast(x), model(x))
+    packed = fast[2]._snapshot.packed
+    assert_close(fast(x), model(x))
+    assert fast[2]._snapshot.packed is packed
+    vector.zero_()
+    assert not fast(x).any()

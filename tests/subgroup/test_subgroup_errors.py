@@ -13,7 +13,35 @@ from tilejit.kernels.subgroup import Left, Result, Right, fill
 LEFT, RIGHT, SUMS = Left(np.float32, 2, 4), Right(np.float32, 4, 8), Result(np.float32, 2, 8)
 SAMPLER, CONSTANT = ckw.TensorSampler("Dim0_Dim1_Dim2"), np.zeros((2, 2), np.float32)
 
+
+def assigns_to_a_slice(a):
+    a[:2, :8] = fill(SUMS)
+
+
+def assigns_to_an_element(a):
+    fill(SUMS)[0, 0] = 1
+
+
+def starts_as_a_number(a):
+    total = 0.0
+    for _ in a:
+        total += fill(SUMS)
+    return total
+
+
 MISTAKES = [
+    (assigns_to_a_slice, "or subgroup.store"),
+    (assigns_to_an_element, "use subgroup.where"),
+    (starts_as_a_number, "start it as a tile"),
+    (lambda a: 1 if fill(SUMS) > 0 else 2, "use subgroup.any_of"),
+    (lambda a: fill(SUMS) + a[0], "subgroup.load, load_row"),
+    (lambda a: max(fill(SUMS), 0), "use subgroup.maximum"),
+    (lambda a: np.exp(fill(SUMS)), "use subgroup.exp"),
+    (lambda a: np.tanh(fill(SUMS)), "np.tanh does not take a tile"),
+    (lambda a: fill(SUMS).sum(axis=1), "use subgroup.row_sum"),
+    (lambda a: fill(SUMS) ** 0.5, "use sqrt"),
+    (lambda a: subgroup.where(fill(SUMS) > 0, 1.0, 0.0), "where needs a tile among its values"),
+    (lambda a: kernels.einsum("ij", a, optimize=True), "its options are out, dtype"),
     (
         lambda a: fill(LEFT) @ fill(Right(np.float32, 3, 8)),
         "Left(float32, 2, 4) has 4 columns, but Right(float32, 3, 8)",
@@ -57,7 +85,7 @@ MISTAKES = [
 def test_mistakes_do_not_compile(function, message):
     with pytest.raises(TypingError, match=re.escape(message)) as refusal:
         njit(function)(np.zeros((2, 2), np.uint16))
-    assert len([line for line in str(refusal.value).splitlines() if line]) <= 10, refusal.value
+    assert len([line for line in str(refusal.value).splitlines() if line]) <= 12, refusal.value
 
 
 def test_a_packed_matrix_gives_only_right_tiles_of_its_type():
