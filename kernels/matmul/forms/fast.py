@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 from ...dtypes import I64, integer
@@ -108,25 +109,25 @@ class WinogradKernel(Microkernel):
         lanes = self._real_lanes
         return [self._numbers(self._column_header(block, first + at * lanes, index), lanes) for at in range(vectors)]
 
-    def _prefetch_row(self, site: TilePosition, row: Value) -> None:
-        """Where a row of the tile has its partial sums, and its results. No hardware follows a walk down the rows."""
-        block, code, size = site.block, row.code, self.epilogue.total.size
-        row, out = row.at_most(block.row_end - 1), self.epilogue.access(OUT)
+    def _prefetch_rows(self, site: TilePosition, count: int) -> None:
+        """The partial sums and the results of so many rows. No hardware prefetcher follows a walk down the rows."""
+        block, code, size, out = site.block, site.row.code, self.epilogue.total.size, self.epilogue.access(OUT)
+
+        def fetch(start: Value, stride: Value, length: int) -> None:
+            for row, offset in product(range(count), range(0, length, CACHE_LINE)):
+                memory.prefetch(start + row * stride + offset, level=2)
+
         if self.accumulates:
-            start = code.address(block.partial) + row * block.partial_stride + site.column * size
             with code.when(block.partial_count.differs(0) | block.finish.equals(0)):
-                for offset in range(0, self.columns * size, CACHE_LINE):
-                    memory.prefetch(start + offset, level=2)
+                start = code.address(block.partial) + site.row * block.partial_stride + site.column * size
+                fetch(start, block.partial_stride, self.columns * size)
         if out and out.columns == Stride.UNIT and not out.runs:
-            start, length = site._replace(row=row).view(out).address, self.columns * out.element.size
-            with code.when(block.finish.differs(0)):
-                for offset in (*range(0, length, CACHE_LINE), length - 1):
-                    memory.prefetch(start + offset, level=2)
+            with code.when(block.finish.differs(0)):  # its rows need not start on a cache line
+                fetch(site.view(out).address, block.call.operands[OUT].steps[1], self.columns * out.element.size + 1)
 
     def _tile(self, site: TilePosition) -> None:
         block, code = site.block, site.row.code
-        with code.loop(site.row, site.row + self.rows) as row:
-            self._prefetch_row(site, row)
+        self._prefetch_rows(site, self.rows)
         zeros = Tile.filled(self.rows, self.vectors, code.constant(self.arithmetic.accumulator, 0, self.lanes))
 
         def sums() -> State:
@@ -253,8 +254,7 @@ class SchemeKernel(WinogradKernel):
             count = (block.depth > 0).select(code.index(scheme.products), 0)
             with code.loop(0, count) as index, code.loop(top, bottom, self.rows) as row:
                 share = -(-self.rows // scheme.products)
-                with code.loop(index * share, ((index + 1) * share).at_most(self.rows)) as within:
-                    self._prefetch_row(site, row + within)
+                self._prefetch_rows(site._replace(row=row + (index * share).at_most(self.rows - share)), share)
                 sums = self._multiply(site._replace(row=row), index, self.height, vectors)
                 TileView(products_of(row) + index * tile_bytes, sums.element, self.right.step_bytes).store(sums)
             with code.loop(top, bottom) as row:
