@@ -246,7 +246,7 @@ def test_a_packed_matrix_that_cannot_be_fast_says_why():
 
 
 def test_where_nothing_pays_it_is_the_default_path():
-    for shape in (8, 8, 8), (1, 2100, 2100):
+    for shape in (8, 8, 8), (260, 260, 260), (1, 2100, 2100):
         a, b = factors(np.float32, shape)
         assert_array_equal(kernels.gemm(a, b, fast=True), kernels.gemm(a, b))
         assert "the default path" in str(kernels.explain("gemm", a, b, fast=True))
