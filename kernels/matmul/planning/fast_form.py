@@ -162,7 +162,7 @@ class FewerProducts(Algorithm):
         each = (2 + 4 * method.is_scaled) * method.scheme.products / method.scheme.split**2
         each += 20 * (method.scheme.split > 1)
         if method.is_scaled and method.is_paired:  # the choice must hold for two threads too, which repeat some packing
-            each += 16 if self.packs_right else 8
+            each += 23 if self.packs_right else 8
         each += 12 * (side.bytes(depth) > 8 * FITS_L2)
         if method.is_scaled and any(map(self.config.signature.has, (BETA, RESIDUAL))):
             each += 16 * method.scheme.parts  # where `out` is an input too, a first pass packs only to check
