@@ -1,8 +1,8 @@
 """A whole process of examples/smollm2.py up to its first token, from saved weights and a filled cache.
 
 Its time is held against importing PyTorch. Its peak resident memory, less that of importing tilejit, is held against
-llama.cpp's on the same GGUF file, less that of importing its Python binding. Mapped weights count on both sides. The
-files and the peer are those of `generation`. It needs Linux.
+a process that runs llama.cpp on the same GGUF file. The strict ratio also leaves out what importing that one's Python
+binding takes. Mapped weights count on both sides. The files and the peer are those of `generation`. It needs Linux.
 """
 
 import argparse
@@ -53,11 +53,12 @@ def main() -> None:
             source, saved = gguf_file(options.folder or Path(scratch), precision).resolve(), f"{scratch}/{kind}"
             best(*example, "--weights", source, "--save", saved, repeats=1)
             seconds, ours = best(*example, "--weights", saved)
-            theirs = best("-c", THEIRS, source, PROMPT, repeats=1)[1] - their_import
+            theirs = best("-c", THEIRS, source, PROMPT, repeats=1)[1]
             rows.append(
                 {"weights": kind, "first token": duration(seconds), "of importing PyTorch": times(seconds / torch_time)}
                 | {"MB": f"{ours:.0f}", "less the import": f"{ours - our_import:.0f}", "llama.cpp's": f"{theirs:.0f}"}
-                | {"ratio": times((ours - our_import) / theirs)}
+                | {"ratio": times((ours - our_import) / theirs), "less its import": f"{theirs - their_import:.0f}"}
+                | {"strict ratio": times((ours - our_import) / (theirs - their_import))}
             )
     print(table(rows, "github"))
 

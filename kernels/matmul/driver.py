@@ -20,7 +20,7 @@ from .planning.blocking import PARTIAL_START
 from .planning.partition import partition
 from .planning.plan import Plan, choose
 from .planning.problem_key import may_split_off
-from .planning.reuse import count_use, reading_time
+from .planning.reuse import count_use, has_far_kernels, reading_time, takes_far_kernels
 from .shapes import find_steps, simplify_stack
 from .shared_packing import run_with_shared_copies, shared_panels, shared_rows
 
@@ -220,7 +220,9 @@ def _choose_and_run(call: Call) -> int:
     """The whole product, or its last columns and then the `rest`."""
     plan, rest = on_stack(Plan), 0
     while True:
-        status = choose(plan, call)
+        if call.is_dry_run and has_far_kernels(call) and choose(plan, call, True) == RAISED:  # for `warmup`
+            return RAISED
+        status = choose(plan, call, takes_far_kernels(call))
         excess = _columns_to_split_off(plan) if status == DONE else 0
         if excess:
             call.is_part, call.extents[0], rest = 1, excess, plan.columns - excess
@@ -271,7 +273,7 @@ def plan_repeats(plan: Plan, call: Call) -> int:
     if status == DONE:
         status = simplify_stack(call)
     if status == DONE:
-        status = choose(plan, call)
+        status = choose(plan, call, False)
     if status == DONE:
         status = partition(plan)
     return report_plan(plan.address) if status == DONE and call.is_dry_run else status

@@ -36,7 +36,7 @@ class Activation(NamedTuple):
         if self.slope is not None:
             return PReLU(self.slope.item()) if self.slope.numel() == 1 else PReLU(self.slope.clone(), axis)
         if self.constants:
-            return (Clamp if self.name == "clamp" else PReLU)(*self.constants)
+            return Clamp(*self.constants) if self.name == "clamp" else PReLU(self.constants[0])
         return self.name or None
 
     def in_pytorch(self, x: torch.Tensor) -> torch.Tensor:

@@ -78,6 +78,7 @@ class Layer(nn.Module):
         activation = NO_ACTIVATION if following is None else activation_of(following)
         if (
             snapshot is None
+            or activation is None
             or type(weight) is not Parameter
             or not snapshot.is_of(weight)
             or not _is_dense(input, dtype := snapshot.dtype)

@@ -22,7 +22,8 @@ class Sequential(nn.Sequential):
     def forward(self, input: Any) -> Any:
         if all_modules._has_any_global_hook():
             return super().forward(input)
-        modules, at = [*self._modules.values(), None], 0
+        modules: list[Any] = [*self._modules.values(), None]
+        at = 0
         while at < len(modules) - 1:
             module, following = modules[at], modules[at + 1]
             if (

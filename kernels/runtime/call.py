@@ -115,7 +115,7 @@ class Packed(Record):
     offsets: int
     size: int  # in bytes; this and the next two are for `matmul/planning/reuse.py`
     last_use: int
-    reading_time: int
+    is_far: int
     balance: int  # this and what follows are 0 unless it has the headers of `fast=True`
     column_norm: int
     headers: int

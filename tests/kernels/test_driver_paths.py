@@ -11,6 +11,7 @@ from harness.plans import paths_of
 from harness.teams import by_a_team, many_cpus
 
 from tilejit import hwinfo, kernels
+from tilejit.kernels.jit import linker
 from tilejit.kernels.jit.callbacks import invalidate_plans
 from tilejit.kernels.matmul.planning.heat import all_cold
 
@@ -137,6 +138,17 @@ def test_prefetching_changes_no_bits(product, monkeypatch):
     finally:
         invalidate_plans()
     reference.check_gemm(cold, a, b)
+
+
+@pytest.mark.parametrize("prepare", [kernels.pack, kernels.quantize])
+def test_weights_from_memory_take_kernels_that_warmup_compiled_and_keep_their_bits(prepare):
+    random, others = np.random.default_rng(0), kernels.pack(np.ones((512, 13_000), np.float32))
+    a, packed = random.random((37, 2101), np.float32), prepare(random.random((2101, 130), np.float32))
+    kernels.gemm(a[0, :512], others)
+    kernels.warmup("gemm", a, packed, progress=False)
+    compiled, far = len(linker._loaded), kernels.gemm(a, packed)
+    assert packed._record.is_far and len(linker._loaded) == compiled
+    assert kernels.gemm(a, packed).tobytes() == far.tobytes() and not packed._record.is_far
 
 
 def test_the_products_reach_every_path():

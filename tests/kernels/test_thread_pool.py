@@ -78,7 +78,7 @@ def test_small_layers_from_memory_count_as_long_work_and_keep_their_bits():
             kernels.gemm(x, large, threads=2)
             for is_far in (True, False):
                 assert (kernels.gemm(x, small, threads=4) == expected).all()
-                assert bool(small._record.reading_time) == is_far
+                assert bool(small._record.is_far) == is_far
 
 
 def test_a_stall_halves_the_team_for_short_jobs_only(monkeypatch):

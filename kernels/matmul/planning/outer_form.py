@@ -272,6 +272,7 @@ class OuterProducts(Algorithm):
         fetches_left &= min(self.depth_limit, depth) * left.element.size >= 1024
         if layout:
             fetches_right = self.right_bytes > last_level // 2 and (left.lines > mr or not self.streams_panels)
+            fetches_right |= self.problem.has_far_weights and not self.streams_panels
         else:
             fetches_right = not self.packs_right and self.right.bytes(depth) > last_level // 4 and left.lines > mr
         fetches_right &= 1 < left.lines <= 8 * _FEW_ROWS

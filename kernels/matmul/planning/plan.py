@@ -13,7 +13,7 @@ from ..forms.contract import ROW_HEADER
 from ..slots import LEFT, RIGHT
 from .heat import is_hot
 from .kernel_params import KernelParams, Types, kernel_for, params_for
-from .problem_key import cold_sizes, layout_key, size_key
+from .problem_key import FAR, cold_sizes, layout_key, size_key
 from .ranges import Scans, scan_operands
 from .reuse import reading_time
 from .stack_key import cold_layouts, stack_key
@@ -69,7 +69,7 @@ class Plan(CacheAligned):
 
 
 @native
-def choose(plan: Plan, call: Call) -> int:
+def choose(plan: Plan, call: Call, is_far: bool) -> int:
     """Settle the algorithm and have its kernels compiled. Returns a status."""
     plan.call, plan.scans.magnitudes, plan.scans.count, plan.scans.can_repeat = call, 0, 0, 1
     if view(Types, call.config).scanned and not call.scatter | call.repeats:  # a scan would not see all the values
@@ -85,7 +85,7 @@ def choose(plan: Plan, call: Call) -> int:
     plan.matrices, cold = count_from(call.extents, 2, call.ndim), cold_sizes(sizes, layouts, types.cold_mask)
     plan.is_hot = types.names_variant != 0 or is_hot(call, layouts, plan.matrices * max(call.repeats, 1))
     if plan.is_hot:
-        address = params_for(call.config, sizes, layouts, cold)
+        address = params_for(call.config, sizes | FAR * is_far, layouts, cold)
     else:
         address = params_for(call.config, cold, cold_layouts(layouts), -1)
     if address == 0:

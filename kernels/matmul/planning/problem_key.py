@@ -24,7 +24,7 @@ from .stack_key import has_innermost
 # Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
 DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * PRODUCT_SLOTS + bit for bit in range(4))
 MAGNITUDES_SHIFT = 37
-COARSE = 1 << 61  # in the word of sizes
+COARSE, FAR = 1 << 61, 1 << 62  # in the word of sizes
 TINY = 8
 _COLD_MATRICES = 6 << 24  # every cold stack counts as 64
 _FINE_COLUMNS = 512
@@ -165,6 +165,7 @@ class ProblemKey:
     magnitudes: tuple[int, ...]
     layouts: int
     is_coarse: bool = False
+    has_far_weights: bool = False
 
     @classmethod
     def decode(cls, sizes: int, layouts: int) -> "ProblemKey":
@@ -173,9 +174,8 @@ class ProblemKey:
             layouts &= DENSE - 1
         columns -= 8 * (sizes >> 34 & 7)
         magnitudes = tuple(sizes >> MAGNITUDES_SHIFT + shift & 255 for shift in (0, 8, 16))
-        return cls(
-            rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts, bool(sizes & COARSE)
-        )
+        flags = bool(sizes & COARSE), bool(sizes & FAR)
+        return cls(rows, columns, depth, 1 << (sizes >> 24 & 255), sizes >> 32 & 3, magnitudes, layouts, *flags)
 
     def extents(self, slot: int) -> tuple[int, int]:
         """Of a factor's or the result's matrices, in the order of `steps`."""

@@ -195,7 +195,7 @@ def narrowed(matrix: np.ndarray, element: Element, name: str = "b") -> np.ndarra
     with np.errstate(over="ignore"):
         converted = matrix.astype(element.dtype)
     if element.kind in "fc":
-        is_lost = np.count_nonzero(np.isinf(converted)) > np.count_nonzero(np.isinf(matrix))
+        is_lost = bool(np.count_nonzero(np.isinf(converted)) > np.count_nonzero(np.isinf(matrix)))
     else:
         is_lost = not element.limits[0] <= int(matrix.min()) <= int(matrix.max()) <= element.limits[1]
     if is_lost:
