@@ -23,7 +23,7 @@ from ..threads.pool import run_with_arena
 from .checks import find_steps, scale_bits
 from .kernel_set import TileColumn, Tiling
 from .plan import SHARED_START, Plan, make_plan
-from .products import FACTORS, HIDES, IS_FIRST, IS_LAST, RESULTS
+from .products import FACTORS, HIDES, IS_FIRST, IS_LAST, LEAP, RESULTS
 from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
 from .strip import STRIP_ROWS, SUMS, RowTable, Strip
 
@@ -80,11 +80,15 @@ def _multiply(tiling: Tiling, block: Block, top: int, bottom: int, first: int, l
 
 
 @native
-def _point_at_block(plan: Plan, strip: Strip, block: Block, arena: int, slot: int, head: int) -> None:
-    """Make the keys or the values the right operand, by way of a packed copy if they need one."""
+def _point_at_block(plan: Plan, strip: Strip, block: Block, arena: int, slot: int, head: int, following: int) -> None:
+    """Make the keys or the values the right operand, by way of a packed copy if they need one.
+
+    `following` is the address of what will be read after them.
+    """
     operand, packer = plan.call.operands[slot], plan.kernels.pack_keys if slot == KEYS else plan.kernels.pack_values
     block.right, block.right_stride = head + strip.first_key * operand.steps[1], operand.steps[1]
-    block.depth_ahead = plan.keys_ahead
+    block.depth_ahead = min(plan.keys_ahead, strip.keys)
+    block.bases[LEAP] = following - block.right - strip.keys * block.right_stride
     if packer and strip.keys:
         depth = plan.call.depth if slot == KEYS else strip.width
         copy, stride = arena + plan.block_at, plan.depth_stride if slot == KEYS else plan.sums_stride
@@ -149,6 +153,7 @@ def _attend(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: _Unit)
     kernels, arena, key = plan.kernels, worker.arena, unit.part * plan.part_keys
     keys, values = _start_of(plan, KEYS, unit.batch, unit.key_head), _start_of(plan, VALUES, unit.batch, unit.key_head)
     end, blocks = max(key, min(key + plan.part_keys, _limit(strip, strip.rows - 1))), 0
+    key_step, value_step = plan.call.operands[KEYS].steps[1], plan.call.operands[VALUES].steps[1]
     strip.is_first_block = 1
     while key < end or blocks == 0:
         strip.first_key, key = key, min(key + plan.block_keys, end)
@@ -157,10 +162,12 @@ def _attend(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: _Unit)
         if kernels.pack_mask and strip.keys:
             _pack_mask(plan, strip, arena)
         if strip.keys or key == end:
-            _point_at_block(plan, strip, block, arena, KEYS, keys)
+            _point_at_block(plan, strip, block, arena, KEYS, keys, values + strip.first_key * value_step)
             _score(plan, strip, block, arena + plan.queries_at)
             call_pointer(kernels.softmax, strip.address)
-            _point_at_block(plan, strip, block, arena, VALUES, values)
+            _point_at_block(
+                plan, strip, block, arena, VALUES, values, keys + key * key_step if key < end else strip.next_keys
+            )
             block.bases[IS_FIRST], block.bases[IS_LAST] = strip.is_first_block, key == end and plan.stores_results
             _add_values(plan, strip, block)
             strip.fetched, strip.is_first_block = 0, 0
@@ -249,6 +256,8 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
         _locate(plan, following, min(begin, plan.job.units - 1))
         _list_rows(plan, strip, unit, unit.head == listed_head)
         strip.fetched, strip.next_queries = plan.fetched, _first_query(plan, following, QUERIES) - strip.queries.base
+        skipped = following.part * plan.part_keys * plan.call.operands[KEYS].steps[1]
+        strip.next_keys = _start_of(plan, KEYS, following.batch, following.key_head) + skipped
         _compute_unit(worker, plan, strip, block, unit)
         listed_head, unit, following = unit.head, following, unit
 

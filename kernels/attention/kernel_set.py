@@ -15,7 +15,7 @@ from ..matmul.epilogue.pipeline import Epilogue
 from ..matmul.epilogue.sinks import Sink
 from ..matmul.forms.contract import CHAINS, Microkernel
 from ..matmul.forms.outer import OuterKernel
-from ..matmul.forms.prefetch import Prefetch
+from ..matmul.forms.prefetch import NO_PREFETCH
 from ..matmul.packing.packer import Packer
 from ..matmul.packing.source import Order, Source, Strided
 from ..runtime.call import OUT
@@ -23,7 +23,7 @@ from ..runtime.operation import Signature
 from ..tiles.panels import PanelLayout
 from ..tiles.product import Product
 from .finish import Finish
-from .products import AddValues, FetchingDotKernel, StoreScores
+from .products import AddValues, FetchingDotKernel, FetchingValues, StoreScores
 from .slots import KEYS, MASK, QUERIES, VALUES
 from .softmax import RunningSoftmax, TrimBlock
 from .sources import AdditiveMask, ScaledQueries
@@ -194,7 +194,7 @@ class KernelSet:
                 right=right,
                 masked=at > 0 and edge % layout.lanes > 0,
                 left_is_strided=not layout.along_keys,
-                prefetch=Prefetch(right_depths=layout.along_keys),
+                prefetch=FetchingValues() if layout.along_keys else NO_PREFETCH,
             )
             for at in places
         }

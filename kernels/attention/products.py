@@ -1,5 +1,6 @@
 """GEMM's microkernels as attention uses them: one product gives a block's scores, and another adds up its values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -10,7 +11,7 @@ from ..matmul.epilogue.access import TilePosition
 from ..matmul.epilogue.evaluation import Evaluation
 from ..matmul.epilogue.sinks import Sink
 from ..matmul.forms.dot import DotKernel
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..matmul.forms.prefetch import CACHE_LINE, Prefetch
 from ..simd import memory, shuffles
 from ..simd.code import Index, State
 from ..simd.value import MASK, Value
@@ -20,8 +21,9 @@ from ..tiles.tile import Tile, TileView, clamped
 from .strip import INVERSES, SHRINKS, listed
 
 # What the driver leaves in `Block.bases`: the address of the rows' factors, and the table of their results; whether
-# some weights are HIDDEN; whether there are no earlier sums; and whether these sums go to the results.
-FACTORS, RESULTS, HIDES, IS_FIRST, IS_LAST = range(5)
+# some weights are HIDDEN; whether there are no earlier sums; whether these sums go to the results; and, for a
+# few rows, the bytes from the end of the keys or values at hand to what is read next.
+FACTORS, RESULTS, HIDES, IS_FIRST, IS_LAST, LEAP = range(6)
 
 
 def _in_scratch(site: TilePosition, sums: Tile) -> TileView:
@@ -101,15 +103,38 @@ class AddValues(Sink):
             self._add(site._replace(row=row, rows=1, last_row=None), sums)
 
 
+def _ahead(site: TilePosition, key: Value, keys: Value) -> Value:
+    """The offset of the line to prefetch when this one of a block's `keys` is read.
+
+    That is `depth_ahead` lines on, where a block's keys are followed by its values, and those by the next keys. So the
+    memory is never idle. Later rows of tiles read the same lines again, and have nothing to fetch.
+    """
+    block = site.block
+    key += site.row.equals(0).select(block.depth_ahead, 0)
+    return key * block.right_stride + (key >= keys).select(block.bases[LEAP], 0)
+
+
+class FetchingValues(Prefetch):
+    def in_place(
+        self, block: Any, site: TilePosition, left: Value, right: Value, size: int
+    ) -> list[Callable[[Value], None]]:
+        def fetch(key: Value) -> None:
+            line = right + _ahead(site, key, block.depth)
+            for offset in range(0, site.vectors * site.lanes * size, CACHE_LINE):
+                memory.prefetch(line + offset)
+
+        return [fetch]
+
+
 class FetchingDotKernel(DotKernel):
-    """Fetches the keys `depth_ahead` places on. The dot form's own prefetching suits only long lines."""
+    """The dot form's own prefetching suits only long lines."""
 
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
-        ahead = right + (site.column + block.depth_ahead) * block.right_stride
+        ahead = right + _ahead(site, site.column, block.column_end)
 
         def fetch(offset: Index) -> None:
             for key in range(self.columns):
-                memory.prefetch(ahead + block.right_stride * key + offset, level=2)
+                memory.prefetch(ahead + block.right_stride * key + offset)
 
         if self.known_depth:
             for offset in range(0, self.known_depth * self.right.size, CACHE_LINE):

@@ -43,7 +43,8 @@ class Strip(Record):
     The block at hand has `keys` from `first_key` on. `mask` holds what to add to its `scores`, which is zero for the
     first `unmasked` keys. It has `mask_rows`, which is 1 if all rows have the same. Softmax writes the `factors`.
     `state` is the first of `parts` states, which lie `part_stride` apart, and in which a row has `width` sums.
-    Still to be prefetched are `fetched` bytes of each result, and as many at `next_queries` from each query.
+    Still to be prefetched are `fetched` bytes of each result, and as many at `next_queries` from each query. The next
+    strip begins with `next_keys`.
     """
 
     rows: int
@@ -63,6 +64,7 @@ class Strip(Record):
     out_step: int
     fetched: int
     next_queries: int
+    next_keys: int
     queries: RowTable
     masks: RowTable
     results: RowTable
