@@ -17,7 +17,7 @@ from tilejit.kernels import subgroup
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 LAYERS, HEADS, KEY_HEADS, DEPTH, ROPE_BASE, END_OF_TEXT, MOST_TOKENS = 30, 9, 3, 64, 1e5, 0, 8192
 VOCABULARY = 49152
-HALF, CHUNK = DEPTH // 2, 512  # a long prompt goes through in chunks, whose rows stay in the CPU's caches
+HALF, CHUNK = DEPTH // 2, 256  # a long prompt goes through in chunks, whose rows stay in the CPU's caches
 # How each precision stores the layers' weights; those of the last layer and the head, whose errors weigh most; and the
 # type of its KV cache.
 PRECISIONS = {

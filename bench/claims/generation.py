@@ -4,6 +4,9 @@ llama.cpp runs through llama-cpp-python, which compiles it for this CPU when pip
 the same weights itself, keeps its default float16 cache, and counts at its best with or without flash attention.
 Prefill reads a context's tokens from nothing, and decoding reads its last few one at a time. The text is from Python's
 own manual. Each library has a process of its own, and they take turns.
+
+A step of decoding reads every weight and the whole cache. The last column gives those bytes a second, as a share of the
+fastest plain read of as much memory, taken between the turns.
 """
 # ruff: noqa: E402
 
@@ -14,6 +17,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -22,7 +26,8 @@ from time import perf_counter
 
 import numpy as np
 
-from ..tables import table, times
+from ..tables import percent, table, times
+from ..timing.limits import PlainRead
 from ..timing.threads import let_pools_rest
 from ..timing.worker import ROOT
 
@@ -38,9 +43,11 @@ from tilejit import kernels
 
 FORMATS = {"int8": "Q8_0", "int4": "Q4_0"}
 TOPICS = "execmodel", "objects", "exceptions", "debugger"
-CONTEXTS, DECODED, SCORED_EVERY = (512, 2048), 24, 2
+CONTEXTS, SCORED_EVERY = (512, 2048), 2
+DECODED, DECODING_TURNS = 12, 5  # steps in a turn, and turns for each one of prefill
 
 Reader = Callable[[int, list[int]], object]  # forgets all but so many tokens, and then reads these
+Side = tuple[ProcessPoolExecutor, Callable[[], list[Reader]]]
 
 
 def write_gguf(path: Path) -> None:
@@ -94,9 +101,12 @@ def their_model(folder: Path, precision: str, **options: object) -> object:
     return Llama(str(gguf_file(folder, precision)), n_ctx=max(CONTEXTS), verbose=False, **options)
 
 
+our_weights = cache(smollm2.read_weights)
+
+
 @cache
 def our_model(precision: str) -> smollm2.SmolLM2:
-    return smollm2.SmolLM2(smollm2.read_weights(precision), smollm2.PRECISIONS[precision][-1])
+    return smollm2.SmolLM2(our_weights(precision), smollm2.PRECISIONS[precision][-1])
 
 
 @cache
@@ -119,44 +129,59 @@ def our_readers(precision: str, threads: int) -> list[Reader]:
     return [read]
 
 
-def take_turn(readers: Callable[[], list[Reader]], tokens: list[int]) -> np.ndarray:
-    """The seconds for the whole prefill, and for the quickest step of decoding."""
+def bytes_a_step(precision: str, context: int) -> int:
+    weights = sum(each.nbytes for each in our_weights(precision).values())
+    return weights + our_model(precision).kv_cache[:, :, :context].nbytes
+
+
+def take_turn(readers: Callable[[], list[Reader]], tokens: list[int], spans: list[tuple[int, int]]) -> float:
+    """The fewest seconds in which any of these spans of the tokens was read."""
 
     def seconds(read: Reader, begin: int, end: int) -> float:
         start = perf_counter()
         read(begin, tokens[begin:end])
         return perf_counter() - start
 
-    steps = range(len(tokens) - DECODED, len(tokens))
-    found = [(seconds(read, 0, len(tokens)), min(seconds(read, at, at + 1) for at in steps)) for read in readers()]
+    best = min(seconds(read, *span) for read in readers() for span in spans)
     let_pools_rest()
-    return np.min(found, axis=0)
+    return best
+
+
+def contest(sides: list[Side], tokens: list[int], threads: int, size: int, rounds: int) -> dict[str, str]:
+    def turn(spans: list[tuple[int, int]]) -> list[float]:
+        return [worker.submit(take_turn, readers, tokens, spans).result() for worker, readers in sides]
+
+    def steps(end: int) -> list[tuple[int, int]]:
+        return [(at, at + 1) for at in range(end - DECODED, end)]
+
+    def compared(count: int, own: float, other: float) -> str:
+        return f"{count / own:.0f} against {count / other:.0f}, {times(other / own)}"
+
+    turn([(0, 2 * DECODED), *steps(2 * DECODED)])  # loads and compiles
+    prefill, decoding, plain_read, bandwidth = [], [], PlainRead(size), 0.0
+    for _ in range(rounds):
+        prefill.append(turn([(0, len(tokens))]))
+        decoding += [turn(steps(len(tokens))) for _ in range(DECODING_TURNS)]
+        bandwidth = max(bandwidth, plain_read.bytes_per_second(threads))
+    own, other = np.min(decoding, axis=0)
+    return {
+        "prefill, tokens/s": compared(len(tokens), *np.min(prefill, axis=0)),
+        "decoding, tokens/s": compared(1, own, other),
+        "of a plain read": f"{percent(size / own / bandwidth)} of {bandwidth / 1e9:.0f} GB/s",
+    }
 
 
 def speed(options: argparse.Namespace, tokens: list[int]) -> Iterator[dict[str, str]]:
     spawn = get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as ours, ProcessPoolExecutor(1, spawn) as theirs:
-        for precision in options.precisions:
-            for threads in options.threads:
-                sides = (
-                    (ours, partial(our_readers, precision, threads)),
-                    (theirs, partial(their_readers, options.folder, precision, threads)),
-                )
-                for context in options.contexts:
-                    for worker, readers in sides:  # loads and compiles
-                        worker.submit(take_turn, readers, tokens[: 2 * DECODED]).result()
-                    rounds = [
-                        [worker.submit(take_turn, readers, tokens[:context]).result() for worker, readers in sides]
-                        for _ in range(options.rounds)
-                    ]
-                    row = {"weights": precision, "threads": str(threads), "context": str(context)}
-                    for stage, count, (own, other) in zip(
-                        ("prefill", "decoding"), (context, 1), np.min(rounds, axis=0).T, strict=True
-                    ):
-                        row[f"{stage}, tokens/s"] = (
-                            f"{count / own:.0f} against {count / other:.0f}, {times(other / own)}"
-                        )
-                    yield row
+        for precision, threads, context in product(options.precisions, options.threads, options.contexts):
+            sides = [
+                (ours, partial(our_readers, precision, threads)),
+                (theirs, partial(their_readers, options.folder, precision, threads)),
+            ]
+            size = ours.submit(bytes_a_step, precision, context).result()
+            row = {"weights": precision, "threads": str(threads), "context": str(context)}
+            yield row | contest(sides, tokens[:context], threads, size, options.rounds)
 
 
 def quality(options: argparse.Namespace, tokens: list[int]) -> Iterator[dict[str, str]]:
