@@ -23,7 +23,7 @@ from ..runtime.operation import Signature
 from ..tiles.panels import PanelLayout
 from ..tiles.product import Product
 from .finish import Finish
-from .products import AddValues, FetchingDotKernel, FetchingValues, StoreScores
+from .products import AddValues, FetchingDotKernel, FetchingValues, StoreScores, StoreScoresAndPeaks
 from .slots import KEYS, MASK, QUERIES, VALUES
 from .softmax import RunningSoftmax, TrimBlock
 from .sources import AdditiveMask, ScaledQueries
@@ -162,7 +162,7 @@ class KernelSet:
         if not self.layout.along_keys:
             widest = self.variants[0].vectors
             fields = {"right": self._panel, "masked": False}
-            return {at: self._tile_column(at or widest, None, StoreScores(), **fields) for at in range(widest)}
+            return {at: self._tile_column(at or widest, None, StoreScoresAndPeaks(), **fields) for at in range(widest)}
         sums = registry.vector_registers(self.layout.features) // 2
         rows = ceil_div(self.rows, ceil_div(self.rows, sums // 4))
         keys = min(8, sums // power_of_two(rows))

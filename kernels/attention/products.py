@@ -1,5 +1,6 @@
 """GEMM's microkernels as attention uses them: one product gives a block's scores, and another adds up its values."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -18,7 +19,7 @@ from ..simd.value import MASK, Value
 from ..tiles.product import Product
 from ..tiles.reduce import SUM, down_columns
 from ..tiles.tile import Tile, TileView, clamped
-from .strip import INVERSES, SHRINKS, listed
+from .strip import BLOCK_PEAKS, INVERSES, SHRINKS, listed
 
 # What the driver leaves in `Block.bases`: the address of the rows' factors, and the table of their results; whether
 # some weights are HIDDEN; whether there are no earlier sums; whether these sums go to the results; and, for a
@@ -36,6 +37,19 @@ def _in_scratch(site: TilePosition, sums: Tile) -> TileView:
 class StoreScores(Sink):
     def put(self, run: Evaluation, x: Tile) -> None:
         _in_scratch(run.position, x).store(x)
+
+
+class StoreScoresAndPeaks(StoreScores):
+    """For tiles whose rows are keys. The product leaves the adders idle, and softmax is spared a pass."""
+
+    def put(self, run: Evaluation, x: Tile) -> None:
+        super().put(run, x)
+        site = run.position
+        peaks = x.code.address(site.block.bases[FACTORS]) + BLOCK_PEAKS + site.column * x.element.size
+        for at, scores in enumerate(zip(*x.rows, strict=True)):
+            place = peaks + at * x.lanes * x.element.size
+            earlier = site.row.equals(0).select(-math.inf, memory.load(place, x.element, x.lanes))
+            memory.store(place, reduce(Value.at_least, scores, earlier))
 
 
 @dataclass(frozen=True)

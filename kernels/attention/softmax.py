@@ -16,7 +16,7 @@ from ..simd.convert import convert
 from ..simd.elementary import exp_of_difference
 from ..simd.routine import Fields
 from ..simd.value import MASK, Value
-from .strip import INVERSES, PEAKS, SHRINKS, TOTALS, Strip, StripRoutine, listed, table_of
+from .strip import BLOCK_PEAKS, INVERSES, PEAKS, SHRINKS, TOTALS, Strip, StripRoutine, listed, table_of
 
 # The weight of a key that a row does not see. It adds nothing, and unlike a weight that has underflowed it has a sign.
 HIDDEN = -0.0
@@ -62,15 +62,16 @@ class RunningSoftmax(StripRoutine):
                 strip.is_first_block.equals(0).select(memory.load(place, layout.element, rows_at_once), start)
                 for place, start in ((peaks, float(np.finfo(layout.element.dtype).min)), (totals, 0))
             )
+            factors = code.address(strip.factors) + offset
             self._prefetch(code, strip, row)
-            peak = old_peak.at_least(self._of_each_row(self._peak(code, line), Value.at_least))
+            peak = old_peak.at_least(self._of_each_row(self._peak(code, line, factors), Value.at_least))
             shrink = exp_of_difference(old_peak, peak, flushes=True)
             total = self._exponentiate(code, line, peak.splat(layout.lanes) if layout.along_keys else peak)
             total = code.isa.multiply_add(old_total, shrink, self._of_each_row(total, Value.__add__))
             memory.store(peaks, peak)
             memory.store(totals, total)
-            memory.store(code.address(strip.factors) + SHRINKS + offset, shrink)
-            memory.store(code.address(strip.factors) + INVERSES + offset, inverse_of(total))
+            memory.store(factors + SHRINKS, shrink)
+            memory.store(factors + INVERSES, inverse_of(total))
 
     def _prefetch(self, code: Code, strip: Any, first: Value) -> None:
         """Here, since these loops leave the memory idle, and a vector's rows are few enough to fetch in one burst."""
@@ -120,7 +121,13 @@ class RunningSoftmax(StripRoutine):
         memory.store(line.scores(at), scores)
         return scores
 
-    def _peak(self, code: Code, line: _Line) -> Value:
+    def _peak(self, code: Code, line: _Line, factors: Value) -> Value:
+        if self.layout.along_keys:
+            return self._search(code, line)
+        is_known = line.plain.equals(line.count) & (line.count > 0)
+        return code.branch(is_known, lambda: [self._load(factors + BLOCK_PEAKS)], lambda: [self._search(code, line)])[0]
+
+    def _search(self, code: Code, line: _Line) -> Value:
         """Hides scores on the way. It passes over NaN, which reaches the total through its weight."""
         whole = line.plain & -_CHAINS
 

@@ -18,7 +18,8 @@ MAX_BLOCK = 256  # keys
 # of the values by those weights. These are offsets in bytes.
 PEAKS, TOTALS, SUMS = (8 * STRIP_ROWS * at for at in range(3))
 # For each row, softmax leaves what to multiply its earlier sums by, to suit its new peak, and its total's inverse.
-SHRINKS, INVERSES, FACTOR_BYTES = (8 * STRIP_ROWS * at for at in range(3))
+# Before it, the product that gives many rows' scores leaves the greatest of the block's.
+SHRINKS, INVERSES, BLOCK_PEAKS, FACTOR_BYTES = (8 * STRIP_ROWS * at for at in range(4))
 
 
 @record
