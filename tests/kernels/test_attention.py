@@ -88,6 +88,28 @@ def test_nan_reaches_only_the_queries_that_see_it(queries, operand):
     reference.assert_same(kernels.attention(*arrays, causal=True), clean)
 
 
+@pytest.mark.parametrize("heads", [(2, 2), (3, 1)])
+def test_nan_on_every_step_of_the_diagonal(heads):
+    q, k, v = operands(75, 150, heads, batch=())
+    clean = checked(q, k, v, causal=True)
+    for key in range(75, 150):
+        spoilt, expected = [k.copy(), v.copy()], clean.copy()
+        spoilt[key % 2][:, key] = expected[:, key - 75 :] = np.nan
+        reference.assert_same(kernels.attention(q, *spoilt, causal=True), expected)
+
+
+@pytest.mark.parametrize("queries", [1, 3, 70])
+@pytest.mark.parametrize("rows", [(), (4, 1), (1, -1), (4, -1)], ids=["shared", "by head", "by query", "by both"])
+def test_windows_that_leave_whole_blocks_hidden_or_plain(queries, rows):
+    q, k, v = operands(queries, 700)
+    random, shape = np.random.default_rng(2), [queries if extent < 0 else extent for extent in rows]
+    for begin, end in (0, 0), (0, 40), (0, 700), (130, 300), (520, 700), (690, 700):
+        places = np.arange(700) + random.integers(0, 9, (*shape, 1))
+        kernels.attention(q * np.nan, k, v)  # leaves NaN in the working memory
+        for causal in (False, True):
+            checked(q, k, v, mask=(begin <= places) & (places < end), causal=causal)
+
+
 @each_form
 def test_nan_with_a_weight_that_underflows_is_not_hidden(queries):
     q, k, v = operands(queries, 40)
