@@ -23,7 +23,7 @@ from ..threads.pool import run_with_arena
 from .checks import find_steps, scale_bits
 from .kernel_set import TileColumn, Tiling
 from .plan import SHARED_START, Plan, make_plan
-from .products import FACTORS, HIDES, IS_FIRST, IS_LAST, LEAP, RESULTS
+from .products import FACTORS, HIDES, IS_FIRST, IS_LAST, LEAP, RESULTS, SCALE_BITS
 from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
 from .strip import STRIP_ROWS, SUMS, RowTable, Strip
 
@@ -228,7 +228,7 @@ def _compute_unit(worker: Worker, plan: Plan, strip: Strip, block: Block, unit: 
     call, kernels, queries = plan.call, plan.kernels, worker.arena + plan.queries_at
     table, step = strip.queries.address, call.operands[QUERIES].steps[0]
     call_pointer(
-        kernels.pack_queries, table, scale_bits(call), step, strip.rows, call.depth, queries, plan.depth_stride
+        kernels.pack_queries, table, block.bases[SCALE_BITS], step, strip.rows, call.depth, queries, plan.depth_stride
     )
     first_state = worker.arena + plan.state_at
     if plan.parts > 1:
@@ -249,6 +249,7 @@ def _compute_units(worker: Worker, begin: int, end: int) -> None:
     strip.parts, strip.part_stride = plan.parts, plan.state_bytes
     block.call, block.matrices, block.left_gap, block.right_gap = plan.call, 1, 0, 0
     block.bases[FACTORS], block.bases[RESULTS] = strip.factors, strip.results.address
+    block.bases[SCALE_BITS] = scale_bits(plan.call)
     unit, following, listed_head = on_stack(_Unit), on_stack(_Unit), -1
     _locate(plan, unit, begin)
     while begin < end and keep_going(worker):

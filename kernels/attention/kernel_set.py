@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from ... import hwinfo
 from .. import registry
-from ..dtypes import F32, F64, Element
+from ..dtypes import BF16, F32, F64, Element
 from ..jit.callbacks import cached_callback
 from ..jit.primitives import ceil_div, power_of_two
 from ..jit.records import Record, immortal, record
@@ -17,7 +17,7 @@ from ..matmul.forms.contract import CHAINS, Microkernel
 from ..matmul.forms.outer import OuterKernel
 from ..matmul.forms.prefetch import NO_PREFETCH
 from ..matmul.packing.packer import Packer
-from ..matmul.packing.source import Order, Source, Strided
+from ..matmul.packing.source import Order, Strided
 from ..runtime.call import OUT
 from ..runtime.operation import Signature
 from ..tiles.panels import PanelLayout
@@ -26,7 +26,7 @@ from .finish import Finish
 from .products import AddValues, FetchingDotKernel, FetchingValues, StoreScores, StoreScoresAndPeaks
 from .slots import KEYS, MASK, QUERIES, VALUES
 from .softmax import RunningSoftmax, TrimBlock
-from .sources import AdditiveMask, ScaledQueries
+from .sources import AdditiveMask, ListedRows, ScaledQueries
 from .strip import STRIP_ROWS, ScoreLayout
 
 # The word of layouts has two bits for each array's slot, which say which of its neighbours are adjacent.
@@ -91,6 +91,7 @@ class KernelSet:
     rows: int
     width: int
     known_depth: int | None
+    has_odd_depth: bool
 
     @cached_property
     def layout(self) -> ScoreLayout:
@@ -105,6 +106,13 @@ class KernelSet:
         arithmetic = registry.FLOAT64 if self.layout.element == F64 else registry.FLOAT32
         return registry.best_rows("gemm", arithmetic, self.layout.features)
 
+    @cached_property
+    def multiplies_pairs(self) -> bool:
+        """Whether the scores come from bfloat16's dot product. It is the scores that are scaled then, and not q."""
+        fits = self._element(QUERIES) == self._element(KEYS) == BF16 and self.layout.element == F32
+        fits &= not (self.layout.along_keys or self.has_odd_depth) and self._order(KEYS) == Order.DEPTHS
+        return fits and bool(registry.best_rows("gemm", registry.BFLOAT16_PAIRS, self.layout.features))
+
     def _element(self, slot: int) -> Element:
         return self.signature.element(slot) if self.signature.has(slot) else self._element(QUERIES).native_order
 
@@ -115,32 +123,35 @@ class KernelSet:
         """Of the keys or the values."""
         if self._order(slot) != Order.DEPTHS:
             return "the elements along its depth are not adjacent"
-        if self._element(slot) != self.layout.element and not self.layout.along_keys:
+        suits = self._element(slot) == self.layout.element or (slot == KEYS and self.multiplies_pairs)
+        if not (suits or self.layout.along_keys):
             return f"it is converted to {self.layout.element} once for all of a strip's rows"
         return None
 
     def _as_read(self, slot: int) -> Element:
         return self.layout.element if self.reason_to_pack(slot) else self._element(slot)
 
-    def _packer(self, source: Source, panels: PanelLayout | None = None) -> Packer:
-        return Packer(self.layout.features, source, self.layout.element, 1, panels)
-
     def _block_packer(self, slot: int) -> Packer | None:
-        return self._packer(Strided(self._element(slot), self._order(slot))) if self.reason_to_pack(slot) else None
+        source = Strided(self._element(slot), self._order(slot))
+        return Packer(self.layout.features, source, self.layout.element, 1) if self.reason_to_pack(slot) else None
 
-    def _strip_packer(self, kind: type[ScaledQueries | AdditiveMask], slot: int) -> Packer:
-        source = kind(self._element(slot), Order.DEPTHS, self.layout.element, self._order(slot) != Order.DEPTHS)
-        return self._packer(source, None if self.layout.along_keys else self._panel)
+    def _strip_packer(self, kind: type[ListedRows], slot: int) -> Packer:
+        panel = self._panel(slot)
+        source = kind(self._element(slot), Order.DEPTHS, panel.element, self._order(slot) != Order.DEPTHS)
+        return Packer(
+            self.layout.features, source, panel.element, panel.group, None if self.layout.along_keys else panel
+        )
 
-    @property
-    def _panel(self) -> PanelLayout:
-        return PanelLayout(self.layout.element, 1, STRIP_ROWS)
+    def _panel(self, slot: int) -> PanelLayout:
+        """Of the queries or the mask."""
+        has_pairs = slot == QUERIES and self.multiplies_pairs
+        return PanelLayout(BF16, 2, STRIP_ROWS) if has_pairs else PanelLayout(self.layout.element, 1, STRIP_ROWS)
 
     def _kernel(self, form: type[Microkernel], sink: Sink, **fields: Any) -> Microkernel:
         element = self.layout.element
         plain = {"accumulates": False, "lower_only": False, "known_depth": None, "prefetches_stack": False, "chains": 1}
-        epilogue = Epilogue(element, element, (), sink)
-        return form(self.layout.features, self.variants[0].arithmetic, epilogue, element, **plain | fields)
+        plain |= {"arithmetic": self.variants[0].arithmetic, "left": element}
+        return form(self.layout.features, epilogue=Epilogue(element, element, (), sink), **plain | fields)
 
     def _tile_column(self, vectors: int, rows: int | None, sink: Sink, **fields: Any) -> list[Microkernel | None]:
         """The kernels for whole tiles and for the rest. A known, small number of `rows` is cut into equal tiles."""
@@ -161,8 +172,10 @@ class KernelSet:
         """By their place in `Tiling.columns`. Along the keys they are q @ k.T, and otherwise its transpose."""
         if not self.layout.along_keys:
             widest = self.variants[0].vectors
-            fields = {"right": self._panel, "masked": False}
-            return {at: self._tile_column(at or widest, None, StoreScoresAndPeaks(), **fields) for at in range(widest)}
+            fields = {"right": self._panel(QUERIES), "masked": False}
+            fields |= {"arithmetic": registry.BFLOAT16_PAIRS, "left": BF16} if self.multiplies_pairs else {}
+            sink = StoreScoresAndPeaks(scales=self.multiplies_pairs)
+            return {at: self._tile_column(at or widest, None, sink, **fields) for at in range(widest)}
         sums = registry.vector_registers(self.layout.features) // 2
         rows = ceil_div(self.rows, ceil_div(self.rows, sums // 4))
         keys = min(8, sums // power_of_two(rows))
@@ -202,7 +215,7 @@ class KernelSet:
     def compiled(self) -> Kernels:
         layout, has_mask = self.layout, self.signature.has(MASK)
         routines = {
-            "pack_queries": self._strip_packer(ScaledQueries, QUERIES),
+            "pack_queries": self._strip_packer(ListedRows if self.multiplies_pairs else ScaledQueries, QUERIES),
             "pack_keys": self._block_packer(KEYS),
             "pack_values": self._block_packer(VALUES),
             "pack_mask": self._strip_packer(AdditiveMask, MASK) if has_mask else None,
@@ -232,9 +245,12 @@ _kernel_sets: dict[int, KernelSet] = {}
 
 @cached_callback
 def kernels_for(types: int, options: int, layouts: int, sizes: int) -> int:
-    """The address of a call's `Kernels`. `sizes` has the rows, the known depth or 0, and v's depth, in 16 bits each."""
-    rows, known_depth, width = (sizes >> shift & 0xFFFF for shift in (0, 16, 32))
-    kernel_set = KernelSet(Signature.decode(types, 0, options), layouts, rows, width, known_depth or None)
+    """The address of a call's `Kernels`.
+
+    `sizes` has the rows, the known depth or 0, v's depth, and whether q's is odd, in 16 bits each.
+    """
+    rows, known_depth, width, odd = (sizes >> shift & 0xFFFF for shift in range(0, 64, 16))
+    kernel_set = KernelSet(Signature.decode(types, 0, options), layouts, rows, width, known_depth or None, odd == 1)
     address = immortal(kernel_set.compiled()).address
     _kernel_sets[address] = kernel_set
     return address

@@ -141,7 +141,7 @@ def make_plan(plan: Plan, call: Call) -> int:
     plan.group = quotient(call.extents[2], plan.key_heads)
     plan.rows = plan.group * call.extents[1]
     is_usual = call.depth & 15 == 0 and call.depth <= _DEEPEST_UNROLLED and plan.rows < MANY_ROWS
-    sizes = min(plan.rows, MANY_ROWS) | call.depth * is_usual << 16 | call.extents[0] << 32
+    sizes = min(plan.rows, MANY_ROWS) | call.depth * is_usual << 16 | call.extents[0] << 32 | (call.depth & 1) << 48
     address = kernels_for(call.types[0], call.options, _layouts(call, plan.keys), sizes)
     if address == 0:
         return RAISED

@@ -19,12 +19,13 @@ from ..simd.value import MASK, Value
 from ..tiles.product import Product
 from ..tiles.reduce import SUM, down_columns
 from ..tiles.tile import Tile, TileView, clamped
+from .sources import scale_from
 from .strip import BLOCK_PEAKS, INVERSES, SHRINKS, listed
 
-# What the driver leaves in `Block.bases`: the address of the rows' factors, and the table of their results; whether
-# some weights are HIDDEN; whether there are no earlier sums; whether these sums go to the results; and, for a
-# few rows, the bytes from the end of the keys or values at hand to what is read next.
-FACTORS, RESULTS, HIDES, IS_FIRST, IS_LAST, LEAP = range(6)
+# What the driver leaves in `Block.bases`.
+FACTORS, RESULTS, SCALE_BITS = range(3)  # the address of the rows' factors, the table of their results, and the scale
+HIDES, IS_FIRST, IS_LAST = range(3, 6)  # whether some weights are HIDDEN, there are no earlier sums, or no later ones
+LEAP = 6  # the bytes from the end of the keys or values at hand to what is read next
 
 
 def _in_scratch(site: TilePosition, sums: Tile) -> TileView:
@@ -39,12 +40,18 @@ class StoreScores(Sink):
         _in_scratch(run.position, x).store(x)
 
 
+@dataclass(frozen=True)
 class StoreScoresAndPeaks(StoreScores):
     """For tiles whose rows are keys. The product leaves the adders idle, and softmax is spared a pass."""
 
+    scales: bool
+
     def put(self, run: Evaluation, x: Tile) -> None:
-        super().put(run, x)
         site = run.position
+        if self.scales:
+            scale = scale_from(site.block.bases[SCALE_BITS], site.block.depth, x.element)
+            x = x.map(lambda scores: scores * scale)
+        super().put(run, x)
         peaks = x.code.address(site.block.bases[FACTORS]) + BLOCK_PEAKS + site.column * x.element.size
         for at, scores in enumerate(zip(*x.rows, strict=True)):
             place = peaks + at * x.lanes * x.element.size

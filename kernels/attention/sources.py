@@ -12,8 +12,15 @@ from .checks import DEFAULT_SCALE
 from .strip import listed
 
 
+def scale_from(bits: Value, depth: Value, element: Element) -> Value:
+    """From `scale_bits`."""
+    with bits.code.builder.goto_entry_block():
+        default = 1 / convert(depth.at_least(1), F64).apply("sqrt")
+        return convert(bits.equals(DEFAULT_SCALE).select(default, bits.view(F64)), element)
+
+
 @dataclass(frozen=True)
-class _ListedRows(Source):
+class ListedRows(Source):
     """The packer's `source` is the `RowTable` of the rows' addresses. Its order is DEPTHS, even if it `is_strided`."""
 
     working: Element
@@ -26,6 +33,9 @@ class _ListedRows(Source):
     def _offset(self, block: Arguments, k: Value) -> Value:
         return k * (block.depth_stride if self.is_strided else self.element.size)
 
+    def along(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
+        return self._load(block, line, self._offset(block, k), lanes, count)
+
     def across(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
         raise NotImplementedError("listed rows are read along their length")
 
@@ -33,19 +43,15 @@ class _ListedRows(Source):
         """A strip is too short to gain."""
 
 
-class ScaledQueries(_ListedRows):
+class ScaledQueries(ListedRows):
     """`line_stride` carries the scale's bits."""
 
     def along(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:
-        with line.code.builder.goto_entry_block():
-            default = 1 / convert(block.depth, F64).apply("sqrt")
-            scale = convert(
-                block.line_stride.equals(DEFAULT_SCALE).select(default, block.line_stride.view(F64)), self.working
-            )
-        return convert(self._load(block, line, self._offset(block, k), lanes, count), self.working) * scale
+        scale = scale_from(block.line_stride, block.depth, self.working)
+        return convert(super().along(block, line, k, lanes, count), self.working) * scale
 
 
-class AdditiveMask(_ListedRows):
+class AdditiveMask(ListedRows):
     """Booleans become 0 and -inf. `line_stride` carries the offset of the block's first key."""
 
     def along(self, block: Arguments, line: Value, k: Value, lanes: int, count: Value | None) -> Value:

@@ -182,6 +182,15 @@ def test_a_16_bit_cache_for_every_few_rows():
         checked(q, k.astype(np.float16), v.astype(np.float16))
 
 
+@pytest.mark.parametrize("depth", [0, 2, 23, 34, 64])
+def test_bfloat16_queries_and_keys_beside_an_inaccessible_page(depth):
+    for queries, scale in (20, None), (70, -0.3):
+        q, k, v = (placed(x.astype(BFLOAT16), at_end=True) for x in operands(queries, 150, (2, 2), depth, batch=()))
+        out = np.empty((2, queries, 20), np.float32)
+        kernels.attention(q, k, v, causal=scale is None, scale=scale, out=out)
+        reference.check_attention(out, q, k, v, causal=scale is None, scale=scale)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16], ids=str)
 def test_a_growing_cache_runs_no_python(dtype):
     q, *cache = operands(40, 1100)
