@@ -6,6 +6,7 @@ along the depth tests nothing.
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Annotated, Any
 
 from ...hwinfo import CpuFeatures
@@ -138,10 +139,10 @@ class DenseKernel(Microkernel):
 
     def product(self, block: Any, site: Any, left: Value, right: Value) -> Tile:
         code, piece = left.code, site.piece
-        step, advance = self._step(block, site, left)
+        steps, advance = self._steps(block, site, left)
         zeros = Tile.filled(self.rows, self._vectors_of_sums, code.constant(self.arithmetic.accumulator, 0, self.lanes))
 
-        def one_step(at: Value, state: State) -> State:
+        def one_step(step: Step, at: Value, state: State) -> State:
             offset, ahead, *sums = state
             if self.accumulates:
                 memory.prefetch(ahead, level=2)
@@ -151,7 +152,9 @@ class DenseKernel(Microkernel):
 
         def one_run(run: Value, state: State) -> State:
             offset, begin, end = read_run(run)
-            return code.fold(begin, end, self._step_bytes, [offset, *state], one_step)[1:]
+            for step in steps:
+                state = code.fold(begin, end, self._step_bytes, [offset, *state], partial(one_step, step))[1:]
+            return state
 
         start = code.address(memory.load(piece.place_of("ahead"), I64))
         ahead, *sums = code.fold(piece.runs, piece.runs_end, RUN_BYTES, [start, *zeros.values], one_run)
@@ -174,8 +177,8 @@ class DenseKernel(Microkernel):
         starts = (place + at * self.lanes * layout.column_bytes for at in range(self.vectors))
         return [list(part) for part in zip(*(layout.load_step(at, self.lanes, group) for at in starts), strict=True)]
 
-    def _step(self, block: Any, site: Any, left: Value) -> tuple[Step, Index]:
-        """And by how much its offset in the image advances."""
+    def _steps(self, block: Any, site: Any, left: Value) -> tuple[list[Step], Index]:
+        """One for each pass over a run, and by how much their offset in the image advances."""
         arithmetic, rows = self.arithmetic, [left + offset for offset in site.offsets(LEFT)]
         product = Product(arithmetic, arithmetic.left, arithmetic.right)
         channel_step = block.left_step if self.left_is_strided else self.left.size
@@ -192,7 +195,7 @@ class DenseKernel(Microkernel):
                 sums = product.step(sums, lambda row, here=here: load(rows[row] + here), vectors)  # type: ignore[misc]
             return sums
 
-        return step, channel_step * self.right.step_depth
+        return [step], channel_step * self.right.step_depth
 
 
 @dataclass(frozen=True)
@@ -217,7 +220,7 @@ class FoldedKernel(DenseKernel):
 
         return Tile.build(self.rows, self.vectors, added)
 
-    def _step(self, block: Any, site: Any, left: Value) -> tuple[Step, Index]:
+    def _steps(self, block: Any, site: Any, left: Value) -> tuple[list[Step], Index]:
         total, stored, rows = self.arithmetic.accumulator, self.right.element, [left + at for at in site.offsets(LEFT)]
         product = Product(self.arithmetic, total, total)
         channel_step = block.left_step if self.left_is_strided else self.left.size
@@ -234,19 +237,18 @@ class FoldedKernel(DenseKernel):
             ]
             return product.step(sums, lambda row: load(rows[row] + offset), vectors)
 
-        return step, channel_step * 2
+        return [step], channel_step * 2
 
 
-def spread(pixel: Value, channels: int) -> list[Value]:
-    """For each of a group's channels, a vector with that channel in all of the group's lanes."""
-    starts = [lane - lane % channels for lane in range(pixel.lanes)]
-    return [pixel.shuffle([start + channel for start in starts]) for channel in range(channels)]
+def spread(pixel: Value, channels: int, channel: int) -> Value:
+    """With one of each group's `channels` in all of the group's lanes."""
+    return pixel.shuffle([lane - lane % channels + channel for lane in range(pixel.lanes)])
 
 
 @dataclass(frozen=True)
 class DepthwiseKernel(DenseKernel):
-    """Each group has as many filters as `channels`, and one vector holds several groups. A step is one tap, and
-    multiplies lane by lane.
+    """Each group has as many filters as `channels`, and one vector holds several groups. A step is one tap of one
+    channel, and multiplies lane by lane. A run is summed channel by channel, so that few weights are needed at once.
     """
 
     channels: int
@@ -255,7 +257,7 @@ class DepthwiseKernel(DenseKernel):
     def _step_bytes(self) -> int:
         return self.channels * self.right.step_bytes
 
-    def _step(self, block: Any, site: Any, left: Value) -> tuple[Step, Index]:
+    def _steps(self, block: Any, site: Any, left: Value) -> tuple[list[Step], Index]:
         total, stride = (
             self.arithmetic.accumulator,
             block.call.operands[LEFT].steps[0] if self.left_is_strided else None,
@@ -263,15 +265,13 @@ class DepthwiseKernel(DenseKernel):
         first = left + site.column * (self.left.size if stride is None else stride)
         offsets = site.offsets(LEFT)
 
-        def step(sums: Tile, offset: Value, place: Value) -> Tile:
+        def step(channel: int, sums: Tile, offset: Value, place: Value) -> Tile:
             pixels = _ListedRows(first + offset, self.left, 0, stride, live=site.live, offsets=offsets)
-            channels = [
-                spread(pixel, self.channels) for pixel in pixels.load(self.rows, self.vectors, self.lanes, total).values
-            ]
-            for channel, factors in enumerate(zip(*channels, strict=True)):
-                (stored,) = self._filter_vectors(place + channel * self.right.step_bytes)
-                weights = Tile([[convert(vector, total) for vector in stored]] * self.rows)
-                sums = sums.holding(factors).map(left.code.isa.multiply_add, weights, sums)
-            return sums
+            factors = pixels.load(self.rows, self.vectors, self.lanes, total).map(
+                lambda x: spread(x, self.channels, channel)
+            )
+            (stored,) = self._filter_vectors(place + channel * self.right.step_bytes)
+            weights = Tile([[convert(vector, total) for vector in stored]] * self.rows)
+            return factors.map(left.code.isa.multiply_add, weights, sums)
 
-        return step, block.left_step
+        return [partial(step, channel) for channel in range(self.channels)], block.left_step

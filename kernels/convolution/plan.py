@@ -153,7 +153,8 @@ def part(total: int, parts: int, index: int) -> int:
 def _count_strips(plan: Plan) -> int:
     """How many sliding tiles span a line, or 0 if they do not suit. Only the two outermost may meet the padding."""
     across, params = plan.across, plan.params
-    most = min(params.sliding_registers - across.taps * plan.channels - 4, _MOST_SLIDING_ROWS)
+    weights = across.taps * (1 if plan.kind & DEPTHWISE else plan.channels)
+    most = min(params.sliding_registers - weights - 4, _MOST_SLIDING_ROWS)
     if plan.kind & DEPTHWISE and most >= 4:  # a short tile costs more than reading some of the weights again
         most = max(most, (params.sliding_registers >> 1) - 2)
     is_narrow = plan.groups == 1 and plan.columns <= params.lanes  # so that the dense kernel waits for its loads

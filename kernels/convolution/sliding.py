@@ -49,28 +49,34 @@ class SlidingKernel(DenseKernel):
             right += self.right.column_offset(column, block.right_stride, self.right.column_bytes)
             self.epilogue.finish(site, self._slide(piece, site, left, right))
 
-    def _factors(self, pixel: Value, site: TilePosition) -> list[Value]:
-        """A vector for each of a group's channels."""
-        total, channels = self.arithmetic.accumulator, self.window.channels
+    def _factor(self, pixel: Value, site: TilePosition, channel: int) -> Value:
+        total = self.arithmetic.accumulator
         if self.is_depthwise:
-            return spread(convert(memory.load(pixel, self.left, self.lanes, site.live), total), channels)
-        places = (pixel + channel * self.left.size for channel in range(channels))
-        return [convert(memory.load(place, self.left).splat(self.lanes), total) for place in places]
+            return spread(
+                convert(memory.load(pixel, self.left, self.lanes, site.live), total), self.window.channels, channel
+            )
+        return convert(memory.load(pixel + channel * self.left.size, self.left).splat(self.lanes), total)
 
     def _slide(self, piece: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         code, total, (channels, taps, stride, first, last) = left.code, self.arithmetic.accumulator, self.window
+        passes = [[channel] for channel in range(channels)] if self.is_depthwise else [list(range(channels))]
 
         def one_row(run: Value, sums: State) -> State:
             offset, begin, _ = read_run(run)
-            steps = (right + begin + at * self.right.step_bytes for at in range(taps * channels))
-            weights = [convert(self._filter_vectors(step)[0][0], total) for step in steps]
-            place = left + offset + piece.block.left_step * first
-            for column in range(first, last):
-                for channel, factor in enumerate(self._factors(place, site)):
-                    for row in range(self.rows):
-                        if 0 <= (tap := column - row * stride) < taps:
-                            sums[row] = code.isa.multiply_add(factor, weights[tap * channels + channel], sums[row])
-                place = code.unrelated(place + piece.block.left_step)  # or every column's offset waits on the stack
+            for some in passes:
+                steps = {(tap, channel): tap * channels + channel for tap in range(taps) for channel in some}
+                places = {key: right + begin + step * self.right.step_bytes for key, step in steps.items()}
+                weights = {key: convert(self._filter_vectors(at)[0][0], total) for key, at in places.items()}
+                place = left + offset + piece.block.left_step * first
+                if some[0]:  # or LLVM keeps the first pass's pixels, for which there are no registers
+                    place = code.unrelated(place + some[0]) - some[0]
+                for column in range(first, last):
+                    for channel in some:
+                        factor = self._factor(place, site, channel)
+                        for row in range(self.rows):
+                            if 0 <= (tap := column - row * stride) < taps:
+                                sums[row] = code.isa.multiply_add(factor, weights[tap, channel], sums[row])
+                    place = code.unrelated(place + piece.block.left_step)  # or every column's offset waits on the stack
             return sums
 
         zeros = [code.constant(total, 0, self.lanes)] * self.rows

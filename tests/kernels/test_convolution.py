@@ -93,6 +93,7 @@ def test_random_geometries_agree_with_pytorch_in_float64(form, request):
         ((1, 4, 4, 100), (1920, 100, 1, 1), 1),  # several blocks of columns
         ((1, 38, 38, 32), (32, 1, 35, 35), 32),
         ((2, 30, 30, 32), (32, 1, 3, 3), 32),
+        ((1, 20, 20, 40), (40, 8, 3, 5), 5),
     ],
 )
 def test_large_layers_give_the_same_bits_hot_or_cold_packed_or_not_on_any_threads(x, w, groups):
