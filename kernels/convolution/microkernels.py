@@ -109,8 +109,8 @@ class _Pixels(TilePosition):
         first = super().view(access._replace(has_rows=False))
         if not access.has_rows:
             return first
-        known = {each.name: getattr(first, each.name) for each in fields(first)}
-        return _ListedRows(**known | {"row_stride": 0}, offsets=self.offsets(access.slot))
+        known: dict[str, Any] = {each.name: getattr(first, each.name) for each in fields(first)} | {"row_stride": 0}
+        return _ListedRows(**known, offsets=self.offsets(access.slot))
 
 
 @dataclass(frozen=True)

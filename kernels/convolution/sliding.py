@@ -52,9 +52,8 @@ class SlidingKernel(DenseKernel):
     def _factor(self, pixel: Value, site: TilePosition, channel: int) -> Value:
         total = self.arithmetic.accumulator
         if self.is_depthwise:
-            return spread(
-                convert(memory.load(pixel, self.left, self.lanes, site.live), total), self.window.channels, channel
-            )
+            groups = convert(memory.load(pixel, self.left, self.lanes, site.live), total)
+            return spread(groups, self.window.channels, channel)
         return convert(memory.load(pixel + channel * self.left.size, self.left).splat(self.lanes), total)
 
     def _slide(self, piece: Any, site: TilePosition, left: Value, right: Value) -> Tile:

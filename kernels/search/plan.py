@@ -145,7 +145,7 @@ def _choose_filter(plan: Plan) -> int:
     packing = quotient(points * (2 + quotient(depth, traits.packing_rate)), rows)
     product = quotient(points * depth, traits.product_rate) + (points >> 2)
     filtered = packing + product + improvements * (CANDIDATE_CYCLES + (k >> 4)) + k * (2 * pair + 100)
-    fills_lanes = rows >= 512 or (rows > FEW_QUERIES and points <= MAX_COLUMNS)
+    fills_lanes = rows >= max(256, 6 * (-rows & 63)) or (rows > FEW_QUERIES and points <= MAX_COLUMNS)
     transposes = k == 1 and fills_lanes and traits.multiplies_floats and depth <= MAX_TRANSPOSED_DEPTH
     if filtered + quotient(1000, rows) > direct and not transposes:
         return direct

@@ -231,7 +231,7 @@ class ShortRowScreen(_Screen):
             memory.store(staged + row * code.vector_bytes, convert(values, F32))
 
         def one_tile(first: Value, state: State, count: Value | None = None) -> State:
-            coordinates, point = self._coordinates(words[1], first, count), {}
+            coordinates, point = self._coordinates(words[1], first, count), _Summaries()
 
             def total(others: list[Value]) -> Value:
                 sums = zeros

@@ -23,6 +23,14 @@ _ORDERS = Order.DEPTHS, Order.LINES, Order.NEITHER
 ROUNDED, NARROW, WANTS_ONE, PREFETCHES, TRANSPOSED, TEAMS = (1 << bit for bit in range(6))
 ROWS_SHIFT, DEPTH_SHIFT = 6, 10
 EVERY_PAIR, SCREENED = -1, -2  # in their place, where there is no filter
+_FLAGS = dict(
+    is_rounded=ROUNDED,
+    is_narrow=NARROW,
+    wants_one=WANTS_ONE,
+    prefetches=PREFETCHES,
+    is_transposed=TRANSPOSED,
+    has_teams=TEAMS,
+)
 
 
 @record
@@ -90,8 +98,11 @@ def filter_routines(kind: int, options: int) -> "FilterRoutines":
     from .filtering.routines import FilterRoutines
 
     most_rows, short_depth = options >> ROWS_SHIFT & 15, options >> DEPTH_SHIFT
-    flags = (bool(options & flag) for flag in (ROUNDED, NARROW, WANTS_ONE, PREFETCHES, TRANSPOSED, TEAMS))
-    return FilterRoutines(hwinfo.target_features(), *_decoded(kind), most_rows, *flags, short_depth)
+    flags = {name: bool(options & flag) for name, flag in _FLAGS.items()}
+    metric, queries, points = _decoded(kind)
+    return FilterRoutines(
+        hwinfo.target_features(), metric, queries, points, most_rows, short_depth=short_depth, **flags
+    )
 
 
 @cached_callback
