@@ -11,6 +11,7 @@ from harness.plans import paths_of
 from harness.teams import by_a_team, many_cpus
 
 from tilejit import hwinfo, kernels
+from tilejit.kernels import registry
 from tilejit.kernels.jit import linker
 from tilejit.kernels.jit.callbacks import invalidate_plans
 from tilejit.kernels.matmul.planning.heat import all_cold
@@ -82,6 +83,9 @@ PRODUCTS = {
     "bfloat16": Product(100, 1101, 130, "bfloat16"),
     "bytes": Product(99, 301, 131, "int8", ("columns", "columns", "rows")),
     "mixed bytes": Product(99, 300, 131, "uint8", b_is="signed"),
+    "bfloat16 by a column": Product(31, 301, 1, "bfloat16"),  # where the three above take Arm's matrix instructions
+    "bytes by a column": Product(31, 301, 1, "int8"),
+    "mixed bytes by a column": Product(31, 301, 1, "uint8", b_is="signed"),
     "bools": Product(70, 30, 90, "bool"),
     "int16": Product(67, 301, 70, "int16"),
     "int64 of 7 bits": Product(99, 301, 131, "int64", bits=7),
@@ -156,7 +160,7 @@ def test_the_products_reach_every_path():
     for product in PRODUCTS.values():
         a, _, operand, out = product.operands()
         reached |= paths_of("gemm", a, operand, out=out, threads=3) | paths_of("gemm", a, operand, out=out, threads=24)
-    runnable = {variant.arithmetic for variant in kernels.variants("gemm")}
+    runnable = {variant.arithmetic for variant in kernels.variants("gemm")} - set(registry.passed_over())
     wanted = {"outer products", "inner products", "whole matrices in vectors", "short rows", "across the stack"}
     wanted |= {"packed in runs"}
     wanted |= {"swapped", "unswapped", "stored by columns", "left in place", "right in place", "prepacked"}
