@@ -1,12 +1,13 @@
 """Under the emulator, hands tilejit's compiling to a native Python that targets Arm. Only `.ci/arm` loads this.
 
 Most of a test's time is compiling, and an emulated LLVM is a dozen times slower. A kernel is sent as its description,
-and other code as IR. What Numba compiles, and what holds a user's function, stays in the emulator.
+control code by name, and other code as IR. What Numba compiles, or holds a user's function, stays in the emulator.
 """
 
 import os
 import pickle
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
 
@@ -22,18 +23,24 @@ def _compiler(pid):
     return subprocess.Popen(command, env=variables, start_new_session=True, **pipes)
 
 
+def _request(build, entry, features):
+    """`build` is a routine's method, or a partial on a function of control code."""
+    routine = getattr(build, "__self__", None)
+    parts = map(type, (routine, *vars(routine).values())) if routine else getattr(build, "args", [build])
+    if all(part.__module__.startswith(("tilejit.", "builtins")) for part in parts):
+        with suppress(AttributeError, pickle.PicklingError):  # a local function
+            return pickle.dumps((build, entry, features))
+    return pickle.dumps(([str(module) for module in build(entry)], entry, features))
+
+
 def _redirect(linker):
     emulated = linker._object_code
 
     def object_code(build, entry, features, has_user_code):
         if has_user_code:
             return emulated(build, entry, features, has_user_code)
-        routine = getattr(build, "__self__", None)
-        parts = (routine, *getattr(routine, "__dict__", {}).values())
-        is_ours = routine and all(type(part).__module__.startswith(("tilejit.", "builtins")) for part in parts)
-        source = routine if is_ours else [str(module) for module in build(entry)]
         compiler = _compiler(os.getpid())
-        compiler.stdin.write(pickle.dumps((source, entry, features)))
+        compiler.stdin.write(_request(build, entry, features))
         compiler.stdin.flush()
         return pickle.load(compiler.stdout) or emulated(build, entry, features, has_user_code)
 

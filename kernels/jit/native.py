@@ -6,7 +6,7 @@ pointers. A function's annotations are its signature; Python can call the ones t
 
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from llvmlite import binding, ir
@@ -79,7 +79,7 @@ def _with_callees(root: Callable[..., Any], entry: str) -> linker.Modules:
 @cache
 def export(root: Callable[..., Any]) -> int:
     """Compile a native function with all that it calls, or load it from disk. Returns its address."""
-    return linker.link(_symbol(root), lambda entry: _with_callees(root, entry), is_stamped=is_stamped(root))
+    return linker.link(_symbol(root), partial(_with_callees, root), is_stamped=is_stamped(root))
 
 
 @cache
