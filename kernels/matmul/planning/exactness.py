@@ -20,8 +20,7 @@ _ANY_DEPTH = 1 << 30
 _LEAST_DEPTH_BLOCK = 64
 ALL_BUT_SIGN = (1 << 63) - 1
 
-_BYTE_DOTS = (registry.MIXED_BYTES, registry.SIGNED_BYTES)
-BYTES = _BYTE_DOTS + registry.BYTE_MATRICES
+BYTES = (registry.MIXED_BYTES, registry.SIGNED_BYTES, *registry.BYTE_MATRICES)
 
 
 @native
@@ -119,8 +118,7 @@ def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
             whole = max(left.bits, right.bits)  # in a swapped product, the side that is split is the left
             limits[registry.SPLIT_INT16_PAIRS] = (1 << 31) - 1 >> whole + 8
         limits[registry.INT16_PAIRS] = limits[registry.INT32]
-    limits |= {arithmetic: 1 << 14 for arithmetic in _BYTE_DOTS if arithmetic in in_int32}
-    limits |= {arithmetic: 1 << 14 for arithmetic in reversed(in_int32) if arithmetic.pairs_rows}
+    limits |= {arithmetic: 1 << 14 for arithmetic in reversed(in_int32) if arithmetic in BYTES}
     options = {
         arithmetic: max(limit, 1) if limit >= problem.depth else limit // 32 * 32
         for arithmetic, limit in reversed(limits.items())
