@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._C import _is_cow_tensor
+from torch._C import _is_cow_tensor  # type: ignore[attr-defined]
 
 _lock = threading.RLock()
 _UNWATCHABLE = (
