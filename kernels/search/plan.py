@@ -137,34 +137,27 @@ def _choose_filter(plan: Plan) -> int:
         return direct
     is_one_read = rows == 1 and plan.call.operands[POINTS].size == 4 and not plan.short_depth  # as quick as memory
     if traits.screen_lanes and rows <= MAX_SCREENED and not is_one_read:
-        screened = (points * _screening_cycles(plan, rows) >> 4) + (improvements + 16) * (
-            2 * (CANDIDATE_CYCLES + pair) + 16
-        )
+        each = 2 * (CANDIDATE_CYCLES + pair) + 16
+        screened = (points * _screening_cycles(plan, rows) >> 4) + (improvements + 16) * each
         if screened < direct:
             plan.options, direct = SCREENED, screened
     packing = quotient(points * (2 + quotient(depth, traits.packing_rate)), rows)
     product = quotient(points * depth, traits.product_rate) + (points >> 2)
     filtered = packing + product + improvements * (CANDIDATE_CYCLES + (k >> 4)) + k * (2 * pair + 100)
+    # Rounding takes a little longer than packing floats, and a few times as many pairs get through.
+    extra = quotient(points * (8 + (depth >> 4)), rows) + depth + k * (4 * pair + 100) + improvements * CANDIDATE_CYCLES
+    gain = (points * rounding_gain(plan) >> 8) - extra if traits.rounded_rate else 0
+    rounds = 8 * gain > filtered
     fills_lanes = rows >= max(256, 6 * (-rows & 63)) or (rows > FEW_QUERIES and points <= MAX_COLUMNS)
     transposes = k == 1 and fills_lanes and traits.multiplies_floats and depth <= MAX_TRANSPOSED_DEPTH
+    filtered -= gain * rounds
     if filtered + quotient(1000, rows) > direct and not transposes:
         return direct
     most_rows = 1 if rows == 1 else 4 if rows <= 4 or rows == 7 or rows == 8 else 8
     plan.options = NARROW * (points <= _NARROW_POINTS) | WANTS_ONE * (k == 1) | most_rows << ROWS_SHIFT
     if rows <= FEW_QUERIES and plan.kind >> 32 == ADJACENT_DEPTHS and 0 < plan.points.stride <= 16 * depth:
         plan.options |= PREFETCHES
-    if traits.rounded_rate:
-        # Rounding takes a little longer than packing floats, and a few times as many pairs get through.
-        extra = (
-            quotient(points * (8 + (depth >> 4)), rows)
-            + depth
-            + (k * (4 * pair + 100) + improvements * CANDIDATE_CYCLES)
-        )
-        gain = (points * rounding_gain(plan) >> 8) - extra
-        if 8 * gain > filtered:
-            plan.options |= ROUNDED
-            return filtered - gain
-    plan.options |= TRANSPOSED * transposes
+    plan.options |= ROUNDED if rounds else TRANSPOSED * transposes
     return filtered
 
 
