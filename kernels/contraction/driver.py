@@ -2,22 +2,19 @@
 
 from typing import Annotated
 
-from ..jit import c_api
 from ..jit.callbacks import on_demand
 from ..jit.native import native
 from ..jit.primitives import on_stack, view
-from ..jit.records import Record, record, size_of
+from ..jit.records import Record, record
 from ..runtime.broadcasting import align_with_result, count_from
-from ..runtime.call import DONE, MAX_AXES, OUT, Call
+from ..runtime.call import DONE, MAX_AXES, OUT, RAISED, Call
 from ..runtime.overlap import free_copies, separate_from_out
-from .failures import NO_ROOM
+from ..threads.arenas import borrow_arena, return_arena
 from .pieces import Pieces, choose_pieces, run_pieces
 from .product import contract
 from .program import Program, allocate, free_all, free_factors, late_labels, lay_out, write_program
 from .terms import Term, count_of, make_one, read_operand, read_term, stride_of
 from .type_rules import Types
-
-_PROGRAM_BYTES = size_of(Program)
 
 
 @record
@@ -57,14 +54,14 @@ def _run_in_pieces(pieces: Pieces, program: Program) -> int:
 
 @on_demand
 def _run_program(call: Call, count: int) -> int:
-    program, pieces = view(Program, c_api.allocate(_PROGRAM_BYTES)), on_stack(Pieces)
+    program, pieces = view(Program, borrow_arena()), on_stack(Pieces)
     if program.address == 0:
-        return NO_ROOM
+        return RAISED
     status = write_program(program, call, count)
     if status == DONE:
         status = _run_in_pieces(pieces, program) if choose_pieces(pieces, program) else _run_steps(program, 0, 0)
     free_all(program)
-    c_api.free(program.address)
+    return_arena(program.address)
     return status
 
 

@@ -25,7 +25,7 @@ _LONG_RUN = 16  # matrices, which make up for the driver's steps between runs
 _WANTED_LINES, _MANY_LINES = 2048, 8192
 _SHORT_RUN = 64
 _DEEP = 96
-_HALF_A_VECTOR, _MOST_OF_A_VECTOR, _TWO_VECTORS = 32, 40, 128  # bytes
+_HALF_A_VECTOR, _MOST_OF_TWO_VECTORS, _TWO_VECTORS = 32, 88, 128  # bytes
 
 
 @record
@@ -180,7 +180,7 @@ def _is_ragged(group: Group, slots: _Slots) -> bool:
     """Whether the result's runs are the first axis alone, and so would end within vectors if others joined it."""
     first, run = group.axes[0], group.axes[0].extent * group.axes[0].steps[OUT]
     is_run = first.steps[OUT] == slots.least[OUT] and group.axes[1].steps[OUT] != run
-    return is_run and run >= _MOST_OF_A_VECTOR and run & _HALF_A_VECTOR - 1 != 0
+    return is_run and run >= _MOST_OF_TWO_VECTORS and run & _HALF_A_VECTOR - 1 != 0
 
 
 @native

@@ -6,9 +6,9 @@ from ..dtypes import SIZE_MASK
 from ..jit import c_api
 from ..jit.native import native
 from ..jit.primitives import on_stack, view
-from ..jit.records import Record, Ref, record
+from ..jit.records import Record, Ref, record, size_of
 from ..runtime.call import DONE, OUT, RAISED, SLOTS, Call
-from ..threads.arenas import ARENA_BYTES, borrow_arena, return_arena
+from ..threads.arenas import ARENA_BYTES
 from .failures import NO_ROOM
 from .order import Order, find_order, merge_at
 from .terms import TOO_MANY, Term, count_of, innermost, make_one, read_operand, read_term, run_from
@@ -32,16 +32,21 @@ class Step(Record):
 
 @record
 class Program(Record):
-    """The first terms are the call's, by slot. Partial results take `used` bytes of `arena`, as long as they fit."""
+    """The first terms are the call's, by slot. It lies at the start of an arena.
+
+    Partial results follow it, up to `used` bytes from that start, as long as they fit.
+    """
 
     call: Ref[Call]
     operand_count: int
     step_count: int
     term_count: int
-    arena: int
     used: int
     steps: Annotated[list[Step], MOST_STEPS]
     terms: Annotated[list[Term], 2 * SLOTS + MOST_STEPS]
+
+
+_PROGRAM_BYTES = size_of(Program) + 63 & -64
 
 
 @native
@@ -125,7 +130,7 @@ def write_program(program: Program, call: Call, count: int) -> int:
     order, live = on_stack(Order), on_stack(_Live).terms
     program.call, program.term_count, order.count, order.ndim = call, count + 1, count, call.ndim
     program.operand_count = count
-    program.step_count = program.arena = program.used = 0
+    program.step_count, program.used = 0, _PROGRAM_BYTES
     read_term(program.terms[OUT], call.operands[OUT], call.subscripts)
     for slot in range(count + 1):
         if slot != OUT:
@@ -212,10 +217,9 @@ def lay_out(program: Program, step: Step, extents: list[int]) -> int:
 def allocate(program: Program, step: Step, size: int) -> int:
     """`size` bytes for a step's result, on a cache line. Returns a status."""
     if 0 <= size <= ARENA_BYTES - program.used:
-        program.arena = program.arena or borrow_arena()
-        step.out.data = program.arena + program.used
+        step.out.data = program.address + program.used
         program.used += size + 63 & -64
-        return DONE if program.arena else RAISED
+        return DONE
     step.memory = c_api.allocate(size + 64) if size >= 0 else 0
     step.out.data = step.memory + 63 & -64
     return DONE if step.memory else NO_ROOM
@@ -234,5 +238,5 @@ def free_factors(program: Program, step: Step) -> None:
 @native
 def free_all(program: Program) -> None:
     for index in range(program.step_count):
-        c_api.free(program.steps[index].memory)
-    return_arena(program.arena)
+        if program.steps[index].memory:
+            c_api.free(program.steps[index].memory)

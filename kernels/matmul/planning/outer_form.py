@@ -44,7 +44,7 @@ _KC_BYTES = 2048  # of one left row
 _STREAMED_DEPTH = 32  # rows of an unpacked right operand that are read side by side
 
 _REUSED = Packing(True, "it is read many times, and faster from contiguous panels")
-_INDIRECT = Packing(False, "it is seldom read, so the kernel itself follows its tables of offsets")
+_INDIRECT = Packing(False, "a copy would not pay, so the kernel itself follows its tables of offsets")
 _PADDED = Packing(True, "its rows fall short of a vector, and would straddle cache lines for each row of tiles")
 
 
@@ -111,9 +111,7 @@ class OuterProducts(Algorithm):
             return _grouped(step_depth)
         if left.scattering:
             has_runs = left.depth_step == Stride.UNIT and left.scattering.second.piece == LONGEST_PIECE
-            is_cheap = (
-                left.bytes(depth) <= FITS_L1 or self.right.lines <= (4 if has_runs else 2) * self.variant.channel_tile
-            )
+            is_cheap = has_runs or left.bytes(depth) <= FITS_L1 or self.right.lines <= 2 * self.variant.channel_tile
             return _INDIRECT if is_cheap and step_depth == 1 and depth <= WHOLE_DEPTH else SCATTERED
         if left.order(Order.DEPTHS, depth) == Order.DEPTHS:
             return IN_PLACE

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from ...simd import memory
 from ...simd.value import Value
-from ..packing.source import Arguments, Source, Strided
+from ..forms.prefetch import CACHE_LINE
+from ..packing.source import Arguments, Order, Source, Strided
 from .moves import Offsets, load_runs
-from .runs import Runs
+from .runs import Cut, Runs
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,11 @@ class Scattered(Source):
         return load_runs(start, Offsets.at(block.line_stride, line), self.lines, self.element, lanes, count)
 
     def prefetch(self, block: Arguments, line: Value, k: Value, offset: int = 0) -> None:
-        line_offset = Offsets.at(block.line_stride, (line + offset // self.element.size).at_most(block.lines - 1)).of(0)
-        depth_offset = Offsets.at(block.depth_stride, k.at_most(block.depth - 1)).of(0)
-        memory.prefetch(block.source + line_offset + depth_offset)
+        start = block.source + Offsets.at(block.depth_stride, k.at_most(block.depth - 1)).of(0)
+        is_cut = self.order == Order.LINES and self.lines.cut == Cut.WITHIN  # its runs end anywhere in a cache line
+        for end in (0, CACHE_LINE // 2, CACHE_LINE - 1) if is_cut else (0,):
+            index = (line + (offset + end) // self.element.size).at_most(block.lines - 1)
+            memory.prefetch(start + Offsets.at(block.line_stride, index).of(0))
 
 
 class Crossed(Strided):
