@@ -312,7 +312,7 @@ class OuterProducts(Algorithm):
         has_short_rows &= right.lines <= self.tile[1]
 
         def fetches(runs: Runs | None) -> bool:
-            return runs is not None and runs.cut != Cut.NEVER and runs.moves(self.lanes) <= 2 and not self.is_generic
+            return runs is not None and runs.cut != Cut.NEVER and runs.moves(self.lanes) <= 4 and not self.is_generic
 
         return partial(
             kind,

@@ -14,7 +14,7 @@ from ..epilogue.access import TilePosition
 from ..forms.outer import OuterKernel
 from ..forms.prefetch import CACHE_LINE
 from .moves import Offsets, load_runs
-from .runs import Runs
+from .runs import Cut, Runs
 from .tables import DEPTH, OVERHANG
 
 _TILES_AHEAD = 2
@@ -63,7 +63,8 @@ class ScatteredKernel(OuterKernel):
     def _cache_lines(self, columns: Offsets, runs: Runs, element: Element) -> list[Value]:
         """An offset in each that a row of the tile has, as far as the table's overhang reaches."""
         each = min(runs.piece, CACHE_LINE // element.size)
-        return [columns.of(column) for column in range(0, min(self.columns, OVERHANG), each)]
+        ends = (0, each - 1) if runs.cut == Cut.WITHIN else (0,)
+        return [columns.of(column + end) for column in range(0, min(self.columns, OVERHANG), each) for end in ends]
 
     def _depth_offset(self, site: TilePosition, slot: int, index: Value) -> Value:
         return Offsets.of_group(site.block, DEPTH, slot, site.block.first_depth).of(index)
