@@ -25,7 +25,7 @@ class PlannedStep(NamedTuple):
 
 
 def _axes(group: Any) -> Any:
-    return (Axis * group.count).from_address(group.axes)  # type: ignore[operator]
+    return (Axis * group.count).from_address(group.axes)
 
 
 def describe(address: int) -> dict[int, PlannedStep]:

@@ -87,7 +87,7 @@ def sort_and_merge(group: Group, slot: int) -> None:
     kept = 0
     for at in range(group.count):
         _move(group, _nearest(group, slot, at), at)
-        last, axis, differences = group.axes[max(kept - 1, 0)], group.axes[at], kept == 0
+        last, axis, differences = group.axes[max(kept - 1, 0)], group.axes[at], 0 if kept else 1
         for each in range(RIGHT + 1):
             differences |= axis.steps[each] ^ last.steps[each] * last.extent
         if differences:

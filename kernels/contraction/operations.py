@@ -66,7 +66,12 @@ def _tensordot_reference(arguments: Arguments, result: np.ndarray) -> Reference:
     for one, other in zip(*((range(-axes, 0), range(axes)) if isinstance(axes, int) else axes), strict=True):
         b[other] = a[one]
     terms = ["".join(a), "".join(b), "".join(letter for letter in a + b if (letter in a) != (letter in b))]
-    return contraction_reference(terms, operands, result, lambda: np.tensordot(*_widened(operands, result), axes))
+
+    def numpys() -> np.ndarray:
+        left, right = _widened(operands, result)
+        return np.tensordot(left, right, axes)
+
+    return contraction_reference(terms, operands, result, numpys)
 
 
 def _explain(steps: dict[int, PlannedStep], title: str, arguments: Arguments) -> Explanation:
