@@ -150,8 +150,8 @@ class KernelSet:
     def _kernel(self, form: type[Microkernel], sink: Sink, **fields: Any) -> Microkernel:
         element = self.layout.element
         plain = {"accumulates": False, "lower_only": False, "known_depth": None, "prefetches_stack": False, "chains": 1}
-        plain |= {"arithmetic": self.variants[0].arithmetic, "left": element}
-        return form(self.layout.features, epilogue=Epilogue(element, element, (), sink), **plain | fields)
+        fields = {"arithmetic": self.variants[0].arithmetic, "left": element, **plain, **fields}
+        return form(self.layout.features, epilogue=Epilogue(element, element, (), sink), **fields)
 
     def _tile_column(self, vectors: int, rows: int | None, sink: Sink, **fields: Any) -> list[Microkernel | None]:
         """The kernels for whole tiles and for the rest. A known, small number of `rows` is cut into equal tiles."""

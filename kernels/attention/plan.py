@@ -100,7 +100,8 @@ def _split_keys(plan: Plan, strips: int) -> None:
     plan.parts, plan.part_keys = 1, plan.keys
     if strips < _FEW_STRIPS:
         room = quotient(ARENA_BYTES - SHARED_START, strips * plan.state_bytes)
-        least = _LEAST_PART >> 1 if strips == 1 and plan.keys < 2 * _LEAST_PART else _LEAST_PART
+        is_alone = strips == 1 and plan.keys < 2 * _LEAST_PART  # shorter parts are then better than an idle thread
+        least = _LEAST_PART >> 1 if is_alone else _LEAST_PART
         most = min(quotient(4 * _FEW_STRIPS, strips), quotient(plan.keys, least), room)
         plan.parts = 1 << bit_length(most >> 1)
         plan.part_keys = round_up(ceil_div(plan.keys, plan.parts), 16)
