@@ -73,9 +73,11 @@ class DotProducts(Algorithm):
     def splits_left(self) -> bool:
         """A matrix times a vector waits for memory, and without shuffles more of its loads are under way at once.
 
-        Its sums are spread over the lanes, and so are short enough to be kept apart, as BLAS keeps them.
+        Its sums are spread over the lanes, and so are short enough to be kept apart, as x86's BLAS keeps them. Neon has
+        too few lanes for that.
         """
-        return super().splits_left or (self.arithmetic.left.is_complex and min(self.left.lines, self.right.lines) == 1)
+        by_vector = min(self.left.lines, self.right.lines) == 1 and not self.variant.features.neon
+        return super().splits_left or (self.arithmetic.left.is_complex and by_vector)
 
     @cached_property
     def tile(self) -> tuple[int, int]:
