@@ -10,6 +10,7 @@ from ..runtime.broadcasting import align_with_result, count_from
 from ..runtime.call import DONE, MAX_AXES, OUT, RAISED, Call
 from ..runtime.overlap import free_copies, separate_from_out
 from ..threads.arenas import borrow_arena, return_arena
+from .lone import mend_infinities
 from .pieces import Pieces, choose_pieces, run_pieces
 from .product import contract
 from .program import Program, allocate, free_all, free_factors, late_labels, lay_out, write_program
@@ -45,11 +46,12 @@ def _run_in_pieces(pieces: Pieces, program: Program) -> int:
     if status == DONE:
         status = run_pieces(pieces, program)
     program.call.extents[label] -= done
-    if status != DONE or program.call.extents[label] == 0:
-        return status
-    for slot in range(program.operand_count + 1):
-        program.terms[slot].data += done * stride_of(program.terms[slot], label)
-    return _run_steps(program, 1 << label, 1 << label)
+    if status == DONE and program.call.extents[label]:
+        for slot in range(program.operand_count + 1):
+            program.terms[slot].data += done * stride_of(program.terms[slot], label)
+        status = _run_steps(program, 1 << label, 1 << label)
+    program.call.extents[label] += done
+    return status
 
 
 @on_demand
@@ -79,8 +81,10 @@ def _run_terms(call: Call) -> int:
         read_operand(b, call, 2)
     has_own_sums = count == 2 and (a.labels ^ b.labels) & ~out.labels != 0
     if (has_own_sums or late_labels(call.extents, out, a, b)) and not view(Types, call.config).never_wraps:
-        return _run_program(call, count)
-    return contract(call, 0, call.extents, out, a, b)
+        status = _run_program(call, count)
+    else:
+        status = contract(call, 0, call.extents, out, a, b)
+    return mend_infinities(call, out, a, b) if status == DONE and count == 1 and a.is_complex else status
 
 
 @native

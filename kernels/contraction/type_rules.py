@@ -21,13 +21,14 @@ class Types(Record):
 
     If it `never_wraps`, the call is one product, which refuses an integer that does not fit the result.
     By slot: an operand's type with Python's numbers as NumPy's, and the type and address of a 1 to multiply it by.
-    The 1 in `out`'s slot is for partial results.
+    The 1 in `out`'s slot is for partial results. `part_codes` are for the parts of `out` and the first operand.
     """
 
     result_code: int
     partial_codes: Annotated[list[int], 2]
     never_wraps: int
     complex_slots: int
+    part_codes: Annotated[list[int], 2]
     codes: Annotated[list[int], SLOTS]
     one_codes: Annotated[list[int], SLOTS]
     ones: Annotated[list[int], SLOTS]
@@ -70,7 +71,8 @@ def result_type(signature: Signature, layout: object = None) -> Element:
 
 @cache
 def _one(element: Element) -> int:
-    return int(immortal(np.ones(1, element.dtype)).ctypes.data)
+    """A -1 follows it."""
+    return int(immortal(np.array([1, -1]).astype(element.dtype)).ctypes.data)
 
 
 @cache
@@ -85,6 +87,9 @@ def _types(signature: Signature) -> int:
         types.ones[slot] = _one(element.part)
         types.complex_slots |= element.is_complex << slot
     types.one_codes[OUT], types.ones[OUT] = partials[0], _one(dtypes.from_code(partials[0]))
+    types.part_codes[:] = [
+        signature.element(slot).part.code if signature.has(slot) else result.part.code for slot in (OUT, 1)
+    ]
     return int(types.address)
 
 

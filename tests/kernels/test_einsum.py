@@ -247,6 +247,16 @@ def test_nan_reaches_only_the_results_that_depend_on_it():
     assert_array_equal(np.isnan(kernels.einsum(text, a, b)), np.isnan(np.einsum(text, a, b)))
 
 
+@pytest.mark.parametrize("text", ["ij->ji", "ij->i", "ii->i", "ij->"])
+def test_an_infinite_part_of_a_lone_operand_leaves_the_other_alone(text):
+    x = (np.arange(25) + 1j * np.arange(1, 26)).reshape(5, 5).astype(np.complex64)
+    x.real[1, 1] = np.inf
+    for operand, dtype in (x, "c8"), (kernels.conj(x), "c16"), (x.astype(">c8"), ">c16"), (x.astype("c16"), "c8"):
+        expected = np.einsum(text, np.asarray(operand).astype(np.complex64))
+        result = kernels.einsum(text, operand, out=np.empty(expected.shape, dtype))
+        assert_array_equal([result.real, result.imag], [expected.real, expected.imag])
+
+
 def test_out_may_overlap_the_operands():
     (x,) = operands_for("ijk", i=20, j=20, k=20)
     for text, operands in ("ijk->kij", [x]), ("ijk,jl->lki", [x, x[0]]), ("ijk,jl,ll->lki", [x, x[0], x[1]]):

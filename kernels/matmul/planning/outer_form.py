@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 from ... import registry
 from ...dtypes import Element
@@ -333,7 +333,7 @@ class OuterProducts(Algorithm):
         nr, panels = self.tile[1], self.panels
         kind: Callable[..., OuterKernel] = PairedKernel if self._pairs_once(prefetching) else OuterKernel
         kind = self._scattered_kernel(ScatteredKernel) if self.config.scatter else kind
-        kind = QuantizedKernel if self.config.is_quantized else kind
+        kind = cast(Callable[..., OuterKernel], QuantizedKernel) if self.config.is_quantized else kind
         return kind(
             **shared,
             left=replace(self.arithmetic.left, conjugated=self.left.element.conjugated and not self.packs_left),
