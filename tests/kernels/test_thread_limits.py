@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import threadpoolctl
-from harness.processes import needs_linux, run
+from harness.processes import UNDER_WINE, needs_linux, run
 
 from tilejit import hwinfo, kernels
 from tilejit.hwinfo.topology import Cpu
@@ -47,6 +47,7 @@ def test_others_limits_hold_and_our_own_come_first(variables, printed):
     assert run(print_limits, **UNSET | variables).split() == printed.split()
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="any joblib pool hangs on Wine's pipes")
 def test_joblibs_workers_share_the_cpus():
     joblib = pytest.importorskip("joblib")
     with joblib.parallel_config("loky", inner_max_num_threads=1):

@@ -1,5 +1,6 @@
 """Runs a test's function in a fresh interpreter, where a crash or a hang fails only that test."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 TIMEOUT = 300  # seconds: only to end a hang, and long enough for an emulator
+UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX processes, signals or permissions")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
