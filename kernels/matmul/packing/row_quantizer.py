@@ -142,6 +142,9 @@ class _Row:
         memory.store(self.target + ROW_OUTLIERS, convert(outliers, I32))
         scale = (high * (1 / 255) - low * (1 / 255)).at_least(2.0**-126)
         self._store_levels(low, self._store_scale(scale + (scale - scale), unit))
+        if self.quantizer.element == I8:  # zero's level is then not 0, and the sums cancel only up to their rounding
+            with code.when(high.equals(low)):
+                memory.store(self.target + ROW_SCALE, code.constant(self.quantizer.total, 0))
         if self.quantizer.run_depth:
             self._store_run_sums(self.quantizer.run_depth)
 
