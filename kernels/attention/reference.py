@@ -21,7 +21,7 @@ def attention_reference(arguments: Arguments, result: np.ndarray) -> Reference:
     q, k, v = (np.expand_dims(x, tuple(range(max(result.ndim, 3) - x.ndim))) for x in map(arguments.__getitem__, "qkv"))
     *batch, heads, queries, _ = (1, *result.shape)[result.ndim > 2 :]
     (key_heads, keys, depth), mask, causal = k.shape[-3:], arguments.get("mask"), arguments.get("causal")
-    scale = max(depth, 1) ** -0.5 if arguments.get("scale") is None else arguments["scale"]
+    scale: Any = max(depth, 1) ** -0.5 if arguments.get("scale") is None else arguments["scale"]
     shape, group = (*batch, heads, queries, keys), heads // max(key_heads, 1)
 
     def whole() -> np.ndarray:

@@ -14,7 +14,7 @@ from ..matmul.scatter.tables import COLUMNS, DEPTH, MOST_LINES, ROWS, WHOLE_DEPT
 from ..matmul.shapes import find_result
 from ..matmul.slots import LEFT, RIGHT
 from ..runtime.builtin import DISPATCHERS
-from ..runtime.call import DONE, MAX_AXES, NO_MEMORY, OUT, Call, Description, Operand, add_array, begin
+from ..runtime.call import DONE, MAX_AXES, NO_MEMORY, OUT, Call, Description, Operand, add_array, begin_short
 from .failures import NO_ROOM
 from .grouping import SPARE_AXES, Views, add_to_stack, regroup, sort_and_merge
 from .subscripts import LABELS
@@ -145,7 +145,7 @@ def _add_matrix(product: Product, slot: int, rows: Group, columns: Group) -> Non
 def describe_call(product: Product) -> int:
     """Fill in the product's call from its groups. Returns a status; `release` must follow."""
     call, whole, groups = view(Call, product.address), product.whole, product.scatter.groups
-    begin(call, _gemm(), 0)
+    begin_short(call, _gemm(), 0)
     call.threads, call.is_dry_run, call.fresh_out, product.scatter.memory = whole.threads, whole.is_dry_run, 1, 0
     call.fast = whole.settings[0]
     _add_matrix(product, LEFT, groups[ROWS], groups[DEPTH])

@@ -22,7 +22,7 @@ from numba.core import (
 from numba.core.errors import TypingError
 from numba.core.imputils import lower_getattr, lower_getattr_generic
 from numba.core.registry import cpu_target
-from numba.core.types.functions import _ResolutionFailures
+from numba.core.types.functions import _ResolutionFailures  # type: ignore[attr-defined]
 from numba.core.typing.templates import infer, infer_getattr, infer_global
 
 __all__ = ["infer", "infer_getattr", "infer_global", "lower_getattr", "lower_getattr_generic"]

@@ -161,11 +161,18 @@ class Call(Record):
 
 
 @native
+def begin_short(call: Call, operation: Description, options: int) -> None:
+    """Start describing a call whose record may end after the last operand that it uses."""
+    call.operation, call.options, call.axis = operation, operation.number | options, NO_AXIS
+    call.types[0] = call.types[1] = call.packed = call.threads = call.fresh_out = 0
+    call.is_dry_run = call.copies = call.count = call.is_part = call.repeats = call.scatter = call.fast = 0
+
+
+@native
 def begin(call: Call, operation: Description, options: int) -> None:
     """Start describing a call."""
-    call.operation, call.options, call.axis = operation, operation.number | options, NO_AXIS
-    call.types[0] = call.types[1] = call.packed = call.threads = call.fresh_out = call.subscripts[0] = 0
-    call.is_dry_run = call.copies = call.count = call.is_part = call.repeats = call.scatter = call.fast = 0
+    begin_short(call, operation, options)
+    call.subscripts[0] = 0
 
 
 @native

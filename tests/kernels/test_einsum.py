@@ -1,5 +1,6 @@
 """`einsum` and `tensordot`: NumPy's own tests, each way of addressing an operand, and the refusals."""
 
+import ctypes
 import importlib
 import sys
 import tracemalloc
@@ -18,6 +19,12 @@ from harness.teams import many_cpus
 from numpy.testing import assert_array_equal
 
 from tilejit import hwinfo, kernels
+from tilejit.kernels import dtypes
+from tilejit.kernels.contraction.product import Product, describe_call
+from tilejit.kernels.contraction.type_rules import Types
+from tilejit.kernels.jit.native import export
+from tilejit.kernels.jit.records import size_of
+from tilejit.kernels.runtime.call import DONE, Call
 
 pytestmark = pytest.mark.kernel
 
@@ -255,6 +262,15 @@ def test_an_infinite_part_of_a_lone_operand_leaves_the_other_alone(text):
         expected = np.einsum(text, np.asarray(operand).astype(np.complex64))
         result = kernels.einsum(text, operand, out=np.empty(expected.shape, dtype))
         assert_array_equal([result.real, result.imag], [expected.real, expected.imag])
+
+
+def test_describing_a_step_writes_nothing_past_its_record():
+    memory = np.full(2 * size_of(Call), 0xAB, np.uint8)
+    memory[: size_of(Product)] = 0
+    step, whole, types, code = Product.from_buffer(memory), Call(), Types(), dtypes.F32.code
+    step.whole, whole.config, step.codes[:] = whole.address, types.address, [code] * 3
+    assert ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(export(describe_call))(step.address) == DONE
+    assert (memory[size_of(Product) :] == 0xAB).all()
 
 
 def test_out_may_overlap_the_operands():
