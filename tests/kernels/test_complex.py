@@ -131,6 +131,14 @@ def test_pickles():
 GLOBAL = conj(WHOLE)
 
 
+@pytest.mark.parametrize("columns", [2, 3, 6])
+def test_a_new_shape_whose_vectors_hold_one_number(columns):
+    """As complex128's do in 16 bytes, where an edge has no spare lanes."""
+    real, b = np.arange(35.0).reshape(5, 7), whole_numbers(7, columns).astype(complex)
+    for a in real, real * 1j:
+        assert_array_equal(gemm(a, b), a @ b)
+
+
 def test_inside_njit():
     @numba.njit
     def products(a, given, packed, out):

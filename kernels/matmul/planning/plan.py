@@ -104,7 +104,8 @@ def choose(plan: Plan, call: Call, is_far: bool) -> int:
         plan.kernels[part] = 0
         if rows and columns:
             if params.edge_multiple:  # one generic kernel serves many edges, and is asked for as the widest of them
-                rows, columns = params.mr, max(round_up(columns, params.edge_multiple) - (part & 1), 1)
+                is_masked = part & 1 if params.edge_multiple > 1 else 0
+                rows, columns = params.mr, max(round_up(columns, params.edge_multiple) - is_masked, 1)
             plan.kernels[part] = kernel_for(address, rows, columns)
             if plan.kernels[part] == 0:
                 return RAISED
