@@ -1,7 +1,7 @@
 """A user's scalar `@njit` function as an activation."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -25,8 +25,12 @@ class UserFunction:
     def __repr__(self) -> str:
         return f"{self.dispatcher.__name__} at {id(self.dispatcher):#x}"
 
+    @cache  # noqa: B019  (the catalogue keeps every activation anyway)
     def lowered(self, element: Element) -> Lowered:
-        """The function compiled for one number of this type. The errors say why it cannot be an activation."""
+        """The function compiled for one number of this type. The errors say why it cannot be an activation.
+
+        The first call comes before the compiler's lock is taken, and so can have a large stack.
+        """
         name = f"activation {self.dispatcher.__name__}"
         argument = numba.from_dtype(element.dtype)
         try:

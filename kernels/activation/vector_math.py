@@ -6,7 +6,7 @@ Each is given to it as a function of scalars that names its vector form. Both co
 import math
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from llvmlite import binding, ir
 
 from ...hwinfo import CpuFeatures
 from ..dtypes import F32, F64, Element
+from ..jit.compiling import on_large_stack
 from ..registry import vector_bytes
 from ..simd import elementary, logarithms, memory, trigonometry
 from ..simd.code import Code
@@ -162,7 +163,7 @@ def _library(called: set[tuple[str, Element]], features: CpuFeatures) -> ir.Modu
 @cache
 def with_vector_math(module: binding.ModuleRef, features: CpuFeatures) -> list[binding.ModuleRef]:
     """Numba's module with its calls turned to the functions here, and then those functions."""
-    text = str(module)
+    text = on_large_stack(partial(str, module))  # LLVM needs much of a small stack to print a float
     called = {(name, kind) for _, kind, name in _CALL.findall(text)}
     if not called:
         return [module]
