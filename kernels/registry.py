@@ -160,6 +160,7 @@ def _prelu(isa: str, arithmetics: Iterable[Arithmetic], rows: int, channels: int
 _FLOATS, _INTEGERS = (FLOAT32, FLOAT64), (INT16_PAIRS, INT32, INT64)
 _TILES_OF_32_REGISTERS = ((6, 4), (5, 5), (8, 3), (8, 2), (8, 1), (4, 6), (2, 8))
 _NEON_TILES = ((5, 4), (6, 4), (6, 3), (8, 2), (8, 1), (4, 5), (2, 8))  # most leave a register for each left row
+_SPILLING_ON_NEON = ((5, 5), (8, 3), (4, 6))
 _TILES_OF_ROW_PAIRS = ((8, 3), (4, 4), (8, 2), (8, 1), (2, 8))
 _TILES_OF_16_REGISTERS = ((6, 2), (8, 1), (2, 4), (1, 8))
 _FUSED_TILES_OF_16_REGISTERS = ((6, 2), (4, 3), (8, 1), (2, 4), (1, 8))
@@ -181,6 +182,14 @@ _PRELU_LADDER = (
 )
 
 # For each arithmetic, the first instruction set that the CPU has is the one used.
+# Slower than their neighbours, and never chosen. Programs may name them as `variant`.
+_BY_NAME_ONLY = (
+    *_gemm("neoni8mm", [MIXED_BYTES], _SPILLING_ON_NEON),
+    *_gemm("neondot", [SIGNED_BYTES], _SPILLING_ON_NEON),
+    *_gemm("neon", _FLOATS + _INTEGERS, _SPILLING_ON_NEON),
+    *_gemm("neon", [INT16_PAIRS], ((6, 4), (2, 8))),
+)
+
 VARIANTS = Variants(
     (
         *_gemm("avx512bf16", [BFLOAT16_PAIRS], _TILES_OF_32_REGISTERS),
@@ -201,6 +210,7 @@ VARIANTS = Variants(
         *_gemm("neondot", [SIGNED_BYTES], _NEON_TILES),
         *_gemm("neon", (*_FLOATS, INT32, INT64), _NEON_TILES),
         *_gemm("neon", [INT16_PAIRS], ((4, 4), (8, 2), (8, 1), (2, 6))),  # each right vector takes two registers
+        *_BY_NAME_ONLY,
         *_gemm("portable", _FLOATS + _INTEGERS, ((4, 2), (3, 3), (1, 4))),
         *_prelu("avx512", _ALL_FLOATS, 1, 64),
         *_prelu("avx2", _ALL_FLOATS, 1, 32),
@@ -244,7 +254,7 @@ def best_rows(operation: str, arithmetic: Arithmetic, features: CpuFeatures) -> 
     rows = [
         row for row in VARIANTS if (row.operation, row.arithmetic) == (operation, arithmetic) and row.runs_on(features)
     ]
-    return tuple(row for row in rows if row.isa == rows[0].isa)
+    return tuple(row for row in rows if row.isa == rows[0].isa and row not in _BY_NAME_ONLY)
 
 
 def first_on_ladder(element: Element, features: CpuFeatures) -> Variant:
