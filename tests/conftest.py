@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import tempfile
 
 import pytest
@@ -14,3 +15,11 @@ def pytest_configure(config):
         patch.setenv("TILEJIT_CACHE_DIR", folder.name)
         config.add_cleanup(folder.cleanup)
         config.add_cleanup(patch.undo)
+
+
+@pytest.fixture(autouse=True)
+def own_threads():
+    """`accelerate` hands all later jobs to PyTorch's threads, and other tests look at the pool's own."""
+    yield
+    if module := sys.modules.get("tilejit.kernels.threads.pool"):
+        module.pool().other_team = 0

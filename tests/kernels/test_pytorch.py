@@ -29,8 +29,6 @@ OPERATORS_VERSION_1 = Path(__file__).parent / "data" / "pytorch_operators_versio
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-    yield
-    pool().other_team = 0  # other tests look at the pool's own threads
 
 
 def pair(model, **options):
