@@ -111,6 +111,18 @@ def test_short_rows_keep_their_bits_when_they_get_hot(dtype, rows, depth, column
         assert take_result(kernels.gemm(a, b, out=out)).tobytes() == cold.tobytes()
 
 
+@pytest.mark.parametrize(("stack", "rows", "depth"), [((), 1000, 10), ((300,), 3, 3), ((50,), 40, 7)])
+def test_short_rows_times_a_column_with_any_stride(stack, rows, depth):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-9, 9, (*stack, side, depth)).astype(np.float32) for side in (rows, 3))
+    columns = b.swapaxes(-1, -2)
+    for column in columns.copy()[..., :1], columns[..., ::-1, :1], columns[..., :1], columns[..., :1, :1]:
+        column = np.broadcast_to(column, (*stack, depth, 1))
+        cold = kernels.gemm(a, column)
+        kernels.warmup("gemm", a, column, progress=False)
+        np.testing.assert_array_equal([cold, kernels.gemm(a, column)], [a @ column] * 2)
+
+
 def test_operands_are_scanned_whole_when_their_rows_change_places_with_the_stack():
     a, b = np.ones((4, 64), np.int32), np.broadcast_to(np.full((64, 32), 3, np.int32), (40, 64, 32))
     a[1:] = 1 << 20

@@ -200,7 +200,9 @@ class ShortRowsKernel(_ShufflingKernel):
         cells = [divmod(min(cell, size - 1), columns) for cell in range(power_of_two(size))]
         with code.loop(0, block.matrices) as matrix:
             left = code.address(block.left) + matrix * block.left_gap
-            rights = self._right_rows(code.address(block.right) + matrix * block.right_gap, [at for _, at in cells])
+            rights = self._right_rows(
+                block, code.address(block.right) + matrix * block.right_gap, [at for _, at in cells]
+            )
 
             def rows(first: Value, counts: Sequence[Value | None]) -> None:
                 """A vector for each count of rows, which is None where they fill it."""
@@ -247,11 +249,12 @@ class ShortRowsKernel(_ShufflingKernel):
         whole = self._load(start, stored, self.together * depth, None if count is None else count * depth)
         return [whole.shuffle([row * depth + k for row in rows]) for k in range(depth)]
 
-    def _right_rows(self, start: Value, columns: list[int]) -> list[Value]:
+    def _right_rows(self, block: Any, start: Value, columns: list[int]) -> list[Value]:
         """For each depth, a vector with these columns."""
         order, stored, depth, lanes = self.right_order, self.right, self._depth, len(columns)
         if order.line == 1:
-            starts = (start + k * order.depth * stored.size for k in range(depth))
+            step = block.right_stride if self.lanes == 1 else order.depth * stored.size
+            starts = (start + step * k for k in range(depth))
             return [self._load(row, stored, self.lanes).shuffle(columns) for row in starts]
         if self.lanes * depth <= SHUFFLED_VECTORS * start.code.lanes(self.arithmetic.accumulator):
             whole = self._load(start, stored, self.lanes * depth)

@@ -74,7 +74,8 @@ class BatchedSmall(_Shuffling):
     def _fits_vectors(self) -> bool:
         rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
         is_tiny = rows <= TINY and max(rows * depth, depth * columns, rows * columns) <= 2 * self.variant.lanes
-        return is_tiny or bool(self.config.axes)
+        has_gaps = columns == 1 and depth > 1 and self.right.depth_step != Stride.UNIT
+        return (is_tiny and not has_gaps) or bool(self.config.axes)
 
     def _offsets(self, kind: int, slot: int) -> tuple[int, ...]:
         if self.config.axes:

@@ -21,7 +21,8 @@ from ..scatter.tiny import is_gapless
 from ..slots import LEFT, PRODUCT_SLOTS, RIGHT
 from .stack_key import has_innermost
 
-# Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar.
+# Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar. Only a
+# right factor of one column may have any stride.
 DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * PRODUCT_SLOTS + bit for bit in range(4))
 MAGNITUDES_SHIFT = 37
 COARSE, FAR = 1 << 61, 1 << 62  # in the word of sizes
@@ -141,7 +142,10 @@ def layout_key(call: Call) -> int:
         return problem | (DENSE | shared) * is_dense
     n, m, k = call.extents[0], call.extents[1], call.depth
     if max(n, k) <= 2 * TINY and extra_axes == 0:
-        if _is_dense(a, a.depth_step, k, a.steps[1], m) and _is_dense(b, b.steps[0], n, b.depth_step, k):
+        is_strided_column = n == 1 and k > 1 and b.depth_step != b.size
+        if _is_dense(a, a.depth_step, k, a.steps[1], m) and (
+            is_strided_column or _is_dense(b, b.steps[0], n, b.depth_step, k)
+        ):
             problem |= DENSE * _is_dense(out, out.steps[0], n, out.steps[1], m)
         problem |= shared
     is_one_array = a.data == b.data and a.code | CONJUGATED == b.code | CONJUGATED and not call.repeats
