@@ -28,8 +28,9 @@ def _conditions(results: list[Result]) -> str:
 
 
 def _versions(result: Result) -> list[tuple[str, str]]:
-    """XNNPACK has no releases of its own."""
-    return [(name, f"from LiteRT {n}" if name == "xnnpack" else n) for name, n in result.versions.items()]
+    """XNNPACK has no releases of its own, and the `default` peer is tilejit itself."""
+    versions = result.versions.items()
+    return [(name, f"from LiteRT {n}" if name == "xnnpack" else n) for name, n in versions if name != "default"]
 
 
 def _families(results: list[Result]) -> str:
