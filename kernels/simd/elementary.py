@@ -38,8 +38,11 @@ def _chebyshev(degree: int) -> np.ndarray:
 
 
 def _fit(points: np.ndarray, values: np.ndarray, degree: int) -> list[float]:
-    fit = partial(np.polynomial.Chebyshev.fit, points, values, degree)
-    fitted = on_large_stack(fit).convert(kind=np.polynomial.Polynomial)  # LAPACK, like LLVM, overflows a small one
+    """Fits twice, the second time to what the first missed: LAPACK's own error is up to tens of epsilons."""
+    fitted = np.polynomial.Polynomial([0])
+    for _ in range(2):
+        fit = partial(np.polynomial.Chebyshev.fit, points, values - fitted(points), degree)
+        fitted += on_large_stack(fit).convert(kind=np.polynomial.Polynomial)  # LAPACK, like LLVM, overflows a small one
     return [float(term) for term in fitted.coef]
 
 

@@ -45,7 +45,7 @@ def assert_close(result, expected, epsilons):
 def test_functions_of_one_number(name, dtype):
     function, x = np.exp2 if name == "exp2" else getattr(math, name), arguments(dtype)
     scalar = numba.njit(lambda x: function(x))
-    assert_close(applied(scalar, x), np.array([scalar(each) for each in x.tolist()]), 32 if name == "erfc" else 4)
+    assert_close(applied(scalar, x), np.array([scalar(each) for each in x.tolist()]), 8 if name == "erfc" else 4)
 
 
 @WIDE_FLOATS
