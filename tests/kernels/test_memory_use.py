@@ -188,8 +188,9 @@ def check_peaks_of_packing(path):
     peak_is_small(lambda: kernels.PackedMatrix.from_codes(codes, 1, bits=4, block=32, zero_points=3))
     peak_is_small(lambda: kernels.load(path)["b"])
     peak_is_small(lambda: kernels.pack_filters(b.reshape(2048, -1, 4, 4), dtype=np.float16))
-    packed = kernels.pack(b)
+    packed, tall = kernels.pack(b), kernels.pack(b.reshape(-1, 256))
     peak_is_small(lambda: kernels.quantize(packed))
+    peak_is_small(lambda: kernels.quantize(tall))
 
 
 def test_packing_holds_no_second_copy(tmp_path):

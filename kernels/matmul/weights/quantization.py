@@ -14,7 +14,7 @@ from .panel_memory import PanelMemory, check_memory
 
 _DEFAULT_NIBBLE_BLOCK = 32
 _NIBBLE_EXTREMES = (7.0, 7.3, 7.6, 7.8, 8.0, 8.2, 8.4, 8.6)  # where a block's largest weight may fall
-_ELEMENTS_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 22, 1 << 14  # in the search for each column's range
+_ELEMENTS_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 18, 1 << 14  # in the search for each column's range
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -60,15 +60,21 @@ def _best_scales(groups: np.ndarray, bits: int, limit: float) -> np.ndarray:
     return np.where(may_overflow, _scales(abs(extremes), top, bits), scales)
 
 
-def _checked_extremes(columns: np.ndarray) -> np.ndarray:
+def _checked_extremes(matrix: np.ndarray | PanelMemory, columns: slice) -> np.ndarray:
     """The least and the greatest of each, as two rows. Scales and sums are float32, which limits their range."""
-    working = np.float64 if columns.itemsize > 4 else np.float32  # NumPy compares 16-bit floats slowly
+    is_wide, height = matrix.dtype.itemsize > 4, _ELEMENTS_AT_ONCE // (columns.stop - columns.start)
+    working = np.float64 if is_wide else np.float32  # NumPy compares 16-bit floats slowly
+    low, high = working(np.inf), working(-np.inf)
     with np.errstate(invalid="ignore"):
-        extremes = np.stack([each.reduce(columns, dtype=working) for each in (np.minimum, np.maximum)])
+        for top in range(0, matrix.shape[0], height):
+            part = matrix[top : top + height, columns]  # a copy, if the matrix is packed
+            low = np.minimum(low, np.minimum.reduce(part, dtype=working))
+            high = np.maximum(high, np.maximum.reduce(part, dtype=working))
+        extremes = np.stack([low, high])
         largest = abs(extremes).max(axis=0)
     if not (largest <= LARGEST_WEIGHT).all():
         raise ValueError("b has values that are NaN, infinite or beyond 2 ** 108, which cannot be quantized; use pack")
-    if columns.itemsize > 4 and ((largest > 0) & (largest < _FLOAT32.smallest_normal)).any():
+    if is_wide and ((largest > 0) & (largest < _FLOAT32.smallest_normal)).any():
         raise ValueError("b has a column whose values are all below 2 ** -126, which cannot be quantized; use pack")
     return extremes.astype(np.float32)
 
@@ -97,7 +103,7 @@ def quantize(b: Any, bits: int = 8, block: int | None = None) -> PackedMatrix:
     width = min(max(_ELEMENTS_AT_ONCE // max(depth, 1), 256), _COLUMNS_AT_ONCE)
 
     def survey(first: int) -> None:
-        extremes = _checked_extremes(matrix[:, first : first + width])
+        extremes = _checked_extremes(matrix, slice(first, min(first + width, count)))
         if not block:
             column_scales[..., first : first + width] = _best_scales(extremes[None], bits, limit)
 
