@@ -8,14 +8,14 @@ import numba
 from numba.core.errors import NumbaError
 
 from .. import dtypes
-from ..dtypes import F64, U8, Element
+from ..dtypes import F64, I64, U32, Element
 from ..jit.compiling import numba_on_large_stack
 from ..jit.numba_internals import Lowered, lower_user_function
 from ..jit.primitives import round_up
 from ..simd import memory
 from ..simd.convert import convert
-from ..simd.value import MASK, Emitter, Value
-from ..tiles.tile import Tile
+from ..simd.value import MASK, Value
+from ..tiles.tile import Tile, clamped
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,47 +47,52 @@ class UserFunction:
         """A rough cost for one vector. One that calls Python counts as long work, so that the caller frees the GIL."""
         return 100_000 if self.lowered(element).takes_gil else 40
 
-    def _link(self, code: Emitter, element: Element) -> None:
-        from .vector_math import with_vector_math  # few programs need it
+    def _link(self, tile: Tile) -> int:
+        """Returns how many elements to take at once, or 1 for a function that is not linked in but called."""
+        from .vector_math import vectorisable  # few programs need it
 
-        for module in self.lowered(element).modules:
-            is_fused = code.features.fma or code.features.neon
-            parts = with_vector_math(module, code.features) if is_fused else [module]
-            code.linked.extend(part for part in parts if not any(part is other for other in code.linked))
+        code, lowered = tile.code, self.lowered(tile.element)
+        if not lowered.module:
+            return 1
+        modules, widths = vectorisable(lowered.module, lowered.name, tile.element, code.features)
+        code.linked.extend(each for each in modules if not any(each is other for other in code.linked))
+        # The wider the better, until the padding would be much of the work.
+        count = tile.height * tile.vectors * tile.lanes
+        return 1 if lowered.takes_gil else max(widths[0], *(each for each in widths if 4 * each <= count), 1)
 
-    def apply(self, tile: Tile, live: Value | None, failing_input: Value) -> tuple[Tile, Value]:
-        """Run the function on the live elements, in one loop that LLVM vectorises if it can.
+    def apply(self, tile: Tile, live: Value | None, last_row: Value | None, failing_input: Value) -> tuple[Tile, Value]:
+        """Run the function on the elements that exist (see `TileView`), in one loop that LLVM vectorises if it can.
 
         Also returns whether it raised. If so, an input that it raised on is at `failing_input`, as a float64.
         """
         code, element = tile.code, tile.element
-        lowered, lanes, size = self.lowered(element), code.lanes(element), element.size
-        self._link(code, element)
-        room = round_up(tile.height * tile.vectors * tile.lanes, lanes) + lanes
-        staged, failures = code.stack(room * size), code.stack(room)
+        lowered, lanes, size = self.lowered(element), self._link(tile), element.size
+        staged = code.stack((round_up(tile.height * tile.vectors * tile.lanes, lanes) + lanes) * size)
         width = code.index(tile.lanes if live is None else live) + (tile.vectors - 1) * tile.lanes
-        places = Tile.build(tile.height, tile.vectors, lambda row, at: staged + (width * row + at * tile.lanes) * size)
+
+        def place_of(row: int, vector: int) -> Value:
+            return staged + (width * clamped(row, last_row) + vector * tile.lanes) * size
+
+        places = Tile.build(tile.height, tile.vectors, place_of)
         for place, value in zip(places.values, tile.values, strict=True):  # each row covers the last one's dead lanes
             memory.store(place, value)
-        count, is_padded = width * tile.height, lowered.modules and not lowered.takes_gil
-        if is_padded:  # the first element fills up the last vector
-            memory.store(staged + count * size, tile.values[0].splat(lanes))
-            count = count + (lanes - 1) & -lanes
+        count = width * (clamped(tile.height - 1, last_row) + 1)
+        memory.store(staged + count * size, tile.values[0].splat(lanes))  # the first element pads the last vector
+        count = count + (lanes - 1) & -lanes
 
-        with code.loop(0, count) as index:
+        def call(index: Value, failure: list[Value]) -> list[Value]:
             x = memory.load(staged + index * size, element)
             raised, result = lowered.call(code.builder, [convert(x, dtypes.BY_NAME[str(lowered.arguments[0])]).ir])
             kind = MASK if str(lowered.result) == "bool" else dtypes.BY_NAME[str(lowered.result)]
             failed = Value(code, raised, MASK)
             memory.store(staged + index * size, failed.select(x, convert(Value(code, result, kind), element)))
-            memory.store(failures + index, convert(failed, U8))  # LLVM would not vectorise their running OR
+            # LLVM vectorises a running maximum, and drops it for a function that cannot raise.
+            return [failure[0].at_least(failed.select(convert(index + 1, U32), 0))]
 
-        def note_failure(first: Value, seen: list[Value]) -> list[Value]:
-            failed = memory.load(failures + first, U8, lanes, None if is_padded else count - first).differs(0)
-            with code.when(failed.any(), likely=False):
-                x = memory.load(staged + (first + failed.as_bits().trailing_zeros()) * size, element)
-                memory.store(failing_input, convert(x, F64))
-            return [seen[0] | failed.any()]
-
-        (has_failed,) = code.fold(0, count, lanes, [code.constant(MASK, 0)], note_failure)
+        with code.vectorised(lanes):
+            (past_failure,) = code.fold(0, count, 1, [code.constant(U32, 0)], call)
+        has_failed = past_failure.differs(0)
+        with code.when(has_failed, likely=False):
+            x = memory.load(staged + (convert(past_failure, I64) - 1) * size, element)
+            memory.store(failing_input, convert(x, F64))
         return places.map(lambda place: memory.load(place, element, tile.lanes)), has_failed

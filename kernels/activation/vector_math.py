@@ -15,7 +15,7 @@ from llvmlite import binding, ir
 from ...hwinfo import CpuFeatures
 from ..dtypes import F32, F64, Element
 from ..jit.compiling import on_large_stack
-from ..registry import vector_bytes
+from ..registry import vector_bytes, vector_registers
 from ..simd import elementary, logarithms, memory, trigonometry
 from ..simd.code import Code
 from ..simd.value import Value, ir_type
@@ -84,6 +84,7 @@ FUNCTIONS = {
     "log10": _Function(logarithms.log10),
     "log1p": _Function(logarithms.log1p),
     "pow": _Function(logarithms.power, _is_rare_power, 2),
+    "rough_pow": _Function(partial(logarithms.power, is_rough=True), _is_rare_power, 2),
     "hypot": _Function(lambda x, y: x.code.isa.multiply_add(x, x, y * y).apply("sqrt"), _is_extreme, 2),
     "sin": _Function(trigonometry.sin, _is_large_angle),
     "cos": _Function(trigonometry.cos, _is_large_angle),
@@ -102,9 +103,13 @@ FUNCTIONS = {
     "erfc": _Function(elementary.erfc),
 }
 _CALL = re.compile(rf"(\bcall [^@\n]*\b(float|double) )@(?:llvm\.)?({'|'.join(FUNCTIONS)})(?:f|\.f32|\.f64)?\(")
+_REGISTER = r'%(?:"[^"]*"|[-\w$.]+)'
+_WIDE_POWER = re.compile(rf"(({_REGISTER}) = [^@\n]*\bdouble )@(?:llvm\.pow\.f64|pow)\(")
+_KEEPS_RELATIVE_ERROR = re.compile(rf"({_REGISTER}) = (?:fmul|fdiv|fneg|select|phi) ")
+_NARROWS = re.compile(r"= fptrunc |store double .*%retptr,")
 _TYPES = {"float": F32, "double": F64}
 # A call that has no effects may be made for all lanes, also where the user's code would skip it.
-_PURE = "noinline", "nounwind", "willreturn", "speculatable", "memory(none)"
+_PURE = "nounwind", "willreturn", "speculatable", "memory(none)"
 
 
 def _from_c_library(name: str, result: Value, is_rare: Value, arguments: list[Value]) -> Value:
@@ -116,7 +121,7 @@ def _from_c_library(name: str, result: Value, is_rare: Value, arguments: list[Va
     with code.loop(0, result.lanes) as lane:
         answer, *given = (place + lane * element.size for place in staged)
         scalars = (memory.load(place, element).ir for place in given)
-        exact = code.intrinsic(name + "f" * (element == F32), ir_type(element), *scalars)
+        exact = code.intrinsic(name.removeprefix("rough_") + "f" * (element == F32), ir_type(element), *scalars)
         memory.store(answer, Value(code, exact, element))
     return is_rare.select(memory.load(staged[0], element, result.lanes), result)
 
@@ -137,18 +142,17 @@ def _define(module: ir.Module, name: str, element: Element, lanes: int, features
     kind = ir_type(element, lanes)
     signature = ir.FunctionType(kind, [kind] * FUNCTIONS[name].arguments)
     function = ir.Function(module, signature, f"tilejit.{name}.{element}.{lanes}")
-    set.update(function.attributes, _PURE)  # llvmlite's own `add` knows only the older attributes
+    inlining = "alwaysinline" if lanes else "noinline"  # the vectoriser must still see the scalar call
+    set.update(function.attributes, (*_PURE, inlining))  # llvmlite's own `add` knows only the older attributes
     code = Code(ir.IRBuilder(function.append_basic_block()), features)
     result = _compute(name, [Value(code, argument, element).as_vector() for argument in function.args])
     code.builder.ret((result if lanes else result.lane(0)).ir)
     return function
 
 
-def _library(called: set[tuple[str, Element]], features: CpuFeatures) -> ir.Module:
+def _library(called: set[tuple[str, Element]], widths: list[int], features: CpuFeatures) -> ir.Module:
     module, kept = ir.Module(), []
     for name, element in sorted(called, key=str):
-        # A loop that has any float64 in it is given the lanes of that type.
-        widths = sorted({vector_bytes(features) // each.size for each in (element, F64)})
         scalar, *vectors = (_define(module, name, element, lanes, features) for lanes in (0, *widths))
         shape = f"{'v' * len(scalar.args)}_{scalar.name}"
         forms = ",".join(f"_ZGV_LLVM_N{each.args[0].type.count}{shape}({each.name})" for each in vectors)
@@ -160,15 +164,53 @@ def _library(called: set[tuple[str, Element]], features: CpuFeatures) -> ir.Modu
     return module
 
 
+def _body_of(function: str) -> re.Pattern[str]:
+    return re.compile(rf'(?ms)^define [^\n]*@"?{re.escape(function)}"?\(.*?^}}')
+
+
+def _is_only_narrowed(register: str, lines: list[str]) -> bool:
+    """Whether a float64 goes nowhere but to float32 or the function's result, by steps that keep its relative error."""
+    reached = [register]
+    for each in reached:
+        for line in lines:
+            if each in re.findall(_REGISTER, line.split(" = ")[-1]) and not _NARROWS.search(line):
+                if not (step := _KEEPS_RELATIVE_ERROR.search(line)):
+                    return False
+                reached += {step[1]} - set(reached)
+    return True
+
+
+def _with_rough_powers(text: str, function: str) -> str:
+    """Numba works out `x ** 1.7` in float64 for a float32 `x`. Its last digits take half the time."""
+
+    def rewrite(body: re.Match[str]) -> str:
+        lines = body[0].splitlines()[1:]
+        return _WIDE_POWER.sub(
+            lambda call: f"{call[1]}@rough_pow(" if _is_only_narrowed(call[2], lines) else call[0], body[0]
+        )
+
+    return _body_of(function).sub(rewrite, text)
+
+
 @cache
-def with_vector_math(module: binding.ModuleRef, features: CpuFeatures) -> list[binding.ModuleRef]:
-    """Numba's module with its calls turned to the functions here, and then those functions."""
+def vectorisable(
+    module: binding.ModuleRef, function: str, element: Element, features: CpuFeatures
+) -> tuple[list[binding.ModuleRef], list[int]]:
+    """The modules to link for an activation on `element`, and the numbers of lanes that suit a loop around it.
+
+    Those fill one register or several. Several hide the latency of a polynomial, as their steps take turns.
+    """
     text = on_large_stack(partial(str, module))  # LLVM needs much of a small stack to print a float
+    if element == F32:
+        text = _with_rough_powers(text, function)
+    is_wide = any(re.search(r"\bdouble\b", body) for body in _body_of(function).findall(text))
+    lanes = vector_bytes(features) // (F64 if is_wide else element).size
     called = {(name, kind) for _, kind, name in _CALL.findall(text)}
-    if not called:
-        return [module]
+    if not called or not (features.fma or features.neon):
+        return [module], [lanes]
     text = _CALL.sub(lambda call: f"{call[1]}@tilejit.{call[3]}.{_TYPES[call[2]]}.0(", text)
     for name, kind in called:
         text += f"declare {kind} @tilejit.{name}.{_TYPES[kind]}.0({', '.join([kind] * FUNCTIONS[name].arguments)})\n"
-    library = _library({(name, _TYPES[kind]) for name, kind in called}, features)
-    return [binding.parse_assembly(text), binding.parse_assembly(str(library))]
+    widths = [lanes, lanes * vector_registers(features) // 8]
+    library = _library({(name, _TYPES[kind]) for name, kind in called}, widths, features)
+    return [binding.parse_assembly(text), binding.parse_assembly(str(library))], widths

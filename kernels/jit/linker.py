@@ -67,9 +67,15 @@ def _optimised(modules: Modules, entry: str, features: CpuFeatures, vectorise: b
     options = binding.create_pipeline_tuning_options(speed_level=1 if features is BASELINE else 2)
     options.loop_unrolling = options.slp_vectorization = options.loop_interleaving = False
     options.loop_vectorization = vectorise
-    passes = binding.create_pass_builder(machine, options)
-    checkpoint()
-    on_large_stack(lambda: passes.getModulePassManager().run(whole, passes))
+
+    def optimise() -> None:
+        passes = binding.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(whole, passes)
+
+    # The vectoriser comes after the inliner, so the vector functions that it calls are inlined by a second run.
+    for _ in range(1 + any(each.name == "llvm.compiler.used" for each in whole.global_variables)):
+        checkpoint()
+        on_large_stack(optimise)
     checkpoint()
     return whole
 

@@ -78,12 +78,12 @@ _ResolutionFailures.raise_error = _raise_own_error_alone
 
 
 class Lowered(NamedTuple):
-    """A function as Numba lowered it: its LLVM modules, and how to call it."""
+    """A function as Numba lowered it: its LLVM module, unless it must be called where it is, and how to call it."""
 
     name: str
     arguments: tuple[Any, ...]
     result: Any
-    modules: list[binding.ModuleRef]
+    module: binding.ModuleRef | None
     takes_gil: bool = False
 
     def call(self, builder: ir.IRBuilder, values: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
@@ -154,13 +154,13 @@ def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
     with COMPILER_LOCK:
         typed = cpu_target.typing_context.resolve_function_type(dispatcher._numba_type_, (argument,), {})
         compiled = dispatcher.overloads[typed.args]
-        name, modules = compiled.fndesc.llvm_func_name, [compiled.library._get_module_for_linking()]
+        name, module = compiled.fndesc.llvm_func_name, compiled.library._get_module_for_linking()
         if any(symbol.startswith(_TIED_TO_NUMBA) for symbol in _symbols_reached(compiled)):
             address = compiled.library.get_pointer_to_function(name)
-            name, modules = f"tilejit_user_{address:x}", []
+            name, module = f"tilejit_user_{address:x}", None
             binding.add_symbol(name, address)
     given = tuple(kind for kind in typed.args if not isinstance(kind, types.Omitted))  # defaults are compiled in
-    return Lowered(name, given, types.unliteral(typed.return_type), modules, takes_gil(compiled))
+    return Lowered(name, given, types.unliteral(typed.return_type), module, takes_gil(compiled))
 
 
 def takes_gil(compiled: Any) -> bool:

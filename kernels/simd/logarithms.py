@@ -89,11 +89,14 @@ def _long_exp(high: Value, low: Value) -> Value:
     return isa.times_power_of_two(one_plus_r + rest, n)
 
 
-def power(x: Value, y: Value) -> Value:
-    """`x ** y` for finite x, where |y| <= GREATEST_EXPONENT. If x is zero, y must be positive."""
+def power(x: Value, y: Value, *, is_rough: bool = False) -> Value:
+    """`x ** y` for finite x, where |y| <= GREATEST_EXPONENT. If x is zero, y must be positive.
+
+    A float64 that `is_rough` may be wrong in its last three digits.
+    """
     isa = x.code.isa
-    if x.element == F32:
-        magnitude = convert(exp(convert(y, F64) * log(convert(abs(x), F64))), F32)
+    if x.element == F32 or is_rough:
+        magnitude = convert(exp(convert(y, F64) * log(convert(abs(x), F64))), x.element)
     else:
         high, low = _long_log(abs(x))
         product = y * high

@@ -307,6 +307,7 @@ class Emitter:
         self.builder, self.features, self.isa = builder, features, isa
         self.vector_bytes = vector_bytes(features)
         self.linked: list[binding.ModuleRef] = []
+        self.loop_hints: list[tuple[Any, ...]] = []  # each is a name in LLVM's `llvm.loop` and its numbers
 
     def lanes(self, element: Element) -> int:
         """How many of a type fill a register."""
@@ -373,9 +374,24 @@ class Emitter:
         for phi, value in zip(merged, values, strict=True):
             phi.ir.add_incoming(value.ir, block)
 
-    def _repeat(self, test: ir.Block) -> ir.Instruction:
-        """A loop's back edge, to which a subclass may attach hints."""
-        return self.builder.branch(test)
+    def _repeat(self, test: ir.Block) -> None:
+        """A loop's back edge, which carries its hints."""
+        module, jump = self.builder.module, self.builder.branch(test)
+        if self.loop_hints:
+            hints = [
+                module.add_metadata([f"llvm.loop.{name}", *map(LANE_INDEX, numbers)])
+                for name, *numbers in self.loop_hints
+            ]
+            loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+            loop.operands = (loop, *hints)  # LLVM wants each loop's node to begin with itself
+            jump.set_metadata("llvm.loop", loop)
+
+    @contextmanager
+    def vectorised(self, lanes: int) -> Iterator[None]:
+        """Ask LLVM's vectoriser for so many `lanes` in the loops that are emitted meanwhile."""
+        usual, self.loop_hints = self.loop_hints, [("vectorize.width", lanes)]
+        yield
+        self.loop_hints = usual
 
     @contextmanager
     def _looping(self, start: Value | int, stop: Value | int, step: Value | int, state: list[Value]) -> Iterator[Value]:

@@ -6,6 +6,7 @@ from llvmlite import binding, ir
 
 from ..dtypes import BF16, F32, I8, I16, I32, U8, integer
 from .portable import BFloat, Portable, as_bfloat
+from .shuffles import concatenate
 from .value import MASK, Emitter, Value, ir_type
 
 
@@ -106,17 +107,24 @@ class X86(Portable):
             "fixupimm", x.at_least(y) if greatest else x.at_most(y), y.ir, table.ir, ir.IntType(32)(0), merges=False
         )
 
+    def _registers(self, value: Value) -> list[Value]:
+        """The AVX-512 registers that it fills, if it leaves none partly empty."""
+        lanes = 512 // value.element.bits
+        count = value.lanes // lanes if self.features.avx512f and value.lanes % lanes == 0 else 0
+        return [value.shuffle(range(at * lanes, at * lanes + lanes)) for at in range(count)]
+
     def times_power_of_two(self, value: Value, exponent: Value) -> Value:
-        if not (self.features.avx512f and value.lanes * value.element.bits == 512):
+        if not (parts := self._registers(value)):
             return super().times_power_of_two(value, exponent)
-        return self._on_whole_register("scalef", value, exponent.ir)
+        pairs = zip(parts, self._registers(exponent), strict=True)
+        return concatenate([self._on_whole_register("scalef", part, power.ir) for part, power in pairs])
 
     def split_exponent(self, value: Value) -> tuple[Value, Value]:
-        if not (self.features.avx512f and value.lanes * value.element.bits == 512):
+        if not (parts := self._registers(value)):
             return super().split_exponent(value)
         from_three_quarters_and_nan_if_negative = ir.IntType(32)(0b1011)
-        m = self._on_whole_register("getmant", value, from_three_quarters_and_nan_if_negative)
-        n = self._on_whole_register("getexp", value)
+        m = concatenate([self._on_whole_register("getmant", x, from_three_quarters_and_nan_if_negative) for x in parts])
+        n = concatenate([self._on_whole_register("getexp", x) for x in parts])
         return (m < 1).select(n + 1, n), m
 
     def finish_streaming(self, code: Emitter) -> None:

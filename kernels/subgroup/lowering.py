@@ -43,18 +43,11 @@ class _CodeInNumba(Code):
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
         super().__init__(builder, hwinfo.tile_features())
         self.context = context
+        # Numba's optimiser would unroll and vectorise our loops, which costs compile time and the sums' registers.
+        self.loop_hints = [("unroll.disable",), ("disable_nonforced",)]
 
     def _fail(self, error: type[Exception], message: str) -> None:
         self.context.call_conv.return_user_exc(self.builder, error, (message,))
-
-    def _repeat(self, test: ir.Block) -> ir.Instruction:
-        """Numba's optimiser would unroll and vectorise our loops, which costs compile time and the sums' registers."""
-        module, jump = self.builder.module, super()._repeat(test)
-        hints = [module.add_metadata([f"llvm.loop.{hint}"]) for hint in ("unroll.disable", "disable_nonforced")]
-        loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-        loop.operands = (loop, *hints)  # LLVM wants each loop's node to begin with itself
-        jump.set_metadata("llvm.loop", loop)
-        return jump
 
 
 @dataclass(frozen=True)

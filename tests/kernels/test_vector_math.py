@@ -75,6 +75,16 @@ def test_results_that_the_type_holds_are_exact(dtype):
     assert_array_equal(applied(numba.njit(lambda x: np.log2(x)), (2.0 ** np.arange(99)).astype(dtype)), range(99))
 
 
+def test_a_float64_power_keeps_the_digits_that_a_float32_result_needs():
+    x, counts = abs(arguments(np.float32)), np.arange(1, 200, dtype=np.float32)
+    with np.errstate(all="ignore"):
+        expected = np.where(x > 2, 3 * x.astype(float) ** 1.7, x.astype(float) ** -0.3)
+    assert_close(applied(numba.njit(lambda x: 3 * x**1.7 if x > 2 else x**-0.3), x), expected, 0.51)
+    assert_array_equal(applied(numba.njit(lambda x: x**1.5), counts * counts), counts * counts * counts)
+    assert_array_equal(applied(numba.njit(lambda x: math.floor(x**1.5)), counts * counts), counts * counts * counts)
+    assert_array_equal(applied(numba.njit(lambda x: 3.0**x - round(3.0**x)), counts[:30]), 0)
+
+
 @pytest.mark.skipif(not hwinfo.target_features().fma, reason="reads x86's names for registers")
 def test_branches_divisions_and_calls_are_vectorised():
     @numba.njit
@@ -83,5 +93,4 @@ def test_branches_divisions_and_calls_are_vectorised():
 
     a = np.ones((64, 64), np.float32)
     assembly = kernels.explain("gemm", a, a, activation=mixed).assembly(whole=True)
-    assert "vdivps" in assembly and "tilejit.log1p.float32" in assembly
-    assert "log1pf" not in assembly and "$tilejit.exp.float32.0" not in assembly
+    assert "vdivps" in assembly and "log1pf" not in assembly and "$tilejit." not in assembly

@@ -215,8 +215,8 @@ class UserActivation(Step):
     function: UserFunction
 
     def apply(self, run: Evaluation, x: Tile) -> Tile:
-        position = run.position
-        x, raised = self.function.apply(x, position.live, position.block.call.place_of("failing_input"))
+        position, failing_input = run.position, run.position.block.call.place_of("failing_input")
+        x, raised = self.function.apply(x, position.live, position.last_row, failing_input)
         position.fail(raised, ACTIVATION_RAISED)
         return x
 
