@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from ..jit.numba_internals import unless_jit_is_disabled
-from ..runtime import entry
+from ..runtime import accepted
 from ..runtime.arguments import as_number, as_operand, as_whole_number
 from ..runtime.call import ACTIVATION, Call
 from ..runtime.operation import Signature
@@ -22,7 +22,7 @@ _PRELU, _CLAMP = object(), object()
 _numbered: list[str | UserFunction | None] = [None, *BUILTINS]
 
 
-class PReLU(entry.CarriesOperands):
+class PReLU(accepted.CarriesOperands):
     """`x * slope` where `x < 0`, else `x`. `slope` broadcasts against the result; with `axis` it runs along that.
 
     >>> from tilejit import kernels
@@ -49,7 +49,7 @@ class PReLU(entry.CarriesOperands):
         return f"PReLU({self.slope!r}, axis={self.axis})"
 
 
-class Clamp(entry.CarriesOperands):
+class Clamp(accepted.CarriesOperands):
     """Holds each result between two numbers. NaN stays NaN.
 
     >>> from tilejit import kernels
@@ -98,7 +98,7 @@ def number_of(activation: Any) -> int:
 def accept(activation: Any) -> None:
     """Check an activation, and let the compiled entry take it from now on."""
     number = number_of(activation)
-    entry.accept_option(ACTIVATION, getattr(activation, "_compiled", [activation])[0], number)
+    accepted.accept_option(ACTIVATION, getattr(activation, "_compiled", [activation])[0], number)
 
 
 def from_number(number: int) -> str | UserFunction | None:

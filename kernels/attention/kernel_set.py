@@ -149,8 +149,7 @@ class KernelSet:
 
     def _kernel(self, form: type[Microkernel], sink: Sink, **fields: Any) -> Microkernel:
         element = self.layout.element
-        plain = {"accumulates": False, "lower_only": False, "known_depth": None, "prefetches_stack": False, "chains": 1}
-        fields = {"arithmetic": self.variants[0].arithmetic, "left": element, **plain, **fields}
+        fields = {"arithmetic": self.variants[0].arithmetic, "left": element, **fields}
         return form(self.layout.features, epilogue=Epilogue(element, element, (), sink), **fields)
 
     def _tile_column(self, vectors: int, rows: int | None, sink: Sink, **fields: Any) -> list[Microkernel | None]:
@@ -172,7 +171,7 @@ class KernelSet:
         """By their place in `Tiling.columns`. Along the keys they are q @ k.T, and otherwise its transpose."""
         if not self.layout.along_keys:
             widest = self.variants[0].vectors
-            fields = {"right": self._panel(QUERIES), "masked": False}
+            fields: dict[str, Any] = {"right": self._panel(QUERIES)}
             fields |= {"arithmetic": registry.BFLOAT16_PAIRS, "left": BF16} if self.multiplies_pairs else {}
             sink = StoreScoresAndPeaks(scales=self.multiplies_pairs)
             return {at: self._tile_column(at or widest, None, sink, **fields) for at in range(widest)}

@@ -8,11 +8,12 @@ from operator import add
 from typing import Any
 
 from ..dtypes import Element, integer
+from ..jit.records import CACHE_LINE
 from ..matmul.epilogue.access import TilePosition
 from ..matmul.epilogue.evaluation import Evaluation
 from ..matmul.epilogue.sinks import Sink
 from ..matmul.forms.dot import DotKernel
-from ..matmul.forms.prefetch import CACHE_LINE, Prefetch
+from ..matmul.forms.prefetch import Prefetch
 from ..simd import memory, shuffles
 from ..simd.code import Index, State
 from ..simd.value import MASK, Value

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import I32
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE
 from ..simd import memory, shuffles
 from ..simd.code import Code, State
 from ..simd.convert import convert

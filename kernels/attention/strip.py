@@ -124,5 +124,5 @@ class StripRoutine(Routine):
     layout: ScoreLayout
 
     @property
-    def target(self) -> CpuFeatures:
+    def features(self) -> CpuFeatures:
         return self.layout.features

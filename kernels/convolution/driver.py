@@ -4,8 +4,7 @@ from typing import Annotated
 
 from ..jit.native import native
 from ..jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, view, words_at
-from ..jit.records import Record, record
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE, Record, record
 from ..matmul.slots import LEFT, PRODUCT_SLOTS, RIGHT
 from ..registry import MAX_TILE_ROWS
 from ..runtime.broadcasting import align_with_result, count_from

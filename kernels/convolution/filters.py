@@ -17,11 +17,11 @@ import numpy as np
 from ...hwinfo.display import Table, Tabular
 from .. import dtypes
 from ..jit.primitives import round_up
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE
 from ..matmul.weights.huge_pages import zeroed_bytes
 from ..matmul.weights.packed import narrowed, pack
+from ..runtime.accepted import CarriesFilters
 from ..runtime.arguments import as_array
-from ..runtime.entry import CarriesFilters
 from ..threads.python_work import for_each
 from ..tiles.panels import PanelLayout
 from .geometry import SETTINGS, Filters

@@ -72,10 +72,6 @@ class ListOffsets(Routine):
 
     features: CpuFeatures
 
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
     def emit(self, code: Code, *words: Value) -> None:
         (table, first, steps, width, lines, images), lanes = words, code.lanes(I64)
         step, line_step, image_step = (memory.load(code.address(steps) + axis * I64.size, I64) for axis in (1, 2, 3))

@@ -5,7 +5,7 @@ None of this changes the order of the sums.
 
 from ..jit.native import native
 from ..jit.primitives import ceil_div, quotient, round_up
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE
 from ..matmul.slots import LEFT, RIGHT
 from ..runtime.call import DONE, RAISED
 from ..threads.jobs import SHARE_WORTH_A_CLAIM

@@ -154,11 +154,6 @@ class KernelSet:
             lanes=variant.lanes,
             masked=columns % variant.lanes != 0,
             accumulates=bool(self.kind & LARGE),
-            lower_only=False,
-            known_depth=None,
-            prefetches_stack=False,
-            chains=1,
-            is_generic=False,
             right=self.layout,
             left_is_strided=stride_of(self.kind, LEFT) != UNIT,
         )

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.accepted import CarriesFilters, CarriesPacked
 from ..runtime.arguments import as_input
 from ..runtime.call import ARRAY
 from ..runtime.conjugate import Conjugate
-from ..runtime.entry import CarriesFilters, CarriesPacked
 from ..runtime.operation import OPERATIONS, Arguments
 
 

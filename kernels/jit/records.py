@@ -13,7 +13,8 @@ from llvmlite import ir
 T = TypeVar("T")
 Ref = Annotated[T, "by address"]
 WORD = ir.IntType(64)
-CACHE_ALIGNMENT = 128
+CACHE_LINE = 64
+CACHE_ALIGNMENT = 2 * CACHE_LINE  # many CPUs fetch lines in pairs
 
 
 class Field(NamedTuple):

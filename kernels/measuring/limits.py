@@ -42,12 +42,12 @@ class _MultiplyAdds(Routine):
     arguments = 2
 
     @property
-    def target(self) -> CpuFeatures:
+    def features(self) -> CpuFeatures:
         return self.variant.features
 
     @property
     def chains(self) -> int:
-        return vector_registers(self.target) * 3 // 4
+        return vector_registers(self.features) * 3 // 4
 
     @property
     def lanes(self) -> int:

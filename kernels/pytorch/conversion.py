@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ..matmul.weights.encoding import check_quantization
-from ..runtime import entry
+from ..runtime import accepted
 from ..runtime.arguments import as_whole_number
 from ..runtime.settings import Setting
 from ..threads.openmp import share_threads_with
@@ -76,6 +76,6 @@ def accelerate(model: Model, bits: int | None = None, fast: bool = False) -> Mod
         elif isinstance(each, torch.fx.GraphModule):  # an exported program, whose weights may lie in its file
             for weight in filter(Layer.takes, each.parameters()):
                 make_watchable(weight)
-    entry.accept_tensors(torch)
+    accepted.accept_tensors(torch)
     share_threads_with(torch._C.__file__)
     return model

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import dtypes
-from . import entry, tensors
+from . import accepted, tensors
 from .call import NO_AXIS
 from .conjugate import Conjugate
 
@@ -32,9 +32,9 @@ def _memory_of(value: Any, name: str) -> np.ndarray | Conjugate:
         )
     if hasattr(value, "toarray") or hasattr(value, "todense"):
         raise TypeError(f"{name} is a sparse array; pass a dense one, such as {name}.toarray()")
-    if value is None or isinstance(value, entry.CarriesPacked):
+    if value is None or isinstance(value, accepted.CarriesPacked):
         raise TypeError(f"{name} must be an array, not {'None' if value is None else 'a PackedMatrix'}")
-    if isinstance(value, entry.CarriesFilters):
+    if isinstance(value, accepted.CarriesFilters):
         raise TypeError(f"{name} must be an array, not PackedFilters")
     if tensors.is_tensor(value):
         return tensors.memory_of(value, name)
@@ -52,10 +52,10 @@ def _memory_of(value: Any, name: str) -> np.ndarray | Conjugate:
 def as_input(value: Any, name: str) -> np.ndarray | Conjugate:
     """A plain ndarray of a supported type, or the conjugate of one, over the same memory if there is any."""
     array = value if type(value) is np.ndarray else _memory_of(value, name)
-    if not entry.takes_type(array.dtype):
+    if not accepted.takes_type(array.dtype):
         raise dtypes.unsupported(array.dtype, name)
     if array is not value and isinstance(value, np.ndarray | np.generic):
-        entry.accept_type(value)
+        accepted.accept_type(value)
     return array
 
 
@@ -108,7 +108,7 @@ def as_whole_number(value: Any, name: str) -> int:
     if abs(operator.index(value)) >= NO_AXIS:
         raise ValueError(f"{name} is {value}, which is out of range")
     if isinstance(value, np.integer):
-        entry.accept_type(value)
+        accepted.accept_type(value)
     return operator.index(value)
 
 

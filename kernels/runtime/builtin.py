@@ -16,7 +16,7 @@ from ..jit.native import Function, export, shared
 from ..jit.primitives import view
 from ..jit.records import immortal
 from ..threads.limits import checked_threads
-from . import entry, tensors
+from . import accepted, entry, tensors
 from .arguments import as_input, as_number, as_operand, as_out, as_whole_number
 from .call import (
     ACTIVATION,
@@ -43,21 +43,21 @@ _dry_runs = threading.local()
 def converted(operation: Operation, parameter: Parameter, value: Any) -> Any:
     """An argument in a form that the compiled entry takes. Raises for one that the parameter refuses."""
     name, role, takes = parameter
-    if (value is None and takes & NONE) or (takes & PACKED and isinstance(value, entry.CarriesPacked)):
+    if (value is None and takes & NONE) or (takes & PACKED and isinstance(value, accepted.CarriesPacked)):
         return value
-    if takes & FILTERS and isinstance(value, entry.CarriesFilters):
+    if takes & FILTERS and isinstance(value, accepted.CarriesFilters):
         return value
     if name in operation.settings:
-        entry.accept_whole_numbers(value)
+        accepted.accept_whole_numbers(value)
         return operation.settings[name].expanded(value, name)
     if operation.subscripts and name == operation.subscripts.name:
         return operation.subscripts.accept(value)
     if role == DTYPE:
         element = dtypes.from_dtype(value).native_order
         value = value if isinstance(value, type | str) else element.dtype
-        entry.accept_option(DTYPE, value, element.code)
+        accepted.accept_option(DTYPE, value, element.code)
     elif role == VARIANT:
-        entry.accept_option(VARIANT, value, operation.variant_number(value))
+        accepted.accept_option(VARIANT, value, operation.variant_number(value))
     elif role == ACTIVATION:
         assert operation.activations
         operation.activations.accept(value)
@@ -136,7 +136,7 @@ class Dispatcher(int):
         }
         self.compile()
         if any(map(tensors.is_tensor, given.values())):
-            entry.accept_tensors(sys.modules["torch"])
+            accepted.accept_tensors(sys.modules["torch"])
         out = given.get("out")
         if tensors.is_tensor(out) and not view(Description, self).is_dry_run:
             tensors.mark_written(out)  # first, since an interrupted call has written a part

@@ -6,27 +6,33 @@ back here.
 """
 
 import sys
-from typing import Annotated, Any
-
-import numpy as np
 
 from .. import dtypes
 from ..dtypes import CONJUGATED, PYTHON_FLOAT, PYTHON_INT, SIZE_MASK, SWAPPED
 from ..jit import c_api
 from ..jit.c_api import Array, Object
-from ..jit.callbacks import callback
-from ..jit.native import native, shared
+from ..jit.native import native
 from ..jit.primitives import address_of, call_pointer, copy_bytes, on_stack, view, widen_float, words_at
-from ..jit.records import FIELDS, Record, immortal, record
-from . import tensor_entry
+from ..jit.records import FIELDS
+from .accepted import (
+    COMPLEX,
+    CONJUGATE,
+    DOUBLE,
+    SIGNED,
+    SINGLE,
+    SUBCLASS,
+    TENSOR,
+    TYPE_NUMBERS,
+    WHOLE,
+    admit_bfloat16,
+    objects,
+)
 from .call import (
     ACTIVATION,
-    ACTIVATION_SHIFT,
     ARRAY,
     AXIS,
     DONE,
     DTYPE,
-    DTYPE_SHIFT,
     FILTERS,
     FIRST_SETTING,
     FLAG,
@@ -39,8 +45,6 @@ from .call import (
     SETTING_WORDS,
     SUBSCRIPTS,
     THREADS,
-    VARIANT,
-    VARIANT_SHIFT,
     Call,
     Description,
     Packed,
@@ -52,139 +56,22 @@ from .call import (
     begin,
     has,
 )
-from .conjugate import Conjugate
 from .errors import raise_for
 
-_TYPE_NUMBERS = 1024
 _ARGUMENT_COUNT = (1 << 63) - 1  # the top bit is a flag
 _ANY = ARRAY | NUMBER | NONE
 _SETTING_BYTES = 8 * SETTING_WORDS
 _INT64, _UINT64 = dtypes.I64.code, dtypes.U64.code
 _TUPLE_ITEMS = tuple.__basicsize__
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
-
-# The values of each option that Python has checked, with their bits of `Call.options`.
-_known_options: dict[int, dict[Any, int]] = {DTYPE: {}, VARIANT: {}, ACTIVATION: {}}
-# The same for types: a subclass of ndarray, `Conjugate`, a tensor, or a scalar with its element code and these flags.
-_SUBCLASS, _CONJUGATE, _SIGNED, _WHOLE, _SINGLE, _DOUBLE, _COMPLEX, _TENSOR = (256 << bit for bit in range(8))
-_known_types: dict[type, int] = {Conjugate: _CONJUGATE, complex: dtypes.C128.code | _COMPLEX}
 _SCALAR_VALUE = FIELDS[Object]["first"].offset
-
-
-class CarriesPacked:
-    """Base of `PackedMatrix`. `_compiled` is the address of its `Packed` record."""
-
-    __slots__ = ("_compiled",)  # a dict would cost a cache miss for each layer of a model that outgrows the caches
-    _compiled: int
-
-
-class CarriesFilters:
-    """Base of `PackedFilters`. `_compiled` is the address of its record."""
-
-    __slots__ = ("_compiled",)
-    _compiled: int
-
-
-class CarriesOperands:
-    """Base of the activations with parameters. `_compiled` is (tag, axis, parameter, upper), with None for none."""
-
-    _compiled: tuple[Any, Any, Any, Any]
-
-
-@record
-class Objects(Record):
-    """The addresses of the Python objects that compiled code compares against."""
-
-    none: int
-    ndarray: int
-    integer: int
-    real: int
-    carries_packed: int
-    carries_operands: int
-    compiled_name: int
-    known_types: int
-    carries_filters: int
-    pair: int
-    take_tensor: int
-    flags: Annotated[list[int], 4]
-    known_options: Annotated[list[int], 3]
-    dtypes: Annotated[list[int], 2 * SWAPPED]
-    codes: Annotated[list[int], _TYPE_NUMBERS]
-
-
-def _admit(found: Objects, element: dtypes.Element) -> None:
-    found.dtypes[element.code] = id(immortal(element.dtype))
-    found.dtypes[element.code + SWAPPED] = id(immortal(element.dtype.newbyteorder()))
-    found.codes[element.dtype.num] = element.code
-
-
-def _find_objects() -> Objects:
-    named = None, np.ndarray, int, float, CarriesPacked, CarriesOperands, sys.intern("_compiled"), _known_types
-    found = Objects(*(id(immortal(value)) for value in named))
-    found.carries_filters = id(immortal(CarriesFilters))
-    found.pair, found.flags[:] = id(tuple), [id(flag) for flag in (False, True, np.False_, np.True_)]
-    found.known_options[:] = [id(immortal(known)) for known in _known_options.values()]
-    for element in dtypes.ELEMENTS:
-        if element != dtypes.BF16:
-            _admit(found, element)
-    for letter in "ilqILQ":  # C's int, long and long long are three types of two sizes
-        found.codes[np.dtype(letter).num] = dtypes.from_dtype(letter).code
-    return found
-
-
-objects = shared("objects", immortal(_find_objects()))
-
-
-@callback
-def _admit_bfloat16() -> int:
-    """Not until a program uses it, since its dtype is slow to import. Gives the dtype's address."""
-    _admit(objects(), dtypes.BF16)
-    return id(dtypes.BF16.dtype)
-
-
-def takes_type(dtype: np.dtype[Any]) -> bool:
-    if not objects().dtypes[dtypes.BF16.code] and dtype.type.__name__ == dtypes.BF16.name:
-        _admit_bfloat16()
-    return 0 <= dtype.num < _TYPE_NUMBERS and bool(objects().codes[dtype.num])
-
-
-def accept_option(role: int, value: Any, number: int) -> None:
-    """Let compiled code take `value` for the DTYPE, VARIANT or ACTIVATION option from now on."""
-    shift = {DTYPE: DTYPE_SHIFT, VARIANT: VARIANT_SHIFT, ACTIVATION: ACTIVATION_SHIFT}[role]
-    _known_options[role][value] = number << shift
-
-
-def accept_type(value: np.ndarray | np.generic) -> None:
-    """Let compiled code take objects of this type from now on. Python has found that this one is a plain array."""
-    if isinstance(value, np.ndarray):
-        _known_types[type(value)] = _SUBCLASS
-    elif type(value).__module__ == "numpy":
-        element = dtypes.from_dtype(value.dtype)
-        flags = {dtypes.F32: _SINGLE, dtypes.F64: _DOUBLE}.get(element, _WHOLE * (element.kind in "iu"))
-        _known_types[type(value)] = element.code | flags | _SIGNED * element.is_signed | _COMPLEX * element.is_complex
-
-
-def accept_tensors(torch: Any) -> None:
-    """The same for PyTorch's plain tensors and parameters."""
-    if torch.Tensor not in _known_types:
-        objects().take_tensor = tensor_entry.reader(torch)
-        _known_types.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), _TENSOR if objects().take_tensor else 0))
-
-
-def accept_whole_numbers(value: Any) -> None:
-    """The same for the NumPy integers in a setting."""
-    if isinstance(value, np.integer):
-        accept_type(value)
-    elif type(value) is tuple:
-        for part in value:
-            accept_whole_numbers(part)
 
 
 @native
 def _take_array(call: Call, slot: int, array: Array, mark: int) -> bool:
     """`mark` is 0 or CONJUGATED."""
     traits = array.descriptor.traits
-    code = objects().codes[traits >> 32] if 0 <= traits >> 32 < _TYPE_NUMBERS else 0
+    code = objects().codes[traits >> 32] if 0 <= traits >> 32 < TYPE_NUMBERS else 0
     if code == 0 or (slot == OUT and not array.flags & c_api.WRITEABLE):
         return False
     if traits >> 16 & 255 == _FOREIGN_ORDER:
@@ -214,17 +101,17 @@ def _take_known_type(call: Call, role: int, takes: int, value: int) -> bool:
     """A NumPy scalar keeps its type where an array may stand, and otherwise counts as a Python number."""
     found = c_api.dictionary_item(objects().known_types, view(Object, value).type)
     traits = c_api.as_integer(found) if found else 0
-    if traits == _SUBCLASS:
+    if traits == SUBCLASS:
         return takes & ARRAY != 0 and _take_array(call, role, view(Array, value), 0)
-    if traits == _TENSOR:  # a new result can be laid out only like an ndarray
+    if traits == TENSOR:  # a new result can be laid out only like an ndarray
         is_taken = takes & ARRAY != 0 and (role == OUT or role != call.operation.like)
         return is_taken and call_pointer(objects().take_tensor, call.address, role, value) != 0
-    if traits == _CONJUGATE:
+    if traits == CONJUGATE:
         held = view(Object, value).first
         return (
             takes & ARRAY != 0 and role != OUT and held != 0 and _take_array(call, role, view(Array, held), CONJUGATED)
         )
-    if traits & _COMPLEX and takes & NUMBER:
+    if traits & COMPLEX and takes & NUMBER:
         add_complex(call, role, takes, traits & 255, value + _SCALAR_VALUE)
         return True
     if traits == 0 or not (takes & NUMBER or role >= THREADS):
@@ -233,16 +120,14 @@ def _take_known_type(call: Call, role: int, takes: int, value: int) -> bool:
         add_array(call, role, traits & 255, value + _SCALAR_VALUE, 0, words_at(0), words_at(0))
         return True
     bits, spare = view(Object, value).first, 64 - (8 << (traits & SIZE_MASK))
-    if traits & (_SINGLE | _DOUBLE) and takes & NUMBER:
-        add_number(call, role, takes, PYTHON_FLOAT, widen_float(bits) if traits & _SINGLE else bits)
+    if traits & (SINGLE | DOUBLE) and takes & NUMBER:
+        add_number(call, role, takes, PYTHON_FLOAT, widen_float(bits) if traits & SINGLE else bits)
         return True
     number = bits << spare >> spare
-    if number < 0 and not traits & _SIGNED:
+    if number < 0 and not traits & SIGNED:
         number += 1 << 64 - spare if spare else 0
     return (
-        traits & _WHOLE != 0
-        and (number >= 0 or traits & _SIGNED != 0)
-        and _take_whole_number(call, role, takes, number)
+        traits & WHOLE != 0 and (number >= 0 or traits & SIGNED != 0) and _take_whole_number(call, role, takes, number)
     )
 
 
@@ -347,7 +232,7 @@ def _take_all(call: Call, operation: Description, arguments: list[int], count: i
 
 @native
 def _new_result(call: Call, code: int) -> int:
-    dtype = objects().dtypes[code] or _admit_bfloat16()
+    dtype = objects().dtypes[code] or admit_bfloat16()
     if dtype == 0:
         return 0
     c_api.increase_references(dtype)

@@ -23,10 +23,6 @@ class Ranker(Routine):
 
     features: CpuFeatures
 
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
     def emit(self, code: Code, *words: Value) -> None:
         neighbours, size, copies, lanes = code.address(words[0]), words[1], code.address(words[2]), 2 * code.lanes(I32)
         highs, ranks, taken = (copies + size * NEIGHBOUR_BYTES + (size + lanes) * (at * I32.size) for at in range(3))

@@ -12,7 +12,7 @@ from itertools import chain
 from ...hwinfo import CpuFeatures
 from ..dtypes import F64, I16, I32, I64, U8, Element
 from ..jit.primitives import power_of_two
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE
 from ..matmul.packing.source import Order, Source
 from ..registry import vector_registers
 from ..simd import memory, shuffles
@@ -53,10 +53,6 @@ class Scorer(Routine):
     metric: int
     queries: Source
     points: Source
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
 
     @property
     def types(self) -> tuple[Element, Element]:
@@ -252,10 +248,6 @@ class Writer(Routine):
     features: CpuFeatures
     metric: int
     element: Element
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
 
     def emit(self, code: Code, *words: Value) -> None:
         neighbours, scores, indices = map(code.address, words[:3])

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..dtypes import F32, F64, I8, I32, I64, U8, Element
 from ..jit.primitives import power_of_two
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE
 from ..simd import memory
 from ..simd.code import Code, State
 from ..simd.convert import convert
@@ -19,6 +19,7 @@ from ..simd.value import Value
 from ..tiles.signs import flip_sign, sign_shift
 from ..tiles.tile import clamped
 from .filtering.bounds import FLOOR, Bounds, Field, Summary, rounding, summary
+from .filtering.candidates import put_candidate
 from .memory import MAX_HEIGHT, MAX_SCREENED
 from .metrics import COSINE, DOT, SQEUCLIDEAN
 from .records import CANDIDATE_BYTES, NEIGHBOUR_BYTES, Sweep
@@ -76,8 +77,7 @@ class _Screen(Scorer):
             bits, listed = state
             lane, place = bits.trailing_zeros(), code.address(sweep.candidates) + listed * CANDIDATE_BYTES
             point, query = first + lane % width, row + lane // width
-            memory.store(place, point)
-            memory.store(place + 8, query)
+            put_candidate(place, point, query, code.constant(F32, 0))
             return [bits & bits - 1, listed + convert((point < sweep.end) & (query < sweep.rows), I64)]
 
         def append_all() -> State:

@@ -2,7 +2,7 @@
 
 from dataclasses import is_dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
@@ -18,13 +18,17 @@ from .value import Value
 
 
 class Routine:
-    """A C function of `arguments` 64-bit words. Subclasses are frozen dataclasses that write `emit(code, *words)`."""
+    """A C function of `arguments` 64-bit words, for a CPU with `features`.
+
+    Subclasses are frozen dataclasses that write `emit(code, *words)`.
+    """
 
     arguments = 1
 
-    @property
-    def target(self) -> CpuFeatures:
-        raise NotImplementedError
+    if TYPE_CHECKING:  # a field in most subclasses, which a real property here would not let them set
+
+        @property
+        def features(self) -> CpuFeatures: ...
 
     @property
     def has_user_code(self) -> bool:
@@ -37,7 +41,7 @@ class Routine:
     def _build(self, name: str) -> linker.Modules:
         function = declare(ir.Module(), name, self.arguments)
         function.attributes.add("nounwind")
-        code = Code(ir.IRBuilder(function.append_basic_block()), self.target)
+        code = Code(ir.IRBuilder(function.append_basic_block()), self.features)
         result = self.emit(code, *(Value(code, argument, I64) for argument in function.args))
         code.builder.ret(WORD(0) if result is None else result.ir)
         return [function.module, *code.linked]
@@ -47,7 +51,7 @@ class Routine:
         return _address(self)
 
     def assembly(self) -> str:
-        return linker.assembly(self._build, self.target, has_user_code=self.has_user_code)
+        return linker.assembly(self._build, self.features, has_user_code=self.has_user_code)
 
 
 @cache
@@ -55,7 +59,7 @@ def _address(routine: Routine) -> int:
     return linker.link(
         repr(routine),
         routine._build,
-        routine.target,
+        routine.features,
         has_user_code=routine.has_user_code,
         is_stamped=all(is_stamped(type(part)) for part in (routine, *vars(routine).values()) if is_dataclass(part)),
     )

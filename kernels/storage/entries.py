@@ -14,7 +14,7 @@ import numpy as np
 from .. import dtypes
 from ..convolution.filters import FilterPanels, PackedFilters
 from ..jit.primitives import round_up
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE
 from ..matmul.planning.exactness import NEGATIVE
 from ..matmul.weights.encoding import Encoding, check_quantization
 from ..matmul.weights.packed import PackedMatrix

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..matmul.forms.prefetch import CACHE_LINE
+from ..jit.records import CACHE_LINE
 from ..threads.python_work import for_each
 from . import container, entries
 

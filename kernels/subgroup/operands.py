@@ -25,8 +25,8 @@ from numba.extending import (
 from .. import dtypes
 from ..dtypes import BF16, F16, Element
 from ..jit.records import FIELDS, WORD, immortal, word_pointer
+from ..runtime.accepted import CarriesFilters, CarriesPacked
 from ..runtime.call import Packed
-from ..runtime.entry import CarriesFilters, CarriesPacked
 from .marks import stamp
 
 _COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride", "storage", "width", "scale_depth", "offsets")

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..jit.native import native, shared
 from ..jit.primitives import atomic_load, prefetch, shape_hash
-from ..jit.records import Record, immortal, record, size_of
+from ..jit.records import CACHE_LINE, Record, immortal, record, size_of
 from .jobs import Worker
 from .limits import MAX_THREADS
 
-_PLACES, _LINE, _BURST = 8192, 64, 512
+_PLACES, _BURST = 8192, 512
 _MOST_BYTES = 256 << 10  # well within L2
 _SIZE_BITS = 10  # of a span, which is one word: its address, and below that its length in bursts
 
@@ -71,6 +71,6 @@ def look_ahead(forecast: Forecast, worker: Worker) -> None:
 def fetch_while_zero(forecast: Forecast, word: int) -> None:
     """`word` is the address of the helper's state, which is zero while it is idle."""
     while forecast.next < forecast.end and atomic_load(word) == 0:
-        for line in range(_BURST // _LINE):
-            prefetch(forecast.next + line * _LINE)
+        for line in range(_BURST // CACHE_LINE):
+            prefetch(forecast.next + line * CACHE_LINE)
         forecast.next += _BURST

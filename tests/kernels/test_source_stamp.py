@@ -140,7 +140,7 @@ from tilejit.kernels.simd.routine import Routine
 
 @dataclasses.dataclass(frozen=True)
 class Kernel(Routine):
-    target = BASELINE
+    features = BASELINE
     def emit(self, code, word):
         return word + {0}
 

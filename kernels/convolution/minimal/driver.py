@@ -8,8 +8,7 @@ from ...dtypes import BF16
 from ...jit.callbacks import on_demand
 from ...jit.native import native
 from ...jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, round_up, view
-from ...jit.records import CacheAligned, Ref, record
-from ...matmul.forms.prefetch import CACHE_LINE
+from ...jit.records import CACHE_LINE, CacheAligned, Ref, record
 from ...matmul.slots import LEFT, RIGHT
 from ...runtime.builtin import report_plan
 from ...runtime.call import DONE, OUT, RAISED, Call

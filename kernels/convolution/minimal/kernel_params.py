@@ -68,13 +68,7 @@ def microkernel(variant: Variant, rows: int) -> OuterKernel:
         rows=rows,
         vectors=variant.vectors,
         lanes=variant.lanes,
-        masked=False,
         accumulates=True,
-        lower_only=False,
-        known_depth=None,
-        prefetches_stack=False,
-        chains=1,
-        is_generic=False,
         right=PanelLayout(total, 1, variant.channel_tile),
         prefetch=Prefetch(right_stripes=3, stripe_rows=rows),
     )

@@ -48,10 +48,6 @@ class _InTotal(Routine):
     features: CpuFeatures
     total: Element
 
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
     def is_irregular(self, squares: Value) -> Value:
         """Whether sums of squares show a NaN, an infinity, or values so large that a transformed sum could overflow."""
         return convert((~(squares < (2.0**90 if self.total == F32 else 2.0**900))).any(), I64)

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from ...dtypes import Element
+from ...jit.records import CACHE_LINE
 from ...runtime.call import OUT
 from ...simd import memory, shuffles
 from ...simd.code import Code
@@ -23,7 +24,6 @@ from ..scatter.moves import Offsets
 from ..scatter.tables import DEPTH
 from ..slots import LEFT, RIGHT
 from .contract import Block, Microkernel
-from .prefetch import CACHE_LINE
 
 SHORT_PIECE = 4  # elements at the end of a line that are transposed with fewer shuffles than a whole square
 _PREFETCHED_STACK = 1 << 19  # bytes of one operand

@@ -1,6 +1,6 @@
 """What the driver hands to a microkernel, and the walk over tiles that every form of product shares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any, TypedDict
 
 from ....hwinfo import CpuFeatures
@@ -92,17 +92,14 @@ class Microkernel(Routine):
     rows: int
     vectors: int
     lanes: int
-    masked: bool
-    accumulates: bool
-    lower_only: bool
-    known_depth: int | None
-    prefetches_stack: bool
-    chains: int | None
-    is_generic: bool
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
+    _: KW_ONLY
+    masked: bool = False
+    accumulates: bool = False
+    lower_only: bool = False
+    known_depth: int | None = None
+    prefetches_stack: bool = False
+    chains: int | None = 1
+    is_generic: bool = False
 
     @property
     def has_user_code(self) -> bool:

@@ -12,6 +12,7 @@ from itertools import product
 from typing import Any
 
 from ...dtypes import I64, integer
+from ...jit.records import CACHE_LINE
 from ...registry import vector_registers
 from ...runtime.call import OUT, Packed
 from ...simd import memory
@@ -25,7 +26,6 @@ from ...tiles.tile import Tile, TileView
 from ..epilogue.access import Stride, TilePosition
 from .contract import Block, Microkernel
 from .methods import Method, signed_sum
-from .prefetch import CACHE_LINE
 
 # `Call.fast`. While CHECKING, kernels only look for lines that could not be scaled. One that finds any has DECLINED.
 NOT_FAST, FAST, CHECKING, DECLINED = range(4)

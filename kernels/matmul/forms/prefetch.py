@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...jit.primitives import power_of_two
+from ...jit.records import CACHE_LINE
 from ...runtime.call import OUT
 from ...simd import memory
 from ...simd.code import Index
@@ -16,7 +17,6 @@ from ...simd.value import Value
 from ..epilogue.access import TilePosition
 from ..slots import LEFT, RIGHT
 
-CACHE_LINE = 64
 _STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 8192, 1 << 16  # bytes
 _PANEL_LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
 _LINES_LEAD = 8192  # the same, for several lines together

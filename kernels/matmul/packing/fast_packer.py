@@ -45,7 +45,7 @@ class FastPacker(Routine):
     meet_packed: bool = False
 
     @property
-    def target(self) -> CpuFeatures:
+    def features(self) -> CpuFeatures:
         return self.packer.features
 
     @property

@@ -8,6 +8,7 @@ from itertools import pairwise, product
 
 from ....hwinfo import CpuFeatures
 from ...dtypes import I32, Element, integer
+from ...jit.records import CACHE_LINE
 from ...registry import Arithmetic
 from ...simd import memory, shuffles
 from ...simd.code import Code, Index
@@ -17,7 +18,6 @@ from ...simd.value import Value
 from ...tiles.panels import SUM_BYTES, PanelLayout
 from ...tiles.signs import flip_sign
 from ..forms.contract import ROW_SUM
-from ..forms.prefetch import CACHE_LINE
 from .source import Arguments, Order, Source
 
 _DEPTHS_AHEAD, _NARROW_DEPTHS_AHEAD = 8, 256
@@ -45,10 +45,6 @@ class Packer(Routine):
     exact: bool = False
     most_lines: int = 16
     prefetches: bool = False
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
 
     @property
     def _word(self) -> Element:

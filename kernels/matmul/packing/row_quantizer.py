@@ -109,10 +109,6 @@ class RowQuantizer(Routine):
     has_fine_weights: bool
     run_depth: int | None = None
 
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
     def emit(self, code: Code, *words: Value) -> None:
         block = Arguments(*words)
         staged = code.stack(self.max_depth * F32.size)

@@ -149,7 +149,6 @@ class AcrossStack(Algorithm):
             right=self.right.element,
             vectors=4,
             lanes=self.lanes,
-            masked=False,
             left_adjacent=self._adjacent(LEFT),
             right_adjacent=self._adjacent(RIGHT),
             out_adjacent=self._adjacent(OUT),

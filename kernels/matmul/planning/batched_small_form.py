@@ -152,7 +152,6 @@ class BatchedSmall(_Shuffling):
             right=self.right.element,
             vectors=1,
             lanes=columns,
-            masked=False,
             places=self._places,
             together=self._together,
         )
@@ -219,7 +218,6 @@ class ShortRows(_Shuffling):
             right=self.right.element,
             vectors=1,
             lanes=columns,
-            masked=False,
             right_order=self._dense(self.right),
             together=self._together,
             known_rows=self._known_rows,

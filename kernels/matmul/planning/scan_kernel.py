@@ -21,10 +21,6 @@ class Scan(Routine):
     element: Element
     is_strided: bool
 
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
     def emit(self, code: Code, *words: Value) -> Value:
         data, lines, line_stride, length, stride = words
         lanes, gap = 2 * code.lanes(self.element), stride if self.is_strided else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...dtypes import Element
+from ...jit.records import CACHE_LINE
 from ...runtime.call import OUT
 from ...simd import memory
 from ...simd.code import Index
@@ -12,7 +13,6 @@ from ...simd.value import Value
 from ...tiles.tile import Tile, clamped
 from ..epilogue.access import TilePosition
 from ..forms.outer import OuterKernel
-from ..forms.prefetch import CACHE_LINE
 from .moves import Offsets, load_runs
 from .runs import Cut, Runs
 from .tables import DEPTH, OVERHANG

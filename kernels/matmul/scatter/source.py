@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from ...jit.records import CACHE_LINE
 from ...simd import memory
 from ...simd.value import Value
-from ..forms.prefetch import CACHE_LINE
 from ..packing.source import Arguments, Order, Source, Strided
 from .moves import Offsets, load_runs
 from .runs import Cut, Runs

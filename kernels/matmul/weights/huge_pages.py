@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...jit.primitives import round_up
-from ..forms.prefetch import CACHE_LINE
+from ...jit.records import CACHE_LINE
 
 _MAPPING_BYTES = 64 << 20  # of addresses; only what is written takes memory
 _LEAST_PAGES = 16  # a matrix takes whole small pages, so that it can give them back

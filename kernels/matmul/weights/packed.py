@@ -10,9 +10,9 @@ import numpy as np
 from ....hwinfo.display import Table, Tabular
 from ... import dtypes
 from ...dtypes import Element
+from ...runtime.accepted import CarriesPacked
 from ...runtime.arguments import as_array
 from ...runtime.call import Packed
-from ...runtime.entry import CarriesPacked
 from ...runtime.settings import Setting
 from ...tiles import prepacked
 from ...tiles.panels import PanelLayout

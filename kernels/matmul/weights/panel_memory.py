@@ -13,11 +13,11 @@ import numpy as np
 
 from ... import dtypes, registry
 from ...jit.primitives import even_block, round_up
+from ...jit.records import CACHE_LINE
 from ...runtime.call import Packed
 from ...threads.python_work import for_each
 from ...tiles import prepacked
 from ...tiles.panels import PanelLayout
-from ..forms.prefetch import CACHE_LINE
 from ..planning.algorithm import packed_depth_limit
 from ..planning.exactness import Range, magnitude_of
 from .encoding import Encoding

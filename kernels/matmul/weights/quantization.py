@@ -64,7 +64,7 @@ def _checked_extremes(matrix: np.ndarray | PanelMemory, columns: slice) -> np.nd
     """The least and the greatest of each, as two rows. Scales and sums are float32, which limits their range."""
     is_wide, height = matrix.dtype.itemsize > 4, _ELEMENTS_AT_ONCE // (columns.stop - columns.start)
     working = np.float64 if is_wide else np.float32  # NumPy compares 16-bit floats slowly
-    low, high = working(np.inf), working(-np.inf)
+    low, high = np.array([[np.inf], [-np.inf]], working)
     with np.errstate(invalid="ignore"):
         for top in range(0, matrix.shape[0], height):
             part = matrix[top : top + height, columns]  # a copy, if the matrix is packed

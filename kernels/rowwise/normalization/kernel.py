@@ -60,10 +60,6 @@ class NormalizationKernel(Routine):
     is_split: bool
 
     @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
-    @property
     def lanes(self) -> int:
         return vector_bytes(self.features) // self.streams.working.size
 

@@ -62,7 +62,7 @@ class PReLUKernel(Routine):
     streams: bool
 
     @property
-    def target(self) -> CpuFeatures:
+    def features(self) -> CpuFeatures:
         return self.variant.features
 
     @property

@@ -43,10 +43,6 @@ class Collector(Routine):
     width: int
     wants_one: bool
 
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
     def emit(self, code: Code, *words: Value) -> Value:
         scan = Fields.at(Scan, words[0])
         with code.loop(scan.row_begin, scan.is_first.differs(0).select(scan.row_end, 0)) as row:
@@ -163,10 +159,6 @@ class Pruner(Routine):
     arguments = 3
 
     features: CpuFeatures
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
 
     def emit(self, code: Code, *words: Value) -> Value:
         def keep_or_drop(address: Value, end: State) -> State:

@@ -29,10 +29,6 @@ class Centre(Routine):
     queries: Source
     element: Element
 
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
-
     def emit(self, code: Code, *words: Value) -> None:
         rows, count, lanes = arguments_of(words[0]), words[1], code.lanes(self.element)
         with code.loop(0, rows.depth, lanes) as k:

@@ -8,11 +8,12 @@ from typing import Any
 from ....hwinfo import CpuFeatures
 from ... import registry
 from ...dtypes import F32, F64, I8, I32, U8, Element
+from ...jit.records import CACHE_LINE
 from ...matmul.epilogue.access import TilePosition
 from ...matmul.epilogue.pipeline import Epilogue
 from ...matmul.epilogue.steps import Convert
 from ...matmul.forms.outer import OuterKernel, Shift
-from ...matmul.forms.prefetch import CACHE_LINE, NO_PREFETCH, Prefetch
+from ...matmul.forms.prefetch import NO_PREFETCH, Prefetch
 from ...matmul.packing.packer import Packer
 from ...matmul.packing.source import Order, Source, Strided
 from ...registry import Arithmetic, Variant
@@ -185,13 +186,7 @@ class FilterRoutines:
             rows=self.tile[0],
             vectors=self.variant.vectors,
             lanes=lanes,
-            masked=False,
-            accumulates=False,
-            lower_only=False,
             known_depth=self.short_depth or None,
-            prefetches_stack=False,
-            chains=1,
-            is_generic=False,
             left_shift=Shift(self._shifts[0]),
             right_shift=Shift(self._shifts[1]),
             prefetch=_NextPoints() if self.prefetches else NO_PREFETCH,

@@ -48,7 +48,7 @@ class KeepLeast(Routine):
     team: int
 
     @property
-    def target(self) -> CpuFeatures:
+    def features(self) -> CpuFeatures:
         return self.tiles.features
 
     def emit(self, code: Code, *words: Value) -> None:
@@ -92,10 +92,6 @@ class WinnerCollector(Routine):
     features: CpuFeatures
     bounds: Bounds
     team: int
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
 
     def emit(self, code: Code, *words: Value) -> Value:
         scan, lanes = Fields.at(Scan, words[0]), code.lanes(F32)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ....hwinfo import CpuFeatures
 from ...dtypes import F32, I8, I16, I32
-from ...matmul.forms.prefetch import CACHE_LINE
+from ...jit.records import CACHE_LINE
 from ...registry import vector_registers
 from ...simd import memory
 from ...simd.code import Code, State
@@ -38,10 +38,6 @@ class Summariser(Routine):
     bounds: Bounds
     panels: PanelLayout
     shift: int
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
 
     def emit(self, code: Code, *words: Value) -> None:
         target, pitch, lines, depth, summaries = words
@@ -88,10 +84,6 @@ class Rounder(Routine):
 
     features: CpuFeatures
     bounds: Bounds
-
-    @property
-    def target(self) -> CpuFeatures:
-        return self.features
 
     def emit(self, code: Code, *words: Value) -> None:
         source, pitch, lines, depth, summaries, target, target_pitch, ahead = words
