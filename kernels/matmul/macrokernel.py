@@ -105,21 +105,33 @@ def pack_left(plan: Plan, block: Block, target: int, top: int, bottom: int, is_t
 
 
 @native
-def run_one_block(plan: Plan, block: Block) -> int:
-    """The whole of a product that `is_one_block`, on this thread. Returns a status."""
-    outcome = on_stack(_Outcome)
-    outcome.status, block.status, block.matrices = DONE, outcome.address, plan.matrices
+def _pack_and_run(plan: Plan, block: Block) -> bool:
+    """False if there is no memory for it."""
     arena = borrow_arena() if plan.needs_arena else 0
     if plan.needs_arena and arena == 0:
-        return RAISED
-    block.partial, mode = arena + PARTIAL_START, swap_float_mode(DEFAULT_FLOAT_MODE)
+        return False
+    block.partial = arena + PARTIAL_START
     if plan.params.pack_right:
         pack_right(plan, block, arena, 0, plan.columns, False)
     if plan.params.pack_left:
         pack_left(plan, block, arena + plan.params.left_start, 0, plan.rows, False)
     macrokernel(plan, block, 0, plan.rows, 0, plan.columns)
-    if mode != DEFAULT_FLOAT_MODE:
-        swap_float_mode(mode)
     if arena:
         return_arena(arena)
+    return True
+
+
+@native
+def run_one_block(plan: Plan, block: Block) -> int:
+    """The whole of a product that `is_one_block`, on this thread. Returns a status."""
+    outcome = on_stack(_Outcome)
+    outcome.status, block.status, block.matrices = DONE, outcome.address, plan.matrices
+    mode = swap_float_mode(DEFAULT_FLOAT_MODE)
+    if plan.only_kernel:  # the loop over edges would be a tenth of a tiny call
+        block.row_begin, block.row_end, block.column_begin, block.column_end = 0, plan.rows, 0, plan.columns
+        call_pointer(plan.only_kernel, block.address)
+    elif not _pack_and_run(plan, block):
+        outcome.status = RAISED
+    if mode != DEFAULT_FLOAT_MODE:
+        swap_float_mode(mode)
     return outcome.status

@@ -24,6 +24,7 @@ _MOST_ROWS_AT_ONCE = 512
 @record
 class Plan(CacheAligned):
     """`kernels` are for whole tiles, the right edge, the bottom edge and the corner, or 0 where there is none.
+    If one of them does it all, and needs no arena, it is also the `only_kernel`.
 
     The job's units run over rows fastest (`unit_rows` each), then blocks of columns, blocks of rows, and lastly the
     matrices of the stack, or with split-K the parts of the depth of the one matrix `only_matrix`.
@@ -43,6 +44,7 @@ class Plan(CacheAligned):
     whole_rows: int
     whole_columns: int
     kernels: Annotated[list[int], 4]
+    only_kernel: int
     needs_arena: int
     left_pitch: int
     right_pitch: int
@@ -97,7 +99,7 @@ def choose(plan: Plan, call: Call, is_far: bool) -> int:
     plan.columns, plan.rows = call.extents[0], call.extents[1]
     plan.whole_rows = quotient(plan.rows, params.mr) * params.mr
     plan.whole_columns = quotient(plan.columns, params.nr) * params.nr
-    part = 0
+    part = used = 0
     while part < 4:
         rows = plan.rows - plan.whole_rows if part & 2 else min(plan.whole_rows, params.mr)
         columns = plan.columns - plan.whole_columns if part & 1 else min(plan.whole_columns, params.nr)
@@ -106,11 +108,14 @@ def choose(plan: Plan, call: Call, is_far: bool) -> int:
             if params.edge_multiple:  # one generic kernel serves many edges, and is asked for as the widest of them
                 is_masked = part & 1 if params.edge_multiple > 1 else 0
                 rows, columns = params.mr, max(round_up(columns, params.edge_multiple) - is_masked, 1)
-            plan.kernels[part] = kernel_for(address, rows, columns)
+            plan.kernels[part] = plan.only_kernel = kernel_for(address, rows, columns)
+            used += 1
             if plan.kernels[part] == 0:
                 return RAISED
         part += 1
     plan.needs_arena = params.pack_left | params.pack_right | params.needs_scratch | (call.depth > params.kc)
+    if used != 1 or plan.needs_arena:
+        plan.only_kernel = 0
     picoseconds = params.picoseconds
     if params.key_volume:
         volume = plan.rows * round_up(plan.columns, params.edge_multiple) * call.depth
