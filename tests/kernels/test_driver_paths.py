@@ -74,6 +74,7 @@ PRODUCTS = {
     "stack of transposes": Product(19, 21, 35, layouts=("rows", "columns", "padded"), stack=(3, 101)),
     "stack of transposed bytes": Product(9, 11, 13, "int8", ("columns", "columns", "rows"), stack=(301,)),
     "short rows by transposes": Product(11, 13, 7, layouts=("rows", "columns", "rows"), stack=(1001,)),
+    "rows by short columns": Product(1, 7, 107, layouts=("rows", "columns", "rows"), stack=(301,)),
     "stack beyond the caches": Product(20, 9, 40, "float64", ("rows", "columns", "rows"), stack=(2201,)),
     "tall and tiny": Product(50_001, 3, 2),
     "packed": Product(131, 1100, 301, b_is="packed"),

@@ -39,7 +39,8 @@ class _Shuffling(Algorithm):
         if variant.arithmetic.left != variant.arithmetic.right:  # both factors are shuffled into the lanes of the sums
             return
         is_row_major = problem.columns == 1 or problem.steps(OUT)[0] == Stride.UNIT or bool(config.axes)
-        if left.slot == LEFT and problem.layouts & DENSE and problem.depth > 0 and is_row_major:
+        has_exact_columns = right.lines <= 2 * TINY or bool(config.axes)
+        if problem.layouts & DENSE and problem.depth > 0 and is_row_major and has_exact_columns:
             candidate = cls(config, problem, sums, variant, left, right)
             yield from [candidate] * candidate._fits_vectors
 
@@ -75,7 +76,7 @@ class BatchedSmall(_Shuffling):
         rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
         is_tiny = rows <= TINY and max(rows * depth, depth * columns, rows * columns) <= 2 * self.variant.lanes
         has_gaps = columns == 1 and depth > 1 and self.right.depth_step != Stride.UNIT
-        return (is_tiny and not has_gaps) or bool(self.config.axes)
+        return not self.swapped and ((is_tiny and not has_gaps) or bool(self.config.axes))
 
     def _offsets(self, kind: int, slot: int) -> tuple[int, ...]:
         if self.config.axes:
@@ -171,6 +172,8 @@ class ShortRows(_Shuffling):
 
     @property
     def _fits_vectors(self) -> bool:
+        if self.swapped and (self.right.lines > 1 or self._left_is_transposed):  # only for a row times short columns
+            return False
         return self._together > 0 and self.problem.depth <= self._registers // 2 and not self.config.axes
 
     @property

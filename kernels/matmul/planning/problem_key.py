@@ -21,8 +21,8 @@ from ..scatter.tiny import is_gapless
 from ..slots import LEFT, PRODUCT_SLOTS, RIGHT
 from .stack_key import has_innermost
 
-# Flags above the slots' steps. DENSE: the matrices are tiny and lie without gaps, and all else is a scalar. Only a
-# right factor of one column may have any stride.
+# Flags above the slots' steps. DENSE: the matrices lie without gaps, only one side of the result may be long, and all
+# else is a scalar. Only a right factor of one column may have any stride.
 DENSE, SHARED_LEFT, SHARED_RIGHT, SYMMETRIC = (1 << 4 * PRODUCT_SLOTS + bit for bit in range(4))
 MAGNITUDES_SHIFT = 37
 COARSE, FAR = 1 << 61, 1 << 62  # in the word of sizes
@@ -141,7 +141,8 @@ def layout_key(call: Call) -> int:
         is_dense = scatter.spans[OUT] != 0 and is_gapless(scatter, out.steps[2], a.steps[2], b.steps[2])
         return problem | (DENSE | shared) * is_dense
     n, m, k = call.extents[0], call.extents[1], call.depth
-    if max(n, k) <= 2 * TINY and extra_axes == 0:
+    is_row_by_columns = m == 1 and b.depth_step == b.size  # its transpose is many short rows times one column
+    if k <= 2 * TINY and (n <= 2 * TINY or is_row_by_columns) and extra_axes == 0:
         is_strided_column = n == 1 and k > 1 and b.depth_step != b.size
         if _is_dense(a, a.depth_step, k, a.steps[1], m) and (
             is_strided_column or _is_dense(b, b.steps[0], n, b.depth_step, k)
