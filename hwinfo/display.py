@@ -31,6 +31,9 @@ class Tabular:
     def __str__(self) -> str:
         return "\n\n".join(f"{table.title}\n{table.render('simple')}" for table in self.tables())
 
+    def __repr__(self) -> str:
+        return str(self)
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 

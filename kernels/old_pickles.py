@@ -22,7 +22,6 @@ _PACKAGE = __name__.rpartition(".")[0]
 # What the public objects of 0.1.0 held, by the module that it was in.
 _MOVED = {
     "activation.prelu_choice": ("PReLUConfig", "prelu_config"),
-    "explaining.explanation": ("Blocks", "Decision", "Explanation"),
     "matmul.packed": ("pack",),
     "matmul.quantization": ("quantize",),
     "runtime.elements": ("Element",),
@@ -86,8 +85,7 @@ class _OldTuple(tuple[Any, ...]):
 def _successor(name: str) -> Any:
     if held := {"Element": Element, "PanelLayout": PanelLayout}.get(name):
         return held
-    package = import_module(_PACKAGE)
-    return getattr(package if name in package.__all__ else import_module(package.Explanation.__module__), name)
+    return getattr(import_module(_PACKAGE), name)
 
 
 class _OldModule(ModuleType):

@@ -1,4 +1,4 @@
-"""Every kernel variant as a row of data, and the pure functions that choose among them. Nothing here compiles."""
+"""Every kernel variant as a row of data, and the functions that choose among them. Nothing here compiles."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -181,7 +181,6 @@ _PRELU_LADDER = (
     *_prelu("scalar", _ALL_FLOATS, 2, 4),
 )
 
-# For each arithmetic, the first instruction set that the CPU has is the one used.
 # Slower than their neighbours, and never chosen. Programs may name them as `variant`.
 _BY_NAME_ONLY = (
     *_gemm("neoni8mm", [MIXED_BYTES], _SPILLING_ON_NEON),
@@ -190,6 +189,7 @@ _BY_NAME_ONLY = (
     *_gemm("neon", [INT16_PAIRS], ((6, 4), (2, 8))),
 )
 
+# For each arithmetic, the first instruction set that the CPU has is the one used.
 VARIANTS = Variants(
     (
         *_gemm("avx512bf16", [BFLOAT16_PAIRS], _TILES_OF_32_REGISTERS),

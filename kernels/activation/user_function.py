@@ -1,5 +1,6 @@
 """A user's scalar `@njit` function as an activation."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -40,25 +41,25 @@ class UserFunction:
             reason = " ".join(lines[: 1 + lines[0].endswith(":")])
             raise TypeError(f"{name} must compile for one {element} argument, but does not: {reason}") from None
         if not all(str(kind) in dtypes.REAL_BY_NAME for kind in (lowered.result, *lowered.arguments)):
-            raise TypeError(f"{name} must take one real number and return one, but it returns {lowered.result}")
+            actual = f"takes {', '.join(map(str, lowered.arguments))} and returns {lowered.result}"
+            raise TypeError(f"{name} must take one real number and return one, but it {actual}")
         return lowered
 
     def cycles(self, element: Element) -> int:
         """A rough cost for one vector. One that calls Python counts as long work, so that the caller frees the GIL."""
         return 100_000 if self.lowered(element).takes_gil else 40
 
-    def _link(self, tile: Tile) -> int:
-        """Returns how many elements to take at once, or 1 for a function that is not linked in but called."""
-        from .vector_math import vectorisable  # few programs need it
+    def _link(self, tile: Tile) -> int | None:
+        """Returns how many lanes to ask LLVM for, if any."""
+        from .vectorising import vectorisable  # few programs need it
 
         code, lowered = tile.code, self.lowered(tile.element)
         if not lowered.module:
-            return 1
+            return None
         modules, widths = vectorisable(lowered.module, lowered.name, tile.element, code.features)
         code.linked.extend(each for each in modules if not any(each is other for other in code.linked))
-        # The wider the better, until the padding would be much of the work.
-        count = tile.height * tile.vectors * tile.lanes
-        return 1 if lowered.takes_gil else max(widths[0], *(each for each in widths if 4 * each <= count), 1)
+        count = tile.height * tile.vectors * tile.lanes  # in a small tile, the padding would be much of the work
+        return (widths[-1] if count >= 4 * widths[-1] else widths[0]) if widths else None
 
     def apply(self, tile: Tile, live: Value | None, last_row: Value | None, failing_input: Value) -> tuple[Tile, Value]:
         """Run the function on the elements that exist (see `TileView`), in one loop that LLVM vectorises if it can.
@@ -66,7 +67,8 @@ class UserFunction:
         Also returns whether it raised. If so, an input that it raised on is at `failing_input`, as a float64.
         """
         code, element = tile.code, tile.element
-        lowered, lanes, size = self.lowered(element), self._link(tile), element.size
+        lowered, asked, size = self.lowered(element), self._link(tile), element.size
+        lanes = asked or (code.lanes(element) if lowered.module else 1)
         staged = code.stack((round_up(tile.height * tile.vectors * tile.lanes, lanes) + lanes) * size)
         width = code.index(tile.lanes if live is None else live) + (tile.vectors - 1) * tile.lanes
 
@@ -89,7 +91,7 @@ class UserFunction:
             # LLVM vectorises a running maximum, and drops it for a function that cannot raise.
             return [failure[0].at_least(failed.select(convert(index + 1, U32), 0))]
 
-        with code.vectorised(lanes):
+        with code.vectorised(asked) if asked else nullcontext():
             (past_failure,) = code.fold(0, count, 1, [code.constant(U32, 0)], call)
         has_failed = past_failure.differs(0)
         with code.when(has_failed, likely=False):

@@ -4,18 +4,15 @@ Each is given to it as a function of scalars that names its vector form. Both co
 """
 
 import math
-import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from ...hwinfo import CpuFeatures
-from ..dtypes import F32, F64, Element
-from ..jit.compiling import on_large_stack
-from ..registry import vector_bytes, vector_registers
+from ..dtypes import F32, Element
 from ..simd import elementary, logarithms, memory, trigonometry
 from ..simd.code import Code
 from ..simd.value import Value, ir_type
@@ -102,12 +99,6 @@ FUNCTIONS = {
     "erf": _Function(elementary.erf),
     "erfc": _Function(elementary.erfc),
 }
-_CALL = re.compile(rf"(\bcall [^@\n]*\b(float|double) )@(?:llvm\.)?({'|'.join(FUNCTIONS)})(?:f|\.f32|\.f64)?\(")
-_REGISTER = r'%(?:"[^"]*"|[-\w$.]+)'
-_WIDE_POWER = re.compile(rf"(({_REGISTER}) = [^@\n]*\bdouble )@(?:llvm\.pow\.f64|pow)\(")
-_KEEPS_RELATIVE_ERROR = re.compile(rf"({_REGISTER}) = (?:fmul|fdiv|fneg|select|phi) ")
-_NARROWS = re.compile(r"= fptrunc |store double .*%retptr,")
-_TYPES = {"float": F32, "double": F64}
 # A call that has no effects may be made for all lanes, also where the user's code would skip it.
 _PURE = "nounwind", "willreturn", "speculatable", "memory(none)"
 
@@ -137,11 +128,15 @@ def _compute(name: str, arguments: list[Value]) -> Value:
     )[0]
 
 
+def symbol(name: str, element: Element, lanes: int = 0) -> str:
+    return f"tilejit.{name}.{element}.{lanes}"
+
+
 def _define(module: ir.Module, name: str, element: Element, lanes: int, features: CpuFeatures) -> ir.Function:
     """The function for vectors of so many lanes, or with 0 for scalars."""
     kind = ir_type(element, lanes)
     signature = ir.FunctionType(kind, [kind] * FUNCTIONS[name].arguments)
-    function = ir.Function(module, signature, f"tilejit.{name}.{element}.{lanes}")
+    function = ir.Function(module, signature, symbol(name, element, lanes))
     inlining = "alwaysinline" if lanes else "noinline"  # the vectoriser must still see the scalar call
     set.update(function.attributes, (*_PURE, inlining))  # llvmlite's own `add` knows only the older attributes
     code = Code(ir.IRBuilder(function.append_basic_block()), features)
@@ -150,10 +145,11 @@ def _define(module: ir.Module, name: str, element: Element, lanes: int, features
     return function
 
 
-def _library(called: set[tuple[str, Element]], widths: list[int], features: CpuFeatures) -> ir.Module:
+def library(called: set[tuple[str, Element]], widths: set[int], features: CpuFeatures) -> ir.Module:
+    """These functions, each with its vector forms for so many lanes."""
     module, kept = ir.Module(), []
     for name, element in sorted(called, key=str):
-        scalar, *vectors = (_define(module, name, element, lanes, features) for lanes in (0, *widths))
+        scalar, *vectors = (_define(module, name, element, lanes, features) for lanes in (0, *sorted(widths)))
         shape = f"{'v' * len(scalar.args)}_{scalar.name}"
         forms = ",".join(f"_ZGV_LLVM_N{each.args[0].type.count}{shape}({each.name})" for each in vectors)
         set.add(scalar.attributes, f'"vector-function-abi-variant"="{forms}"')
@@ -162,55 +158,3 @@ def _library(called: set[tuple[str, Element]], widths: list[int], features: CpuF
     used = ir.GlobalVariable(module, ir.ArrayType(kept[0].type, len(kept)), "llvm.compiler.used")
     used.linkage, used.section, used.initializer = "appending", "llvm.metadata", ir.Constant.literal_array(kept)
     return module
-
-
-def _body_of(function: str) -> re.Pattern[str]:
-    return re.compile(rf'(?ms)^define [^\n]*@"?{re.escape(function)}"?\(.*?^}}')
-
-
-def _is_only_narrowed(register: str, lines: list[str]) -> bool:
-    """Whether a float64 goes nowhere but to float32 or the function's result, by steps that keep its relative error."""
-    reached = [register]
-    for each in reached:
-        for line in lines:
-            if each in re.findall(_REGISTER, line.split(" = ")[-1]) and not _NARROWS.search(line):
-                if not (step := _KEEPS_RELATIVE_ERROR.search(line)):
-                    return False
-                reached += {step[1]} - set(reached)
-    return True
-
-
-def _with_rough_powers(text: str, function: str) -> str:
-    """Numba works out `x ** 1.7` in float64 for a float32 `x`. Its last digits take half the time."""
-
-    def rewrite(body: re.Match[str]) -> str:
-        lines = body[0].splitlines()[1:]
-        return _WIDE_POWER.sub(
-            lambda call: f"{call[1]}@rough_pow(" if _is_only_narrowed(call[2], lines) else call[0], body[0]
-        )
-
-    return _body_of(function).sub(rewrite, text)
-
-
-@cache
-def vectorisable(
-    module: binding.ModuleRef, function: str, element: Element, features: CpuFeatures
-) -> tuple[list[binding.ModuleRef], list[int]]:
-    """The modules to link for an activation on `element`, and the numbers of lanes that suit a loop around it.
-
-    Those fill one register or several. Several hide the latency of a polynomial, as their steps take turns.
-    """
-    text = on_large_stack(partial(str, module))  # LLVM needs much of a small stack to print a float
-    if element == F32:
-        text = _with_rough_powers(text, function)
-    is_wide = any(re.search(r"\bdouble\b", body) for body in _body_of(function).findall(text))
-    lanes = vector_bytes(features) // (F64 if is_wide else element).size
-    called = {(name, kind) for _, kind, name in _CALL.findall(text)}
-    if not called or not (features.fma or features.neon):
-        return [module], [lanes]
-    text = _CALL.sub(lambda call: f"{call[1]}@tilejit.{call[3]}.{_TYPES[call[2]]}.0(", text)
-    for name, kind in called:
-        text += f"declare {kind} @tilejit.{name}.{_TYPES[kind]}.0({', '.join([kind] * FUNCTIONS[name].arguments)})\n"
-    widths = [lanes, lanes * vector_registers(features) // 8]
-    library = _library({(name, _TYPES[kind]) for name, kind in called}, widths, features)
-    return [binding.parse_assembly(text), binding.parse_assembly(str(library))], widths

@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..dtypes import BOOL, PYTHON_FLOAT, PYTHON_INT, Element
-from ..jit.callbacks import cached_callback
 from ..jit.native import native
 from ..jit.primitives import float_bits
-from ..runtime.broadcasting import align, align_with_result, extent_of, pad_axes, step_of
+from ..runtime.broadcasting import align, align_with_result, extent_of, pad_axes, result_code, step_of
 from ..runtime.call import DONE, FIRST_OWN_STATUS, OUT, RAISED, Call, failure, has
 from ..runtime.operation import Failure, Signature
 from .slots import KEYS, MASK, QUERIES, SCALE, VALUES
@@ -42,11 +41,6 @@ def result_type(signature: Signature, layout: None) -> Element:
             wanted = "bool, or floats to add to the scores" if slot == MASK else "float16, bfloat16, float32 or float64"
             raise TypeError(f"{name} is {element}, but attention takes {wanted}")
     return signature.element(OUT if signature.has(OUT) else QUERIES).native_order
-
-
-@cached_callback
-def _result_code(types: int, options: int) -> int:
-    return result_type(Signature.decode(types, 0, options), None).code
 
 
 @native
@@ -90,7 +84,7 @@ def _align_mask(call: Call) -> bool:
 @native
 def find_result(call: Call) -> int:
     """The `shape` step. Returns a status."""
-    call.result_code = _result_code(call.types[0], call.options)
+    call.result_code = result_code(call.types[0], call.types[1], call.options)
     status = _check_heads(call) if call.result_code else RAISED
     if status != DONE:
         return status

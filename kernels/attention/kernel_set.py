@@ -17,7 +17,7 @@ from ..matmul.forms.contract import CHAINS, Microkernel
 from ..matmul.forms.outer import OuterKernel
 from ..matmul.forms.prefetch import NO_PREFETCH
 from ..matmul.packing.packer import Packer
-from ..matmul.packing.source import Order, Strided
+from ..matmul.packing.source import ORDERS, Order, Strided
 from ..runtime.call import OUT
 from ..runtime.operation import Signature
 from ..tiles.panels import PanelLayout
@@ -25,13 +25,12 @@ from ..tiles.product import Product
 from .finish import Finish
 from .products import AddValues, FetchingDotKernel, FetchingValues, StoreScores, StoreScoresAndPeaks
 from .slots import KEYS, MASK, QUERIES, VALUES
-from .softmax import RunningSoftmax, TrimBlock
+from .softmax import RunningSoftmax
 from .sources import AdditiveMask, ListedRows, ScaledQueries
 from .strip import STRIP_ROWS, ScoreLayout
+from .trimming import TrimBlock
 
 # The word of layouts has two bits for each array's slot, which say which of its neighbours are adjacent.
-ORDERS = tuple(Order)
-ALONG_DEPTH, ALONG_LENGTH, SCATTERED = map(ORDERS.index, (Order.DEPTHS, Order.LINES, Order.NEITHER))
 MANY_ROWS = 13  # stands for all larger counts
 
 

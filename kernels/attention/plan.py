@@ -8,12 +8,13 @@ from typing import Annotated
 from ..jit.native import native
 from ..jit.primitives import bit_length, ceil_div, even_block, quotient, round_up, view
 from ..jit.records import CacheAligned, Ref, record
+from ..matmul.packing.source import ADJACENT_DEPTHS, ADJACENT_LINES, STRIDED
 from ..runtime.broadcasting import count_from, extent_of
 from ..runtime.call import DONE, OUT, RAISED, Call, Operand, has
 from ..threads.arenas import ARENA_BYTES
 from ..threads.jobs import SHARE_WORTH_A_CLAIM, Job
 from ..threads.limits import threads_for
-from .kernel_set import ALONG_DEPTH, ALONG_LENGTH, MANY_ROWS, SCATTERED, Kernels, kernels_for
+from .kernel_set import MANY_ROWS, Kernels, kernels_for
 from .slots import CAUSAL, KEYS, MASK, QUERIES, VALUES
 from .strip import FACTOR_BYTES, MAX_BLOCK, STRIP_ROWS, SUMS
 
@@ -71,8 +72,8 @@ def _layouts(call: Call, keys: int) -> int:
     for slot in range(MASK + 1 if has(call, MASK) else MASK):
         operand = call.operands[slot]
         length = call.depth if QUERIES <= slot <= KEYS else keys if slot == MASK else call.extents[0]
-        order = ALONG_LENGTH if operand.steps[1] == operand.size and KEYS <= slot <= VALUES else SCATTERED
-        layouts |= (ALONG_DEPTH if operand.steps[0] == operand.size or length <= 1 else order) << 2 * slot
+        order = ADJACENT_LINES if operand.steps[1] == operand.size and KEYS <= slot <= VALUES else STRIDED
+        layouts |= (ADJACENT_DEPTHS if operand.steps[0] == operand.size or length <= 1 else order) << 2 * slot
     return layouts
 
 

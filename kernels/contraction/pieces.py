@@ -14,10 +14,9 @@ from ..matmul.driver import compute_units, plan_repeats
 from ..matmul.planning.plan import Plan
 from ..matmul.slots import LEFT, RIGHT
 from ..runtime.call import DONE, OUT, RAISED, Call
-from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Job, Worker, forget_notes, keep_going
 from ..threads.limits import threads_for
-from ..threads.pool import run_job
+from ..threads.pool import run_with_arena
 from .failures import NO_ROOM
 from .product import CALL_BYTES, Product, describe_call, find_groups, release
 from .program import Program, Step, is_operand, lay_out
@@ -137,17 +136,15 @@ def _run_planned(pieces: Pieces, call: Call) -> int:
     job, duration = on_stack(Job), 0
     for index in range(pieces.step_count):
         duration += pieces.steps[index].plan.job.duration
-    job.task, job.plan, job.units, job.grain, job.stretch = _task(), pieces.address, pieces.count, 1, 1
+    job.units, job.grain, job.stretch = pieces.count, 1, 1
     job.duration = duration * min(pieces.count, 1 << 22)
     job.threads = threads_for(call.threads, job.duration)
-    job.arena = borrow_arena() if job.threads else 0
-    if job.arena == 0:
+    if job.threads == 0:
         return RAISED
     memory = c_api.allocate(job.threads * pieces.own_bytes + CACHE_ALIGNMENT)
     pieces.memory = memory + CACHE_ALIGNMENT & -CACHE_ALIGNMENT
-    status = run_job(job) if memory else NO_ROOM
+    status = run_with_arena(job, _task(), pieces.address) if memory else NO_ROOM
     c_api.free(memory)
-    return_arena(job.arena)
     return status
 
 

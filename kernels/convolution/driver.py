@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ..jit.native import native
-from ..jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, view, words_at
+from ..jit.primitives import address_of, call_pointer, ceil_div, on_stack, part, pointer_to, quotient, view, words_at
 from ..jit.records import CACHE_LINE, Record, record
 from ..matmul.slots import LEFT, PRODUCT_SLOTS, RIGHT
 from ..registry import MAX_TILE_ROWS
@@ -11,15 +11,14 @@ from ..runtime.broadcasting import align_with_result, count_from
 from ..runtime.builtin import report_plan
 from ..runtime.call import DONE, OUT, RAISED, Call
 from ..runtime.overlap import free_copies, separate_from_out
-from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, keep_going
-from ..threads.pool import run_job
+from ..threads.pool import run_with_arena
 from .geometry import FAST, Span, find_span
 from .kernel_params import Kernels
 from .microkernels import RUN_BYTES, Piece, Run
 from .minimal.driver import DIRECT, filter_minimally
 from .partition import BOX_PIXELS, partition
-from .plan import MOST_DEPTH, Plan, choose, part, strip_kind
+from .plan import MOST_DEPTH, Plan, choose, strip_kind
 from .select import has_rows
 
 # The arena's parts, in bytes: the runs, each slot's table, a packed block of plain filters, and partial sums or
@@ -284,11 +283,7 @@ def _plan_and_run(call: Call) -> int:
         return status
     if call.is_dry_run:
         return report_plan(plan.address)
-    job = plan.job
-    job.task, job.plan, job.arena = _compute_task(), plan.address, borrow_arena()
-    status = run_job(job) if job.arena else RAISED
-    return_arena(job.arena)
-    return status
+    return run_with_arena(plan.job, _compute_task(), plan.address)
 
 
 @native

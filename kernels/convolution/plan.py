@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ..jit.native import native
-from ..jit.primitives import ceil_div, even_block, quotient, view
+from ..jit.primitives import ceil_div, even_block, part, quotient, view
 from ..jit.records import CacheAligned, Ref, record
 from ..matmul.planning.heat import is_hot
 from ..matmul.slots import LEFT, RIGHT
@@ -143,13 +143,6 @@ def _kind(plan: Plan, call: Call) -> int:
 
 
 @native
-def part(total: int, parts: int, index: int) -> int:
-    """Where the `index`th of so many even parts begins."""
-    each = quotient(total, parts)
-    return each * index + quotient((total - each * parts) * index, parts)
-
-
-@native
 def _count_strips(plan: Plan) -> int:
     """How many sliding tiles span a line, or 0 if they do not suit. Only the two outermost may meet the padding."""
     across, params = plan.across, plan.params
@@ -162,7 +155,7 @@ def _count_strips(plan: Plan) -> int:
     down = plan.down
     may_transpose = plan.kind & PLANAR != 0 and max(down.stride, across.stride) <= 2 and down.taps * down.dilation <= 16
     is_adjacent = stride_of(plan.kind, LEFT) == UNIT or may_transpose
-    is_adjacent &= across.dilation == 1 and across.stride < across.taps
+    is_adjacent &= across.dilation == 1 and across.stride < min(across.taps, 16)  # so that a Window's fields fit bytes
     pays &= plan.down.length * plan.columns >= 8 * params.lanes  # or a strip is too little work for a call
     if not (plan.is_hot and pays and is_adjacent and 0 < plan.call.depth <= MOST_DEPTH):
         return 0
@@ -213,6 +206,7 @@ def _choose_kernels(plan: Plan, call: Call) -> bool:
     plan.strips, rest = _count_strips(plan), plan.columns % params.nr
     plan.transpose = transposer_for(address) if plan.strips and plan.kind & PLANAR else 0
     if plan.strips:
+        plan.run_length = plan.channels * plan.across.taps  # the sliding kernel takes a row of the filter as one run
         return (plan.transpose != 0 or not plan.kind & PLANAR) and _choose_sliding_kernels(plan)
     plan.kernels[0] = kernels_for(address, params.nr, plan.is_hot) if plan.columns > rest else -1
     plan.kernels[1] = kernels_for(address, rest, plan.is_hot) if rest else -1

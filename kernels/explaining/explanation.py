@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ...hwinfo.display import Table, Tabular
 from ..registry import Variant
-from ..simd.inner_loop import inner_loop
 from ..simd.routine import Routine
+from .inner_loop import inner_loop
 
 
 class Blocks(NamedTuple):
@@ -59,6 +59,3 @@ class Explanation(Tabular):
 
     def tables(self) -> list[Table]:
         return [Table(self.call, ("", "choice", "why"), self.decisions), *self.alternatives]
-
-    def __repr__(self) -> str:
-        return str(self)

@@ -8,12 +8,12 @@ Python runs once for each kind of call and not for each call.
 import threading
 import zlib
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from llvmlite import ir
 
 from . import c_api
-from .native import Function, export, instruction, native, reference, shared
+from .native import Function, export, instruction, native, reference, shared, symbol
 from .primitives import atomic_load, on_stack, view
 from .records import WORD, Record, immortal, record
 from .signals import signals_deferred
@@ -121,18 +121,14 @@ def _emitter(name: str, function: Callable[..., int], is_cached: bool) -> Callab
     return emit
 
 
-def _name(function: Callable[..., Any]) -> str:
-    return f"{function.__module__}.{function.__qualname__}"
-
-
 def cached_callback(function: Function) -> Function:
     """Let control code call a Python function, once for each set of arguments."""
-    return instruction(_emitter(_name(function), function, is_cached=True))(function)
+    return instruction(_emitter(symbol(function), function, is_cached=True))(function)
 
 
 def callback(function: Function) -> Function:
     """Let control code call a Python function, every time."""
-    return instruction(_emitter(_name(function), function, is_cached=False))(function)
+    return instruction(_emitter(symbol(function), function, is_cached=False))(function)
 
 
 def on_demand(function: Function) -> Function:
@@ -141,7 +137,7 @@ def on_demand(function: Function) -> Function:
     It must return a status, since it gives RAISED if compiling is interrupted.
     """
     ON_DEMAND.append(function)
-    find = _emitter(_name(function), lambda: export(function), is_cached=True)
+    find = _emitter(symbol(function), lambda: export(function), is_cached=True)
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         address = find(builder)

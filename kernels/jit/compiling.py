@@ -6,7 +6,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from ...hwinfo.collector import collector_paused
@@ -46,15 +46,17 @@ def on_large_stack(work: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     thread = threading.Thread(target=run, name="tilejit compiler")
-    programs_size = threading.stack_size(_STACK_BYTES)
-    try:
-        thread.start()
-    except RuntimeError:  # the process is at its limit of threads or memory, or is shutting down
-        run()
-    else:
+    with probing_lock:  # the size is a setting of the whole process
+        programs_size = threading.stack_size(_STACK_BYTES)
+        try:
+            with suppress(RuntimeError):  # the process is at its limit of threads or memory, or is shutting down
+                thread.start()
+        finally:
+            threading.stack_size(programs_size)
+    if thread.ident:
         thread.join()
-    finally:
-        threading.stack_size(programs_size)
+    else:
+        run()
     return outcome.result()
 
 

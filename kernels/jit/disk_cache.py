@@ -98,7 +98,7 @@ def read(key: str) -> bytes | None:
 @cache
 def _mark_as_used(version: Path) -> None:
     with contextlib.suppress(OSError):  # a read-only cache is still of use
-        version.touch()
+        os.utime(version)
 
 
 @cache

@@ -37,7 +37,7 @@ def instruction(emit: Callable[..., Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def _symbol(function: Callable[..., Any]) -> str:
+def symbol(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{function.__qualname__}"
 
 
@@ -49,7 +49,7 @@ def declare(module: ir.Module, name: str, arguments: int) -> ir.Function:
 def reference(builder: ir.IRBuilder, function: Callable[..., Any]) -> ir.Function:
     """A native function as a C function of words, to be linked in with the function that is being built."""
     _callees.setdefault(builder.function.name, set()).add(function)
-    return declare(builder.module, _symbol(function), function.__code__.co_argcount)
+    return declare(builder.module, symbol(function), function.__code__.co_argcount)
 
 
 def native(function: Function) -> Function:
@@ -60,7 +60,7 @@ def native(function: Function) -> Function:
 @cache
 def _lowered(function: Callable[..., Any]) -> binding.ModuleRef:
     checkpoint()
-    defined = declare(ir.Module(), _symbol(function), function.__code__.co_argcount)
+    defined = declare(ir.Module(), symbol(function), function.__code__.co_argcount)
     defined.attributes.add("nounwind")
     lower(function, defined)
     return binding.parse_assembly(str(defined.module))
@@ -70,27 +70,27 @@ def _with_callees(root: Callable[..., Any], entry: str) -> linker.Modules:
     functions, modules = [root], list[Any]()
     for function in functions:
         modules.append(_lowered(function))
-        functions += sorted(_callees.get(_symbol(function), set()) - set(functions), key=_symbol)
+        functions += sorted(_callees.get(symbol(function), set()) - set(functions), key=symbol)
     modules[0] = modules[0].clone()
-    modules[0].get_function(_symbol(root)).name = entry
+    modules[0].get_function(symbol(root)).name = entry
     return modules
 
 
 @cache
 def export(root: Callable[..., Any]) -> int:
     """Compile a native function with all that it calls, or load it from disk. Returns its address."""
-    return linker.link(_symbol(root), partial(_with_callees, root), is_stamped=is_stamped(root))
+    return linker.link(symbol(root), partial(_with_callees, root), is_stamped=is_stamped(root))
 
 
 @cache
 def _inlinable(root: Callable[..., Any]) -> numba_internals.LinkedModule:
-    return numba_internals.LinkedModule(linker.inlinable(_symbol(root), lambda entry: _with_callees(root, entry)))
+    return numba_internals.LinkedModule(linker.inlinable(symbol(root), lambda entry: _with_callees(root, entry)))
 
 
 def call_from_user_code(context: Any, builder: ir.IRBuilder, function: Callable[..., Any], *words: Any) -> ir.Value:
     """Emit a call of a small native function, whose code joins the user's so that it can be inlined."""
     context.active_code_library.add_linking_library(_inlinable(function))
-    callee = declare(builder.module, _symbol(function), len(words))
+    callee = declare(builder.module, symbol(function), len(words))
     return builder.call(callee, [WORD(word) if isinstance(word, int) else word for word in words])
 
 

@@ -84,7 +84,7 @@ class Lowered(NamedTuple):
     arguments: tuple[Any, ...]
     result: Any
     module: binding.ModuleRef | None
-    takes_gil: bool = False
+    takes_gil: bool
 
     def call(self, builder: ir.IRBuilder, values: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
         """Emit a call. Returns whether the function raised, and its result."""
@@ -153,6 +153,8 @@ def lower_user_function(dispatcher: Any, argument: Any) -> Lowered:
     """A user's `@njit` function of one number, to be linked into a kernel or else called where Numba put it."""
     with COMPILER_LOCK:
         typed = cpu_target.typing_context.resolve_function_type(dispatcher._numba_type_, (argument,), {})
+        if typed is None:
+            raise TypeError("none of its signatures takes one")
         compiled = dispatcher.overloads[typed.args]
         name, module = compiled.fndesc.llvm_func_name, compiled.library._get_module_for_linking()
         if any(symbol.startswith(_TIED_TO_NUMBA) for symbol in _symbols_reached(compiled)):

@@ -240,3 +240,10 @@ def _copy_bytes(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, count
 @instruction(_copy_bytes)
 def copy_bytes(target: int, source: int, count: int) -> None:
     _compiled_only()
+
+
+@native
+def part(total: int, parts: int, index: int) -> int:
+    """Where the `index`th of so many even parts begins."""
+    each = quotient(total, parts)
+    return each * index + quotient((total - each * parts) * index, parts)

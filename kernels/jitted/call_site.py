@@ -2,7 +2,6 @@
 
 import hashlib
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from llvmlite import ir
 from numba import types
@@ -47,23 +46,21 @@ from .signatures import (
     widened,
 )
 
-_records: WeakKeyDictionary[ir.Function, ir.Value] = WeakKeyDictionary()
-
 
 class CallSite:
     """`call` is the record's address. It is large, and calls do not nest, so all in one function share it."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, operation: Operation) -> None:
         self.context, self.builder, self.operation = context, builder, operation
-        if builder.function not in _records:
+        if not hasattr(builder.function, "tilejit_call"):
             with builder.goto_entry_block():
-                _records[builder.function] = builder.alloca(ir.ArrayType(WORD, size_of(Call) // 8))
-        self.call = builder.ptrtoint(_records[builder.function], WORD)
+                builder.function.tilejit_call = builder.alloca(ir.ArrayType(WORD, size_of(Call) // 8))
+        self.call = builder.ptrtoint(builder.function.tilejit_call, WORD)
 
     def field(self, name: str, index: int = 0) -> ir.Value:
         """A pointer to a word of the call."""
         offset = FIELDS[Call][name].offset // 8 + index
-        return self.builder.gep(_records[self.builder.function], [WORD(0), WORD(offset)], inbounds=True)
+        return self.builder.gep(self.builder.function.tilejit_call, [WORD(0), WORD(offset)], inbounds=True)
 
     def native(self, function: Any, *words: Any) -> ir.Value:
         return call_from_user_code(self.context, self.builder, function, self.call, *words)

@@ -23,11 +23,11 @@ from numba.extending import (
 from .. import dtypes
 from ..activation.catalogue import Clamp, PReLU
 from ..registry import Variant
+from ..subgroup.checks import is_number
 from ..subgroup.marks import stamp
 from ..subgroup.operands import HalfArrayType
 
 _FIELDS: dict[type, tuple[str, str]] = {PReLU: ("slope", "axis"), Clamp: ("low", "high")}
-_REAL = (types.Integer, types.Float, types.Boolean)
 
 
 class ActivationType(types.Type):
@@ -102,7 +102,7 @@ def _activation_global(context: Any, builder: ir.IRBuilder, activation: Activati
 @type_callable(PReLU)
 def _type_prelu(context: Any) -> Any:
     def typer(slope: Any, axis: Any = None) -> ActivationType:
-        if not isinstance(slope, (*_REAL, types.Array, HalfArrayType)):
+        if not (is_number(slope) or isinstance(slope, types.Array | HalfArrayType)):
             raise TypingError(f"PReLU's slope must be a number or an array, not {slope}")
         return ActivationType(PReLU, slope, axis or types.none)
 
@@ -112,7 +112,7 @@ def _type_prelu(context: Any) -> Any:
 @type_callable(Clamp)
 def _type_clamp(context: Any) -> Any:
     def typer(low: Any, high: Any) -> ActivationType:
-        if not (isinstance(low, _REAL) and isinstance(high, _REAL)):
+        if not (is_number(low) and is_number(high)):
             raise TypingError(f"Clamp's low and high must be single numbers, not {low} and {high}")
         return ActivationType(Clamp, low, high)
 

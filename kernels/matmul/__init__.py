@@ -1,4 +1,5 @@
 """Matrix products.
 
-A call passes through `shapes` (checks), `planning` (decisions) and `driver` (loops), which runs `microkernels`.
+A call passes through `shapes` (checks), `planning` (decisions) and `driver` (loops), which runs the microkernels in
+`forms`.
 """

@@ -34,7 +34,7 @@ class _Product:
             x = x * term(terms["alpha"])
         if terms.get("beta"):
             x = x + term(terms["beta"]) * term(terms["out"])
-        for name in terms.keys() & {"bias", "residual"}:
+        for name in filter(terms.__contains__, ("bias", "residual")):
             x = x + term(terms[name])
         if "scale" in terms:
             x = x * term(np.asarray(terms["scale"], np.float32))

@@ -55,9 +55,6 @@ class Comparison(Tabular):
         ]
         return [Table(self.explanation.call, ("", "time", "Gop/s", "error", "speed"), rows)]
 
-    def __repr__(self) -> str:
-        return str(self)
-
 
 def summary(comparisons: Sequence[Comparison]) -> Table:
     """A line for each."""
@@ -99,7 +96,7 @@ def compare_workload(workload: Workload, seconds: float = 0.15) -> Comparison:
     positional = [given[each.name] for each in operation.parameters if each.name in by_position]
     keywords = {name: value for name, value in given.items() if name not in by_position}
     ours = least_time(partial(DISPATCHERS[workload.op].builtin, *positional, **keywords), seconds)
-    with threadpool_limits(given.get("threads")), np.errstate(all="ignore"):
+    with threadpool_limits(arrays.get("threads")), np.errstate(all="ignore"):
         exact = reference.exactly_at(index)
         errors = [_error(widest(np.asarray(each)[index]), exact) for each in (result, reference.run())]
         theirs = least_time(reference.run, seconds)

@@ -65,7 +65,7 @@ class Layer(nn.Module):
     """A subclass also inherits from its `original`, and gives the last four methods."""
 
     original: ClassVar[type[nn.Module]]
-    _packing: Packing
+    _packing = Packing(0, False)
     _snapshot: Snapshot | None = None
 
     def forward(self, input: Any, following: nn.Module | None = None) -> Any:

@@ -21,7 +21,7 @@ from .operation import OPERATIONS, Signature
 
 
 @cached_callback
-def _result_code(low_types: int, high_types: int, options: int) -> int:
+def result_code(low_types: int, high_types: int, options: int) -> int:
     signature = Signature.decode(low_types, high_types, options)
     return OPERATIONS[signature.operation].result_type(signature, None).code
 
@@ -29,7 +29,7 @@ def _result_code(low_types: int, high_types: int, options: int) -> int:
 @native
 def find_like_result(call: Call) -> int:
     """The `shape` step of an operation whose result is `like` an operand. Returns a status."""
-    call.result_code = _result_code(call.types[0], call.types[1], call.options)
+    call.result_code = result_code(call.types[0], call.types[1], call.options)
     model = call.operands[call.operation.like]
     call.ndim = call.result_ndim = model.ndim
     axis = 0

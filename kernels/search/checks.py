@@ -4,10 +4,11 @@ from ..dtypes import SIZE_MASK
 from ..jit.native import native
 from ..runtime.call import DONE, FIRST_OWN_STATUS, RAISED, Call
 from ..runtime.operation import Failure
-from .metrics import HAMMING, METRIC, POINTS, QUERIES, K
+from .metrics import HAMMING, METRIC, POINTS, QUERIES, SQEUCLIDEAN, K
 from .select import score_code
 
-_MOST_BYTES, _MOST_PACKED_BYTES = 1 << 15, 1 << 27  # in a row, so that every score fits int32
+# In a row, so that every score fits int32. An int8 and a uint8 may differ by 383.
+_MOST_BYTES, _MOST_MIXED_BYTES, _MOST_PACKED_BYTES = 1 << 15, 1 << 13, 1 << 27
 
 _QUERIES_RANK, _POINTS_RANK, _DEPTH_MISMATCH, _TOO_FEW_POINTS, _TOO_LONG, _TOO_MANY_BITS, NO_MEMORY_FOR_HEAPS = range(
     FIRST_OWN_STATUS, FIRST_OWN_STATUS + 7
@@ -27,7 +28,8 @@ FAILURES = {
     ),
     _TOO_LONG: Failure(
         ValueError,
-        f"8-bit rows may be up to {_MOST_BYTES:,} long, or their sums could overflow; convert queries to floats",
+        f"8-bit rows may be up to {_MOST_BYTES:,} long ({_MOST_MIXED_BYTES:,} for distances between int8 and uint8), "
+        "or their sums could overflow; convert queries to floats",
         "it has shape {queries}",
     ),
     _TOO_MANY_BITS: Failure(ValueError, "rows may have up to 2 ** 30 bits", "queries has shape {queries}"),
@@ -54,7 +56,8 @@ def check(call: Call) -> int:
         return _TOO_FEW_POINTS
     if metric == HAMMING and call.depth > _MOST_PACKED_BYTES:
         return _TOO_MANY_BITS
-    if metric != HAMMING and (queries.code | points.code) & SIZE_MASK == 0 and call.depth > _MOST_BYTES:
+    most = _MOST_MIXED_BYTES if metric == SQEUCLIDEAN and queries.code != points.code else _MOST_BYTES
+    if metric != HAMMING and (queries.code | points.code) & SIZE_MASK == 0 and call.depth > most:
         return _TOO_LONG
     call.result_shape[0] = call.extents[1] = queries.shape[0] if queries.ndim == 2 else 1
     call.result_ndim, call.result_shape[queries.ndim - 1] = queries.ndim, call.settings[K]

@@ -6,17 +6,17 @@ from ..jit.primitives import atomic_store, call_pointer, copy_bytes, on_stack, p
 from ..jit.records import FIELDS, size_of
 from ..runtime.builtin import report_plan
 from ..runtime.call import DONE, OUT, RAISED, Call
-from ..threads.arenas import borrow_arena, return_arena
 from ..threads.jobs import Worker, keep_going
 from ..threads.limits import threads_for
-from ..threads.pool import run_job
+from ..threads.pool import run_with_arena
 from . import heaps, memory
 from .checks import NO_MEMORY_FOR_HEAPS
-from .filtering.driver import Unit, batch_size, score_candidates, search_filtered, search_transposed
+from .filtering.driver import search_filtered, search_transposed
 from .metrics import INDICES
 from .plan import Plan, make_plan
 from .records import CANDIDATE_BYTES, NEIGHBOUR_BYTES, Heaps, Rows, Sweep
 from .select import TRANSPOSED
+from .units import Unit, batch_size, score_candidates
 
 _ROWS_BYTES, _TENTATIVE = size_of(Rows), FIELDS[Plan]["tentative"].offset
 
@@ -125,13 +125,11 @@ _search_task, _merge_task = pointer_to(_search_units), pointer_to(_merge_parts)
 @native
 def _run_jobs(plan: Plan) -> int:
     job = plan.job
-    job.task, job.plan, job.arena = _search_task(), plan.address, borrow_arena()
-    status = run_job(job) if job.arena else RAISED
+    status = run_with_arena(job, _search_task(), plan.address)
     if status == DONE and plan.parts > 1:
-        job.task, job.units, job.duration = _merge_task(), plan.query_count, plan.query_count * plan.parts * plan.k * 20
+        job.units, job.duration = plan.query_count, plan.query_count * plan.parts * plan.k * 20
         job.threads = threads_for(job.threads, job.duration)
-        status = run_job(job) if job.threads else RAISED
-    return_arena(job.arena)
+        status = run_with_arena(job, _merge_task(), plan.address) if job.threads else RAISED
     return status
 
 

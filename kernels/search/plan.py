@@ -6,6 +6,7 @@ No choice here changes a result. Costs are in cycles, as measured on Zen 5.
 from ..jit.native import native
 from ..jit.primitives import bit_length, ceil_div, even_block, quotient, round_up, view
 from ..jit.records import Record, Ref, record
+from ..matmul.packing.source import ADJACENT_DEPTHS, ADJACENT_LINES, STRIDED
 from ..runtime.call import DONE, RAISED, Call, Operand, Packed
 from ..threads.jobs import Job
 from ..threads.limits import threads_for
@@ -13,8 +14,6 @@ from .memory import HEAP_BYTES, LEFT_BYTES, MAX_FILTERED_DEPTH, MAX_FILTERED_K, 
 from .metrics import HAMMING, METRIC, POINTS, QUERIES, K
 from .records import MAX_BLOCK, MAX_COLUMNS, NEIGHBOUR_BYTES, Rows
 from .select import (
-    ADJACENT_DEPTHS,
-    ADJACENT_LINES,
     DEPTH_SHIFT,
     EVERY_PAIR,
     NARROW,
@@ -22,7 +21,6 @@ from .select import (
     ROUNDED,
     ROWS_SHIFT,
     SCREENED,
-    STRIDED,
     TEAMS,
     TRANSPOSED,
     WANTS_ONE,

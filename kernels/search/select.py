@@ -6,7 +6,7 @@ from ... import hwinfo
 from .. import dtypes
 from ..jit.callbacks import cached_callback
 from ..jit.records import Record, immortal, record
-from ..matmul.packing.source import Order, Source
+from ..matmul.packing.source import ORDERS, Order, Source
 from ..matmul.planning.kernel_params import LAYOUTS
 from ..registry import MIXED_BYTES, vector_bytes, vector_registers
 from .memory import MAX_HEIGHT
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from .scoring import RangeScorer, Scorer
 
 # A kind of call is one word: a byte each for the two element codes, the metric and the two orders, and then the layout.
-ADJACENT_DEPTHS, ADJACENT_LINES, STRIDED = range(3)
-_ORDERS = Order.DEPTHS, Order.LINES, Order.NEITHER
 # The options of a filter. Above them are the most rows that a tile may have, and the depth if it is short.
 ROUNDED, NARROW, WANTS_ONE, PREFETCHES, TRANSPOSED, TEAMS = (1 << bit for bit in range(6))
 ROWS_SHIFT, DEPTH_SHIFT = 6, 10
@@ -74,8 +72,8 @@ def _decoded(kind: int) -> tuple[int, Source, Source]:
     from .sources import source_of
 
     query_code, point_code, metric, query_order, point_order = (kind >> 8 * at & 255 for at in range(5))
-    queries = source_of(dtypes.from_code(query_code), _ORDERS[query_order], None)
-    return metric, queries, source_of(dtypes.from_code(point_code), _ORDERS[point_order], LAYOUTS[kind >> 40])
+    queries = source_of(dtypes.from_code(query_code), ORDERS[query_order], None)
+    return metric, queries, source_of(dtypes.from_code(point_code), ORDERS[point_order], LAYOUTS[kind >> 40])
 
 
 def range_scorer(kind: int, height: int, code_words: int) -> "RangeScorer":

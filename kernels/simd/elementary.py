@@ -88,7 +88,8 @@ def _exp2_series(element: Element) -> list[float]:
     if element != F32:
         return [math.log(2) ** power / math.factorial(power) for power in range(14)]
     r = _nodes(-0.5, 0.5)
-    return [1, *np.linalg.lstsq(r[:, None] ** np.arange(1, 6) / 2 ** r[:, None], 1 - 2**-r, rcond=None)[0].tolist()]
+    fit = partial(np.linalg.lstsq, r[:, None] ** np.arange(1, 6) / 2 ** r[:, None], 1 - 2**-r, rcond=None)
+    return [1, *on_large_stack(fit)[0].tolist()]
 
 
 def exp2(x: Value) -> Value:

@@ -53,7 +53,8 @@ def write(path: Path, tensors: dict[str, np.ndarray], metadata: dict[str, str]) 
     try:
         with draft.open("xb") as file:
             with suppress(OSError):  # there is no old file, or its file system has no modes
-                shutil.copymode(target, draft)
+                if os.name != "nt":  # whose only mode is read-only, which would keep the draft from being deleted
+                    shutil.copymode(target, draft)
             file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
             for array in tensors.values():
                 file.write(bytes_of(array).data)

@@ -1,7 +1,8 @@
 """A tile's kind (its role, type and shape), and Numba's types for kinds and tiles.
 
-Every tile is rows of vectors. A vector has as many lanes as a register has 32-bit words, whatever the type, so casts
-and comparisons never move lanes. Lanes past the last column hold anything, and nothing reads them.
+Every tile is rows of vectors. A vector has as many lanes as a register has 32-bit words, or fewer for few columns,
+whatever the type, so casts and comparisons never move lanes.
+Lanes past the last column hold anything, and nothing reads them.
 """
 
 from __future__ import annotations

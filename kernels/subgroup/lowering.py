@@ -119,7 +119,7 @@ def _encoded(code: Code, tile_type: TileType, tile: Tile) -> ir.Value:
 def _keep_exact(start: forwarding.Position) -> None:
     """`fastmath=True` would break `exp` and masking with infinities. Numba skips an instruction that has any flag."""
     for instruction in start.instructions_since():
-        if instruction.opname in ("fadd", "fsub", "fmul", "fdiv", "fcmp"):
+        if instruction.opname in ("fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"):
             instruction.flags.append("")
 
 

@@ -89,7 +89,8 @@ def _compile_operators() -> None:
     compile_operator(operator.neg, partial(lanewise, "-", operator.neg, NUMBERS), (TileType,))
     compile_operator(abs, partial(lanewise, "abs", abs, NUMBERS), (TileType,))
     compile_operator(operator.invert, partial(lanewise, "~", _invert, INTEGERS + MASKS), (TileType,))
-    compile_operator(operator.pow, _power, (TileType, types.Number))
+    for power in operator.pow, operator.ipow:
+        compile_operator(power, _power, (TileType, types.Number))
 
 
 _compile_operators()

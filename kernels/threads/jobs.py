@@ -13,6 +13,7 @@ from ..jit.callbacks import DONE, RAISED
 from ..jit.native import native, shared
 from ..jit.primitives import atomic_load, atomic_swap, call_pointer, on_stack, words_at
 from ..jit.records import CacheAligned, Record, Ref, immortal, record
+from ..jit.signals import on_main_thread
 
 PAUSED = -1  # a job's status while its team is being parked
 SIGNAL_INTERVAL = 60_000_000  # all times are in nanoseconds
@@ -62,7 +63,9 @@ class _Word(Record):
     value: int
 
 
-_main_thread = shared("main_thread", immortal(_Word(threading.main_thread().native_id)))
+# After a fork that came before this import, some Pythons leave the parent's number in `native_id`.
+_main_id = threading.get_native_id() if on_main_thread() else threading.main_thread().native_id
+_main_thread = shared("main_thread", immortal(_Word(_main_id)))
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: setattr(_main_thread(), "value", threading.get_native_id()))

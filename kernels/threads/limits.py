@@ -101,8 +101,10 @@ class _Controller(threadpoolctl.LibController):
         return get_num_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        _chosen["threadpoolctl"] = min(max(num_threads, 1), MAX_THREADS)
+        _chosen.pop("threadpoolctl", None)
         limits().default = 0
+        if num_threads != get_num_threads():  # otherwise threadpoolctl is undoing its limit
+            _chosen["threadpoolctl"], limits().default = min(max(num_threads, 1), MAX_THREADS), 0
 
     def get_version(self) -> str | None:
         return None

@@ -11,7 +11,7 @@ from typing import Annotated
 
 from ... import hwinfo
 from ..jit.native import native, shared
-from ..jit.primitives import atomic_add, atomic_load, atomic_replace, call_pointer, quotient
+from ..jit.primitives import atomic_add, atomic_load, atomic_replace, call_pointer, part, quotient
 from ..jit.records import FIELDS, CacheAligned, aligned, immortal, record
 from .jobs import UNKNOWN_DURATION, Job, Worker, keep_going
 from .limits import MAX_THREADS
@@ -64,7 +64,7 @@ def deal(job: Job, size: int) -> None:
     while index < size:
         share = _state().shares[index]
         index += 1
-        end = each * index + quotient((job.units - each * size) * index, size)
+        end = part(job.units, size, index)
         share.next, share.is_taken = begin, 0
         share.end = begin = end if index == size else quotient(end, multiple) * multiple
 

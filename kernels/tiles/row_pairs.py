@@ -24,7 +24,6 @@ class RowPairs:
 
     arithmetic: Arithmetic
     height: int
-    flips_left = False
 
     def start(self, sums: Tile) -> Tile:
         rows = [*sums.converted(self.arithmetic.accumulator).rows]

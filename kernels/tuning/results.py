@@ -60,6 +60,3 @@ class Tuning(Tabular):
     def tables(self) -> list[Table]:
         headers = "call", "default tile, block", "time", "best tile, block", "time", "gain", "outcome"
         return [Table("Tuning", headers, [call.row() for call in self.calls])]
-
-    def __repr__(self) -> str:
-        return str(self)

@@ -39,9 +39,6 @@ class WarmCache(Tabular):
         rows = [("calls", self.calls), ("folder", self.folder), ("holds", f"{self.files} files, {memory(self.size)}")]
         return [Table("Disk cache", (), rows)]
 
-    def __repr__(self) -> str:
-        return str(self)
-
 
 def _common_calls(options: dict[str, Any]) -> tuple[Iterable[Workload], int]:
     dtype = options.get("dtype", np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tilejit import kernels
-from tilejit.kernels.simd.inner_loop import inner_loop
+from tilejit.kernels.explaining.inner_loop import inner_loop
 
 pytestmark = pytest.mark.kernel
 

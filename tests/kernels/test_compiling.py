@@ -98,6 +98,7 @@ def compile_on_a_small_stack():
     def calls():
         assert (kernels.gemm(A, kernels.pack(A), activation="gelu") == 40).all()
         assert (kernels.gemm(A, A, activation=numba.njit(lambda x: 2 * x)) == 80).all()
+        assert np.allclose(kernels.softmax(A.astype(np.float32)), 1 / 40)
         assert kernels.explain("gemm", A, A).assembly()
         assert (numba.njit(lambda a: kernels.gemm(a, a))(A) == 40).all()  # compiles ours with Numba's lock held
 

@@ -212,3 +212,8 @@ Z, X = np.ones((3, 3), np.complex64), np.ones((3, 3), np.float32)
 def test_refusals(call, message):
     with pytest.raises(TypeError, match=message):
         call()
+
+
+def test_a_complex_gate_needs_a_complex_result():
+    with pytest.raises(TypeError, match="gate is complex128"):
+        kernels.gemm(np.ones((2, 2)), np.ones((2, 2)), gate=np.full(2, 1j))

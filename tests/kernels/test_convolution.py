@@ -68,6 +68,25 @@ def test_hot_shapes_keep_their_bits(form, order):
         reference.assert_same(take_result(kernels.conv2d(x, filters, out=out, **geometry)), cold)
 
 
+@pytest.mark.parametrize("form", ["colours", "one channel", "depthwise"])
+def test_hot_shapes_read_pixels_that_are_not_back_to_back(form):
+    groups, channels, columns = FORMS[form]
+    depth, w = groups * channels, normal(groups * columns, channels, 3, 3)
+    for x in (
+        normal(1, 30, 30, depth + 1)[..., :-1],
+        normal(1, 30, 30, depth)[:, :, ::-1],
+        normal(1, 30, 60, depth)[:, :, ::2],
+    ):
+        kernels.explain("conv2d", x, w, groups=groups, padding=1)
+        convolutions.check(kernels.conv2d(x, w, groups=groups, padding=1), x, w, groups, padding=1)
+
+
+def test_a_hot_depthwise_filter_may_be_wide_and_take_long_strides():
+    x, w = np.ones((1, 1, 323, 128), np.float32), np.ones((128, 1, 1, 24), np.float32)
+    kernels.explain("conv2d", x, w, groups=128, stride=(1, 23))
+    assert (kernels.conv2d(x, w, groups=128, stride=(1, 23)) == 24).all()
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_random_geometries_agree_with_pytorch_in_float64(form, request):
     torch = pytest.importorskip("torch")

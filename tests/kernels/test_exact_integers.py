@@ -140,3 +140,13 @@ def test_zero_points_of_a_stack_and_of_vectors():
         kernels.qgemm(a[0], b[0, :, 0], a_zero_point=a[0, :, 0]), (wide_a - wide_a[:, :1]) @ wide_b[:, 0]
     )
     assert_array_equal(kernels.qgemm(a[0, 0], b[0], b_zero_point=b[0, 0]), wide_a[0] @ (wide_b - wide_b[0]))
+
+
+@pytest.mark.parametrize("value", [2**27 - 1, 2**31 - 1, -(2**40) - 3])
+@pytest.mark.parametrize("side", [5, 300])
+def test_single_products_beyond_float64_are_exact(side, value):
+    a = np.full((side, 1), value, np.int64)
+    for b in a.T.copy(), kernels.pack(a.T):
+        assert (kernels.gemm(a, b) == a * a).all()
+        kernels.explain("gemm", a, b)
+        assert (kernels.gemm(a, b) == a * a).all()

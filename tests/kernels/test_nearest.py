@@ -356,3 +356,11 @@ def test_narrower_instruction_sets(level):
     if not hwinfo.CpuFeatures.from_isa(level).names <= hwinfo.features().names:
         pytest.skip(f"this CPU lacks {level}")
     run(check_every_filter, TILEJIT_ISA=level)
+
+
+def test_distances_between_int8_and_uint8_never_wrap():
+    query, points = np.full(20_000, -128, np.int8), np.array([[255], [0]], np.uint8).repeat(20_000, axis=1)
+    scores, indices = kernels.nearest(query[:8192], points[:, :8192], 2)
+    assert scores.tolist() == [8192 * 128**2, 8192 * 383**2] and indices.tolist() == [1, 0]
+    with pytest.raises(ValueError, match="8,192 for distances"):
+        kernels.nearest(query, points, 1)

@@ -304,6 +304,9 @@ def check_every_form(level):
             check(name, values, layout, in_place=number % 3 == 0, **vectors(name, shape[1], dtype))
     for length in range(1, 18):
         check("softmax", normal((35, length)))
+        x, out = normal((8, 20), np.float64), np.full((8, 20), 7.0)
+        kernels.softmax(x[:, 1 : 1 + length], out=out[:, 1 : 1 + length])
+        assert (out[:, 0] == 7).all() and (out[:, 1 + length :] == 7).all()
     test_softmax_keeps_its_relative_accuracy_down_to_subnormals(np.float32, -150)
 
 

@@ -94,3 +94,16 @@ def test_branches_divisions_and_calls_are_vectorised():
     a = np.ones((64, 64), np.float32)
     assembly = kernels.explain("gemm", a, a, activation=mixed).assembly(whole=True)
     assert "vdivps" in assembly and "log1pf" not in assembly and "$tilejit." not in assembly
+
+
+def test_functions_that_cannot_be_vectorised_run_in_silence(capfd):
+    @numba.njit
+    def halved(x):
+        while x > 1:
+            x /= 2
+        return math.exp(x)
+
+    x = np.linspace(1, 50, 300, dtype=np.float32)
+    for function in halved, numba.njit(lambda x: math.lgamma(x) + math.exp(-x)):
+        np.testing.assert_allclose(applied(function, x), [function(each) for each in x], 1e-6)
+    assert capfd.readouterr().err == ""

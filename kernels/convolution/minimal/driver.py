@@ -7,7 +7,7 @@ and the direct convolution takes any that are irregular.
 from ...dtypes import BF16
 from ...jit.callbacks import on_demand
 from ...jit.native import native
-from ...jit.primitives import address_of, call_pointer, ceil_div, on_stack, pointer_to, quotient, round_up, view
+from ...jit.primitives import address_of, call_pointer, ceil_div, on_stack, part, pointer_to, quotient, round_up, view
 from ...jit.records import CACHE_LINE, CacheAligned, Ref, record
 from ...matmul.slots import LEFT, RIGHT
 from ...runtime.builtin import report_plan
@@ -15,10 +15,10 @@ from ...runtime.call import DONE, OUT, RAISED, Call
 from ...threads.arenas import ARENA_BYTES, borrow_arena, return_arena
 from ...threads.jobs import Job, Worker, keep_going
 from ...threads.limits import threads_for
-from ...threads.pool import run_job
+from ...threads.pool import run_with_arena
 from ..geometry import Axis, Filters
 from ..kernel_params import Types
-from ..plan import Plan, part
+from ..plan import Plan
 from .algebra import TAPS
 from .kernel_params import LEAST_CHANNELS, LEAST_FILTERS, MOST_CHANNELS, Routines, routines_for
 from .routines import Patch
@@ -206,15 +206,15 @@ def _share_out(tiling: Tiling, threads: int) -> None:
 @native
 def _run(tiling: Tiling, task: int, units: int, duration: int) -> int:
     job = tiling.job
-    job.task, job.units, job.duration, job.grain = task, units, duration, 1 + quotient(units, 1 + (duration >> 11))
+    job.units, job.duration, job.grain = units, duration, 1 + quotient(units, 1 + (duration >> 11))
     job.threads = threads_for(1 if tiling.plan.params.needs_gil else tiling.plan.call.threads, duration)
-    return run_job(job) if job.threads else RAISED
+    return run_with_arena(job, task, tiling.address) if job.threads else RAISED
 
 
 @native
 def _check_and_run(tiling: Tiling, duration: int) -> int:
     call, x = tiling.plan.call, tiling.plan.call.operands[LEFT]
-    lines, tiling.is_irregular, tiling.job.plan, tiling.job.stretch = x.shape[0] * x.shape[1], 0, tiling.address, 1
+    lines, tiling.is_irregular, tiling.job.stretch = x.shape[0] * x.shape[1], 0, 1
     status = _run(tiling, _check_task(), lines, min(lines * x.shape[2], 1 << 40) * x.shape[3] >> 4)
     if status == DONE and not call.packed:
         status = _run(tiling, _filters_task(), tiling.panels, tiling.panels * tiling.panel_bytes >> 4)
@@ -276,9 +276,8 @@ def filter_minimally(plan: Plan) -> int:
     if call.is_dry_run:
         plan.minimal, tiling.job.duration = tiling.address, duration
         return report_plan(plan.address)
-    tiling.job.arena, borrowed = borrow_arena(), 0 if call.packed else borrow_arena()
+    borrowed = 0 if call.packed else borrow_arena()
     tiling.filters |= borrowed
-    status = _check_and_run(tiling, duration) if tiling.job.arena and tiling.filters else RAISED
+    status = _check_and_run(tiling, duration) if tiling.filters else RAISED
     return_arena(borrowed)
-    return_arena(tiling.job.arena)
     return status

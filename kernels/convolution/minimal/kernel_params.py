@@ -38,7 +38,6 @@ class Routines(Record):
 
     mr: int
     width: int
-    lanes: int
     size: int
     check: int
     filters: int
@@ -85,7 +84,6 @@ def routines_for(params: int, count: int, side: int, is_packed: int) -> int:
     routines = Routines(
         mr=variant.row_tile,
         width=width,
-        lanes=variant.lanes,
         size=epilogue.total.size,
         check=CheckPixels(*pixels).address(),
         filters=0 if is_packed else TransformFilters(*shared, element(RIGHT), filtering, width).address(),

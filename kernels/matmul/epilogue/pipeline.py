@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...dtypes import Element
 from ...simd import memory
-from ...tiles.tile import Tile
+from ...tiles.tile import Tile, TileView
 from .access import Access, TilePosition
 from .bounds import I256
 from .evaluation import Evaluation
@@ -59,8 +59,7 @@ class Epilogue:
     def _finish_exactly(self, position: TilePosition, sums: Tile) -> None:
         code, size, width = sums.code, self.total.size, sums.vectors * sums.lanes
         staged = code.stack(sums.height * width * size)
-        for index, vector in enumerate(sums.values):
-            memory.store(staged + index * sums.lanes * size, vector)
+        TileView(staged, self.total, width * size).store(sums)
         columns = width if position.live is None else position.live + (width - sums.lanes)
         rows = sums.height if position.last_row is None else position.last_row + 1
         with code.loop(0, rows) as row, code.loop(0, columns) as column:

@@ -8,7 +8,7 @@ One packed row is:
 
     header    the scale, the level of zero, and the number of outliers, at the negative offsets below
     levels    one for each depth; an outlier has the level of zero
-    outliers  pairs of a depth and a value, from `outliers_start`
+    outliers  pairs of a value and its depth, from `outliers_start`
     sums      for weights with offsets, each run's float32 sum of levels less that of zero, from `run_sums_start`
 """
 

@@ -21,6 +21,10 @@ class Order(Enum):
     NEITHER = "neither"
 
 
+ORDERS = tuple(Order)
+ADJACENT_DEPTHS, ADJACENT_LINES, STRIDED = range(len(ORDERS))  # the same, as control code numbers them
+
+
 class Arguments(NamedTuple):
     """What the driver passes to a packer. Only the source reads the first three.
 

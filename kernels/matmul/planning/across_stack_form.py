@@ -45,10 +45,10 @@ class AcrossStack(Algorithm):
         arithmetic = variants[0].arithmetic
         if config.layout or config.signature.variant or config.exact or left.slot != LEFT:
             return
-        shared = StackKey.decode(problem.layouts).shared
-        if any((each := config.scattering(slot)) and not (each.is_compact or slot in shared) for slot in _SLOTS):
+        stack = StackKey.decode(problem.layouts)
+        if any((each := config.scattering(slot)) and not (each.is_compact or slot in stack.shared) for slot in _SLOTS):
             return
-        if arithmetic in _ARITHMETICS and StackKey.decode(problem.layouts).length:
+        if arithmetic in _ARITHMETICS and stack.length:
             bare = cls(config, problem, sums, variants[0], left, right)
             if 0 < problem.depth <= _DEEPEST and bare._group_bytes <= _LARGEST_GROUP:
                 left_packing, right_packing = (_PACKINGS[bare._adjacent(slot)] for slot in (LEFT, RIGHT))
@@ -69,7 +69,7 @@ class AcrossStack(Algorithm):
 
     @property
     def _group_bytes(self) -> int:
-        copied = (self.problem.extents(slot) for slot in (OUT, LEFT, RIGHT) if slot not in self._stack.shared)
+        copied = (self.problem.extents(slot) for slot in _SLOTS if slot not in self._stack.shared)
         elements = sum((one + 1) * (other + 1) for one, other in copied)
         return elements * self.lanes * self.arithmetic.accumulator.size
 
@@ -106,12 +106,10 @@ class AcrossStack(Algorithm):
         rows, columns, depth = self.problem.rows, self.problem.columns, self.problem.depth
         tall, wide = (count // 4 + (count % 4).bit_count() for count in (rows, columns))
         one_step = self.slowness * max(rows * columns, tall * columns + wide * rows) / 2 + tall * wide
-        cycles = (
-            depth * one_step + 8 * tall * wide + rows * columns + sum(map(self._copying_cycles, (OUT, LEFT, RIGHT)))
-        )
+        cycles = depth * one_step + 8 * tall * wide + rows * columns + sum(map(self._copying_cycles, _SLOTS))
         cycles *= 1 if self._group_bytes <= FITS_L1 else 1.3 if self._group_bytes <= FITS_L2 else 2
         if self._group_bytes * self.problem.matrices > FITS_L2 * self.lanes:  # other forms compute while they read
-            apart = {OUT, LEFT, RIGHT} - self._stack.innermost - self._stack.shared
+            apart = set(_SLOTS) - self._stack.innermost - self._stack.shared
             cycles += 3 * sum(prod(self.problem.extents(slot)) for slot in apart)
         length = self._stack.length
         return (cycles * -(-length // self.lanes) + 60) / length

@@ -1,8 +1,8 @@
 """An algorithm is one candidate for running a kind of call: a form of product, its orientation, the arithmetic, the
 register tile (MR x NR) and what to pack.
 
-Each form is a subclass, listed in `select.FORMS`. The algorithm fixes the order of the sums. The tile and the blocks'
-width, which tuning may change, do not.
+Each form is a subclass, among which `select` chooses. The algorithm fixes the order of the sums. The tile and the
+blocks' width, which tuning may change, do not.
 """
 
 from abc import ABC, abstractmethod

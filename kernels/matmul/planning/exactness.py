@@ -110,7 +110,7 @@ def _integer_sums(config: TypeConfig, problem: ProblemKey) -> Sums:
 
     limits = {registry.INT64: _ANY_DEPTH}
     if not (kept_bits and kept_bits <= 32) and total != I128:  # no instruction converts a float to int128
-        limits[registry.FLOAT64] = 1 << max(53 - term_bits, 0)
+        limits[registry.FLOAT64] = 1 << 53 >> term_bits
     limits[registry.INT32] = _ANY_DEPTH if total == I32 else (1 << 31) - 1 >> term_bits
     in_int32 = arithmetics(left.narrowest, right.narrowest, I32)
     if registry.INT16_PAIRS in in_int32:

@@ -47,7 +47,7 @@ class Types(Record):
 class KernelParams(Record):
     """An algorithm and its blocking, for compiled code. The packers and `mirror` are addresses, or 0.
 
-    `left_size` and `right_size` are of packed elements. `right_is_rows` marks the dot form's right operand.
+    `left_size` and `right_size` are a packed line's bytes for each depth. `right_is_rows` marks the dot form.
     A call that `needs_gil`, for a user's activation, runs on one thread. `edge_multiple` is 0 unless the kernels
     are generic. `picoseconds` is for one matrix, which for generic kernels has `key_volume` products.
     """

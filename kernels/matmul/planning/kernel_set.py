@@ -9,7 +9,6 @@ from ...dtypes import integer
 from ...jit.primitives import power_of_two
 from ...runtime.call import OUT
 from ...simd.routine import Routine
-from ...tiles.panels import PanelLayout
 from ...tiles.quantized_panels import Int8Layout
 from ..epilogue.access import Access, Stride
 from ..epilogue.pipeline import Epilogue
@@ -65,10 +64,6 @@ class KernelSet:
         lines, depths, _ = side.scattering
         return Scattered(side.element, order, lines if wanted == Order.LINES else lines.from_anywhere, depths)
 
-    @property
-    def panels(self) -> PanelLayout | None:
-        return self.algorithm.panels
-
     def _packer(self, side: Side, wanted: Order, shift: Shift, other_shift: Shift) -> Packer:
         algorithm, arithmetic = self.algorithm, self.algorithm.arithmetic
         size, stack = side.bytes(algorithm.problem.depth), StackKey.decode(algorithm.problem.layouts)
@@ -78,7 +73,7 @@ class KernelSet:
             self._source(side, wanted),
             arithmetic.left if side is algorithm.left else arithmetic.right,
             arithmetic.group,
-            self.panels if wanted == Order.LINES else None,
+            algorithm.panels if wanted == Order.LINES else None,
             most_lines=16 if algorithm.is_generic else min(16, power_of_two(side.lines)),
             prefetches=not algorithm.is_generic and is_far,
             flips=bool(shift.constant),

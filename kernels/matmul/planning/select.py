@@ -1,6 +1,6 @@
 """Chooses the algorithm for a kind of call: each form offers its candidates, and the one with the fewest cycles wins.
 
-The choice is a pure function of the CPU's features, the types and the problem key.
+The choice depends only on the CPU's features and make, the types and the problem key.
 """
 
 from collections.abc import Callable

@@ -32,7 +32,7 @@ def folder() -> Path:
 
 
 def _cpu() -> str:
-    # Products count no bits, and stored results were filed before that feature had a name here.
+    # Products do not use this feature, and naming it would change the path of files that are already stored.
     caches, features = hwinfo.core_caches(), " ".join(sorted(hwinfo.target_features().names - {"avx512vpopcntdq"}))
     return f"{hwinfo.cpu_name()}; L1 {caches.l1_size}; L2 {caches.l2_share}; {features}"
 

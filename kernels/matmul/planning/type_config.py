@@ -106,19 +106,14 @@ def _refuse_floats(signature: Signature, slots: Sequence[int], result: Element) 
         raise TypeError(f"activation {name} gives floats, which the {result} result would truncate; {remedy}")
 
 
-def _refuse_complex(signature: Signature, slots: Sequence[int], result: Element) -> None:
+def refuse_losses(signature: Signature, slots: Sequence[int], result: Element) -> None:
+    """Raises TypeError if the result would drop the imaginary part or the fraction of one of these operands."""
     for slot in filter(signature.has, slots):
-        if signature.element(slot).is_complex:
+        if signature.element(slot).is_complex and not result.is_complex:
             raise TypeError(
                 f"{signature.name(slot)} is {signature.element(slot).name}, and the {result} result would lose its "
                 "imaginary part; pass a complex dtype or out"
             )
-
-
-def refuse_losses(signature: Signature, slots: Sequence[int], result: Element) -> None:
-    """Raises TypeError if the result would drop the imaginary part or the fraction of one of these operands."""
-    if not result.is_complex:
-        _refuse_complex(signature, slots, result)
     if result.kind not in "fc":
         _refuse_floats(signature, slots, result)
 
@@ -134,15 +129,13 @@ def _for_gemm(signature: Signature, layout: PanelLayout | None) -> TypeConfig:
     result = asked or default_result(a, b)
     if layout and layout.is_quantized and not a.is_float:
         raise TypeError(f"a is {a}, but quantized weights take float rows; use pack and qgemm for integers")
-    if not result.is_complex:
-        _refuse_complex(signature, (LEFT, RIGHT, *EPILOGUE_SLOTS), result)
-    elif signature.activation:
+    if result.is_complex and signature.activation:
         raise TypeError(f"activations take real numbers, but the result is {result}; leave activation out")
+    if result.kind not in "fc" and signature.has(GATE):
+        raise TypeError(f"gate needs a float result, not {result}; pass a float dtype, such as dtype=np.float32")
+    refuse_losses(signature, (LEFT, RIGHT, *EPILOGUE_SLOTS, GATE), result)
     if result.kind in "fc":
         return TypeConfig(signature, layout, result, working_float(a, b, result), a.size == b.size == 1, False)
-    if signature.has(GATE):
-        raise TypeError(f"gate needs a float result, not {result}; pass a float dtype, such as dtype=np.float32")
-    _refuse_floats(signature, (LEFT, RIGHT, *EPILOGUE_SLOTS), result)
     if result == BOOL and (a != BOOL or b != BOOL or signature.activation or any(map(signature.has, EPILOGUE_SLOTS))):
         raise TypeError("a bool result needs two bool operands and nothing added to them; pass an integer dtype")
     return TypeConfig(signature, layout, result, None, True, not asked and max(a.size, b.size) <= 2 and result != BOOL)

@@ -7,7 +7,7 @@ from ...simd import memory, shuffles
 from ...simd.code import Index
 from ...simd.routine import Fields
 from ...simd.value import Value
-from ...tiles.tile import Tile, clamped
+from ...tiles.tile import Tile, TileView, clamped
 from .runs import Cut, Runs
 from .tables import Scatter
 
@@ -94,8 +94,7 @@ class ScatteredView(NamedTuple):
         """In a loop over the pieces, since unrolling so many stores would slow compiling."""
         code, element, width = tile.code, tile.element, tile.vectors * tile.lanes
         piece, staged = min(self.runs.piece, tile.lanes), code.stack(tile.height * width * element.size)
-        for index, vector in enumerate(tile.values):
-            memory.store(staged + index * tile.lanes * element.size, vector)
+        TileView(staged, element, width * element.size).store(tile)
         columns = code.index(width) if self.live is None else self.live + (width - tile.lanes)
         with code.loop(0, columns, piece) as column:
             places = (staged + (column + row * width) * element.size for row in range(tile.height))

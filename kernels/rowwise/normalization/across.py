@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ...jit.records import CACHE_LINE
 from ...simd import memory
 from ...simd.code import Code, Index, State
 from ...simd.convert import convert
 from ...simd.shuffles import concatenate, transpose
 from ...simd.value import Value
 from .rows import Pass
-from .strip import LINE, Access, Stream, Streams, Strip, chunks
+from .strip import Access, Stream, Streams, Strip, chunks
 
 
 class Across(Strip):
@@ -69,7 +70,7 @@ class Across(Strip):
             rows = [code.index(row) for row in range(self.lanes)]
             if self.count is not None:  # the last row stands in for those that are missing
                 rows = [row.at_most(self.count - 1) for row in rows]
-            for row in rows[:: LINE // (self.block * size)]:
+            for row in rows[:: CACHE_LINE // (self.block * size)]:
                 memory.prefetch(first + stride * row + ahead)
             slots = [self._slot(vector, column + index) for index in range(self.block)]
             yield [first + stride * row for row in rows], slots, columns if self.is_one_block else None

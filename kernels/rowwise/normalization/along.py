@@ -8,13 +8,14 @@ from functools import partial, reduce
 from typing import Any
 
 from ...dtypes import I32
+from ...jit.records import CACHE_LINE
 from ...simd import memory
 from ...simd.code import Code, Index, State
 from ...simd.convert import convert
 from ...simd.shuffles import concatenate, reduce_each
 from ...simd.value import Value
 from .rows import Pass
-from .strip import LINE, Access, Stream, Streams, Strip, chunks
+from .strip import Access, Stream, Streams, Strip, chunks
 
 
 class Along(Strip):
@@ -139,7 +140,7 @@ class Along(Strip):
         head = (-self.out_start & self.lanes * out.element.size - 1) // out.element.size
         tail = patch.columns - (patch.columns - head) % self.lanes
         short_vector(code.index(0), head)
-        per_line = min(LINE // (self.lanes * out.element.size), self.vectors)
+        per_line = min(CACHE_LINE // (self.lanes * out.element.size), self.vectors)
         if per_line > 1:
             middle = tail - (tail - head) % (per_line * self.lanes)
             whole_vectors(head, middle, per_line)

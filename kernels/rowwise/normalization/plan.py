@@ -87,12 +87,12 @@ def _choose_form(call: Call, traits: Traits) -> int:
 
 @native
 def _access(call: Call, operand: Operand, form: int) -> int:
-    is_along = operand.steps[0] == operand.size or call.extents[0] == 1
+    is_along = operand.steps[0] == operand.size
     if form != ACROSS:
         return ADJACENT if is_along else STRIDED
     if operand.steps[1] == operand.size:
         return ADJACENT
-    return TRANSPOSED if is_along and call.extents[0] < SHORT_ROW else STRIDED
+    return TRANSPOSED if is_along and 1 < call.extents[0] < SHORT_ROW else STRIDED  # a block has two columns or more
 
 
 @native

@@ -8,7 +8,7 @@ from operator import or_
 from typing import Any
 
 from ...dtypes import BF16, F64, Element
-from ...jit.records import Record, record
+from ...jit.records import CACHE_LINE, Record, record
 from ...simd import memory
 from ...simd.code import Code, Index, State
 from ...simd.convert import convert
@@ -18,7 +18,6 @@ from .rows import Pass, Rows
 
 # A sum starts afresh after this many steps, so that its rounding errors do not grow with the length.
 _BLOCK_STEPS = 64
-LINE = 64
 
 
 @record
@@ -101,7 +100,7 @@ class Strip(Rows):
         streams, patch = self.streams, self.patch
         if self.passes + is_writing != 2:
             return
-        for at in range(0, vectors * self.lanes * streams.x.element.size, LINE):
+        for at in range(0, vectors * self.lanes * streams.x.element.size, CACHE_LINE):
             if streams.x.access == Access.ADJACENT:
                 memory.prefetch(x + patch.x_ahead + at)
             if streams.out.access == Access.ADJACENT and self.is_whole and not is_writing:

@@ -18,11 +18,6 @@ from .bounds import Bounds, Field, first_bits, hit_word, summary
 _QUERY, _BOUND = 8, 12  # within a candidate
 
 
-def least(known: Value, other: Value) -> Value:
-    """A NaN in `other` is ignored."""
-    return (other < known).select(other, known)
-
-
 def put_candidate(place: Value, point: Value, query: Value, lower: Value) -> None:
     memory.store(place, point)
     memory.store(place + _QUERY, convert(query, I32))
@@ -92,7 +87,7 @@ class _Query:
 
     def _with_margin(self, upper: Value) -> Value:
         """Infinity for NaN."""
-        return least(upper.like(math.inf), upper + self.summary[Field.MARGIN])
+        return upper.like(math.inf).at_most(upper + self.summary[Field.MARGIN])
 
     def tighten(self, column: Value) -> None:
         """Insert a point's upper bound. Each place takes the middle one of three values, so nothing branches."""
@@ -113,7 +108,7 @@ class _Query:
         """The least upper bound in each of some groups. A point's group is its column modulo `groups`."""
 
         def step(column: Value, known: State) -> State:
-            return [least(known[0], self._upper(column, self.lanes))]
+            return [known[0].at_most(self._upper(column, self.lanes))]
 
         return self.code.fold(first, self.scan.columns, groups, [self.infinities], step)[0]
 
@@ -144,7 +139,7 @@ class _Query:
         code, scan, width = self.code, self.scan, self.collector.width
         with code.loop(0, 0 if self.collector.wants_one else scan.k, self.lanes) as at:
             memory.store(self.uppers + at * F32.size, self.infinities)
-        limit = self._with_margin(shuffles.reduce(self._first_limits(), least))
+        limit = self._with_margin(shuffles.reduce(self._first_limits(), Value.at_most))
         memory.store(self.limit, limit)
         hits = code.address(scan.hits) + (self.row - scan.row_begin) * scan.tiles * I64.size
         with code.loop(0, scan.tiles) as tile:

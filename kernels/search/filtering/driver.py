@@ -2,38 +2,18 @@
 
 from ...jit.native import native
 from ...jit.primitives import call_pointer, ceil_div, on_stack, quotient, round_up, view
-from ...jit.records import Record, Ref, record
 from ...matmul.forms.contract import ROW_HEADER, Block
-from ...threads.jobs import Worker, keep_going
-from .. import heaps, memory
-from ..plan import CANDIDATE_CYCLES, FEW_QUERIES, Plan, rounding_gain, scoring_cycles
-from ..records import CANDIDATE_BYTES, MAX_COLUMNS, MAX_LANES, Heaps, Rows, Scan
+from ...threads.jobs import keep_going
+from .. import memory
+from ..plan import CANDIDATE_CYCLES, FEW_QUERIES, rounding_gain, scoring_cycles
+from ..records import CANDIDATE_BYTES, MAX_COLUMNS, MAX_LANES, Rows, Scan
 from ..select import Filter
+from ..units import Unit, score_candidates
 
 _PANELS_IN_L2, _PANELS_IN_L1 = 384 << 10, 16 << 10  # bytes of a block of points
 _FIRST_COLUMNS = 256  # for each neighbour; the first block's bounds are read twice more, so it may be short
 _BOUNDS_IN_L1 = 24 << 10
 _CANDIDATES_EACH = 8  # that a transposed filter may list for a query and a block of points, on average
-_ELEMENTS_AT_ONCE = 1 << 20  # between two looks at Ctrl-C
-
-
-@record
-class Unit(Record):
-    """`rows` queries from `queries.first` on, against the points from `begin` to `end`."""
-
-    worker: Ref[Worker]
-    plan: Ref[Plan]
-    queries: Rows
-    points: Rows
-    rows: int
-    begin: int
-    end: int
-    heaps: Heaps
-
-
-@native
-def batch_size(depth: int) -> int:
-    return min(memory.BATCH, 8 + (quotient(_ELEMENTS_AT_ONCE >> 3, depth + 1) & -8))
 
 
 @native
@@ -101,16 +81,6 @@ def _pack_points(unit: Unit, filter: Filter, block: Block, scan: Scan) -> None:
         _pack_panels(rows, filter, filter.stage_points, scan.columns, block, scan.point_summaries)
     rows.first, scan.ahead = 0, rows.data + following * rows.stride
     scan.ahead_end = rows.data + min(following + scan.columns, unit.end - 1) * rows.stride
-
-
-@native
-def score_candidates(unit: Unit, candidates: int, end: int) -> None:
-    plan, keys, batch = unit.plan, unit.worker.arena + memory.KEYS, batch_size(unit.points.depth)
-    while candidates < end and keep_going(unit.worker):
-        count = min(quotient(end - candidates, CANDIDATE_BYTES), batch)
-        call_pointer(plan.score, unit.queries.address, unit.points.address, candidates, count, keys)
-        heaps.offer_all(unit.heaps, candidates, keys, count)
-        candidates += count * CANDIDATE_BYTES
 
 
 @native

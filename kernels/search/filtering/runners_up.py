@@ -22,7 +22,7 @@ from ...simd.value import Value
 from ...tiles.reduce import greater
 from ..records import CANDIDATE_BYTES, MAX_LANES, Scan
 from .bounds import Bounds, Field, first_bits, scan_of, summary
-from .candidates import least, put_candidate
+from .candidates import put_candidate
 
 _KEPT = F32, F32, I32  # the least bound, the runner-up's, and the winner's first point
 
@@ -33,7 +33,7 @@ def _places(bounds: Value, query: Index) -> list[Value]:
 
 def _updated(lower: Value, number: Value, best: Value, second: Value, winner: Value) -> State:
     """With one comparison for both the bound and the winner, LLVM would blend where an instruction takes the least."""
-    return [least(lower, best), least(second, lower.at_least(best)), (lower < best).select(number, winner)]
+    return [lower.at_most(best), second.at_most(lower.at_least(best)), (lower < best).select(number, winner)]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class KeepLeast(Routine):
                             self.bounds.lower(sums[at][vector], query, points[at]) for at in range(first, first + size)
                         )
                         own = slice(len(_KEPT) * vector, len(_KEPT) * (vector + 1))
-                        kept[own] = _updated(reduce(least, team), number, *kept[own])
+                        kept[own] = _updated(reduce(Value.at_most, team), number, *kept[own])
                     number += size
                 return [number, *kept]
 
@@ -112,7 +112,7 @@ class WinnerCollector(Routine):
             places, query = _places(scan.bounds, first - scan.row_begin), summary(queries, first, lanes)
             best, second = (is_bounded.splat(lanes).select(memory.load(at, F32, lanes), math.nan) for at in places[:2])
             limit = scan.is_first.differs(0).splat(lanes).select(math.inf, query(Field.LIMIT))
-            limit = least(limit, self.bounds.upper(best, query, loosest.__getitem__) + query(Field.MARGIN))
+            limit = limit.at_most(self.bounds.upper(best, query, loosest.__getitem__) + query(Field.MARGIN))
             memory.store(Field.LIMIT.place(queries, first), limit)
             memory.store(places[0], best)
             settled, live = (second > limit).as_bits(), (~(best > limit)).as_bits() & first_bits(scan.row_end - first)

@@ -9,6 +9,7 @@ from llvmlite import binding
 
 from tilejit import hwinfo
 from tilejit.kernels import dtypes, registry
+from tilejit.kernels.explaining.inner_loop import inner_loop
 from tilejit.kernels.jit import linker
 from tilejit.kernels.matmul.planning.blocking import SumOrder, blocking_for
 from tilejit.kernels.matmul.planning.exactness import magnitude_of
@@ -19,7 +20,6 @@ from tilejit.kernels.matmul.planning.type_config import type_config_for
 from tilejit.kernels.matmul.slots import LEFT, RIGHT
 from tilejit.kernels.runtime.call import OUT
 from tilejit.kernels.runtime.operation import Signature
-from tilejit.kernels.simd.inner_loop import inner_loop
 
 TRIPLE = "aarch64-unknown-linux-gnu"
 NEON, DOTPROD, MATRICES = "neon", "neon+dotprod+fp16", "neon+dotprod+i8mm+fp16+bf16"
