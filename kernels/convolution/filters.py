@@ -185,7 +185,7 @@ def pack_filters(w: Any, groups: int = 1, dtype: Any = None, *, fast: bool = Fal
     """Lay out the (out, in / groups, height, width) filters `w` once, for many calls of `conv2d`.
 
     A narrower `dtype`, such as bfloat16, saves memory; the images may stay float32.
-    With `fast`, every call with them is as with `conv2d`'s `fast=True`, and they take up to seven times the memory.
+    With `fast`, every call with them is as with `conv2d`'s `fast=True`, and they take about seven times the memory.
 
     >>> pack_filters([[[[1.0, 2.0]]], [[[3.0, 4.0]]]], groups=2).unpack().tolist()
     [[[[1.0, 2.0]]], [[[3.0, 4.0]]]]

@@ -55,7 +55,8 @@ def _cut_pixels(plan: Plan) -> None:
 def _lay_out_copy(plan: Plan) -> None:
     """Give the image the steps of a box's transposed copy."""
     steps, down, across = plan.call.operands[LEFT].steps, plan.down, plan.across
-    across.step = ceil_div(plan.column_tiles, plan.column_blocks) * plan.params.nr * plan.params.total_size | CACHE_LINE
+    channels = ceil_div(plan.column_tiles, plan.column_blocks) * plan.params.nr
+    across.step = round_up(channels, 8) * plan.params.total_size | CACHE_LINE  # the packer pads with up to seven zeros
     line = across.step * (ceil_div(across.length, plan.strips) * across.stride + across.taps)
     down.step, steps[1], steps[2], steps[3] = line * down.dilation, across.step * across.stride, line * down.stride, 0
 

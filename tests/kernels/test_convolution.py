@@ -81,6 +81,13 @@ def test_hot_shapes_read_pixels_that_are_not_back_to_back(form):
         convolutions.check(kernels.conv2d(x, w, groups=groups, padding=1), x, w, groups, padding=1)
 
 
+@pytest.mark.parametrize("channels", [12, 27])
+def test_hot_planar_float64_channels_stay_apart(channels):
+    x, w = normal(1, channels, 20, 20, dtype=float).transpose(0, 2, 3, 1), normal(channels, 1, 3, 3, dtype=float)
+    kernels.explain("conv2d", x, w, groups=channels)
+    convolutions.check(kernels.conv2d(x, w, groups=channels), x, w, channels)
+
+
 def test_a_hot_depthwise_filter_may_be_wide_and_take_long_strides():
     x, w = np.ones((1, 1, 323, 128), np.float32), np.ones((128, 1, 1, 24), np.float32)
     kernels.explain("conv2d", x, w, groups=128, stride=(1, 23))

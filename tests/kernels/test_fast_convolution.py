@@ -2,6 +2,7 @@
 
 import pickle
 
+import numba
 import numpy as np
 import pytest
 from harness.arrays import placed, random_values, take_result
@@ -12,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 from tilejit import kernels
 
+pytestmark = pytest.mark.kernel
 FORM = "minimal filtering"
 
 
@@ -97,6 +99,18 @@ def test_other_types_and_layouts_with_an_epilogue_in_place():
     assert form_of(x, placed(w, "reversed"), fast=True, **options) == FORM
     kernels.conv2d(x, placed(w, "reversed"), fast=True, **options)
     assert_close(take_result(out), np.where(sums < 0, sums * slopes, sums))
+
+
+def test_a_users_activation_meets_a_ragged_last_vector():
+    (x, w), shifted = layer((2, 23, 18), 70, 61), numba.njit(lambda x: x + 1)
+    assert form_of(x, w, padding=1, fast=True, activation=shifted) == FORM
+    assert_close(kernels.conv2d(x, w, padding=1, fast=True, activation=shifted), precisely(x, w, 1) + 1)
+
+
+def test_subnormal_values_keep_their_digits():
+    x, w = layer()
+    for one, other in (x * np.float32(1e-42), w * np.float32(1e10)), (x * np.float32(1e10), w * np.float32(1e-41)):
+        assert_close(kernels.conv2d(one, other, padding=1, fast=True), precisely(one, other, 1))
 
 
 def test_what_it_does_not_serve_takes_the_default_path_with_a_reason():

@@ -11,6 +11,8 @@ import pytest
 
 from tilejit import kernels
 
+pytestmark = pytest.mark.kernel
+
 with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkWarning):
     core = "core" if np.__version__.startswith("1.") else "_core"
     numpys = importlib.import_module(f"numpy.{core}.tests.test_multiarray")

@@ -9,6 +9,8 @@ from tile_tools import beside_guard_page, sample
 from tilejit.kernels import subgroup
 from tilejit.kernels.subgroup import Left, Result, Right, load, small_gemm
 
+pytestmark = pytest.mark.kernel
+
 
 @pytest.mark.parametrize(
     ("dtype", "rows", "columns"),

@@ -48,9 +48,10 @@ class _InTotal(Routine):
     features: CpuFeatures
     total: Element
 
-    def is_irregular(self, squares: Value) -> Value:
-        """Whether sums of squares show a NaN, an infinity, or values so large that a transformed sum could overflow."""
-        return convert((~(squares < (2.0**90 if self.total == F32 else 2.0**900))).any(), I64)
+    def is_irregular(self, magnitudes: Value) -> Value:
+        """Whether sums of magnitudes show a NaN, or values whose transforms could overflow or become subnormal."""
+        least, most = (2.0**-100, 2.0**45) if self.total == F32 else (2.0**-990, 2.0**450)
+        return convert((~(magnitudes < most) | ((magnitudes > 0) & (magnitudes < least))).any(), I64)
 
     def transform_in_place(self, places: Sequence[Value], transform: Callable[[State], State]) -> None:
         lanes = places[0].code.lanes(self.total)
@@ -74,16 +75,16 @@ class TransformFilters(_InTotal):
         between, along, down, across = (memory.load(code.address(strides) + 8 * axis, I64) for axis in range(4))
         staged, vector = code.stack(TAPS * span * lanes * size), lanes * size
 
-        def one_vector(channel: Value, first: Value, squares: State) -> State:
-            def gather(tap: Value, squares: State) -> State:
+        def one_vector(channel: Value, first: Value, magnitudes: State) -> State:
+            def gather(tap: Value, magnitudes: State) -> State:
                 row, column = tap // TAPS, tap % TAPS
                 tap_start = code.address(start) + row * down + column * across
                 block = Arguments(tap_start, between, along, count, channels, target, pitch=code.index(0))
                 taps = convert(source.across(block, first, channel, lanes, count - first), self.total)
                 memory.store(staged + (row * span + column) * vector, taps)
-                return [code.isa.multiply_add(taps, taps, squares[0])]
+                return [magnitudes[0] + abs(taps)]
 
-            squares = code.fold(0, TAPS * TAPS, 1, squares, gather)
+            magnitudes = code.fold(0, TAPS * TAPS, 1, magnitudes, gather)
             for row in range(TAPS):
                 places = [staged + (row * span + at) * vector for at in range(span)]
                 self.transform_in_place(places, lambda taps: self.filtering.of_taps(taps[:TAPS]))
@@ -92,10 +93,12 @@ class TransformFilters(_InTotal):
                 for row, value in enumerate(self.filtering.of_taps(taps)):
                     line = (column + row * span) * channels + channel
                     memory.store(code.address(target) + (line * self.width + first) * size, value)
-            return squares
+            return magnitudes
 
-        def one_channel(channel: Value, squares: State) -> State:
-            return code.fold(0, count, lanes, squares, lambda first, squares: one_vector(channel, first, squares))
+        def one_channel(channel: Value, magnitudes: State) -> State:
+            return code.fold(
+                0, count, lanes, magnitudes, lambda first, magnitudes: one_vector(channel, first, magnitudes)
+            )
 
         return self.is_irregular(code.fold(0, channels, 1, [code.constant(self.total, 0, lanes)], one_channel)[0])
 
@@ -133,17 +136,14 @@ class CheckPixels(_ReadsPixels):
     def emit(self, code: Code, *words: Value) -> Value:
         x, together = Fields.at(Block, words[0]).call.operands[LEFT], 4
 
-        def some_pixels(first: Value, squares: State) -> State:
+        def some_pixels(first: Value, magnitudes: State) -> State:
             columns = ((first + at).at_most(x.shape[2] - 1) for at in range(together))
             pixels = [code.address(words[1]) + column * x.strides[2] for column in columns]
 
-            def add(_: Value, load: Callable[[Value], Value], squares: State) -> State:
-                return [
-                    code.isa.multiply_add(value, value, total)
-                    for value, total in zip(map(load, pixels), squares, strict=True)
-                ]
+            def add(_: Value, load: Callable[[Value], Value], magnitudes: State) -> State:
+                return [total + abs(value) for value, total in zip(map(load, pixels), magnitudes, strict=True)]
 
-            return self.along_channels(x, squares, add)
+            return self.along_channels(x, magnitudes, add)
 
         zeros = [code.constant(self.total, 0, code.lanes(self.total))] * together
         first, *others = code.fold(0, x.shape[2], together, zeros, some_pixels)
@@ -211,6 +211,6 @@ class TransformSums(_InTotal):
             pixels = self.filtering.of_products(
                 [memory.load(place(row, at, first), self.total, lanes) for at in range(span)]
             )
-            live = block.column_end - first if self.masked else None
+            live = (block.column_end - first).at_most(lanes) if self.masked else None
             site = TilePosition(block, patch.row + row, patch.column, first, side, 1, lanes, live, last)
             self.epilogue.finish(site, Tile([[pixel] for pixel in pixels]).repeating(last))

@@ -214,12 +214,13 @@ def prelu(x, slope):
 
 def _standardized(x, eps, is_centred):
     """Rows are first scaled near one, so that `longdouble` need have no wider range than float64."""
-    exponent = np.frexp(np.where(np.isfinite(x), abs(x), 0).max(-1, keepdims=True))[1]
+    least = math.sqrt(eps) * 2.0**-500  # or `root_eps` would overflow
+    exponent = np.frexp(np.where(np.isfinite(x), abs(x), 0).max(-1, keepdims=True, initial=least))[1]
     x = np.ldexp(x, -exponent)
     if is_centred:
-        x = x - x[..., :1]
+        x = x - np.median(x, -1, keepdims=True)  # exact for a constant row, and near for one with an outlier
         x = x - x.mean(-1, keepdims=True)
-    root_eps = np.ldexp(np.sqrt(np.longdouble(eps)), -exponent)
+    root_eps = np.ldexp(np.sqrt(np.longdouble(eps)), -exponent).clip(1e-300 if eps else 0)
     return x / np.hypot(np.sqrt(np.square(x).mean(-1, keepdims=True)), root_eps)
 
 
