@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ..dtypes import BOOL, PYTHON_FLOAT, PYTHON_INT, Element
+from ..dtypes import BOOL, PYTHON_FLOAT, Element
 from ..jit.native import native
-from ..jit.primitives import float_bits
 from ..runtime.broadcasting import align, align_with_result, extent_of, pad_axes, result_code, step_of
-from ..runtime.call import DONE, FIRST_OWN_STATUS, OUT, RAISED, Call, failure, has
+from ..runtime.call import DONE, FIRST_OWN_STATUS, OUT, RAISED, Call, as_float_bits, failure, has
 from ..runtime.operation import Failure, Signature
 from .slots import KEYS, MASK, QUERIES, SCALE, VALUES
 
@@ -46,14 +45,7 @@ def result_type(signature: Signature, layout: None) -> Element:
 @native
 def scale_bits(call: Call) -> int:
     """As a float64."""
-    if not has(call, SCALE):
-        return DEFAULT_SCALE
-    scale = call.operands[SCALE]
-    if scale.code == PYTHON_FLOAT:
-        return scale.number
-    if scale.code == PYTHON_INT or scale.number >= 0:
-        return float_bits(scale.number)
-    return float_bits(scale.number >> 1 & _MAGNITUDE) + (1 << 52)  # a uint64, as twice its half
+    return as_float_bits(call.operands[SCALE]) if has(call, SCALE) else DEFAULT_SCALE
 
 
 @native

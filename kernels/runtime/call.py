@@ -6,7 +6,7 @@ from ..dtypes import ABSENT, C64, CODE_BITS, PYTHON_FLOAT, PYTHON_INT, SIZE_MASK
 from ..jit.callbacks import DONE as DONE
 from ..jit.callbacks import RAISED as RAISED
 from ..jit.native import native
-from ..jit.primitives import address_of, words_at
+from ..jit.primitives import address_of, float_bits, words_at
 from ..jit.records import FIELDS, Record, Ref, record
 
 # Each operation numbers its own operands' slots, from 1. The options that are not operands are numbered after them.
@@ -200,6 +200,16 @@ def add_number(call: Call, slot: int, takes: int, code: int, bits: int) -> None:
     operand = call.operands[slot]
     operand.number = bits
     add_array(call, slot, code, operand.address + _NUMBER_OFFSET, 0, words_at(0), words_at(0))
+
+
+@native
+def as_float_bits(operand: Operand) -> int:
+    """What `add_number` was given, as a float64."""
+    if operand.code == PYTHON_FLOAT:
+        return operand.number
+    if operand.code == PYTHON_INT or operand.number >= 0:
+        return float_bits(operand.number)
+    return float_bits(operand.number >> 1 & ~_SIGN) + (1 << 52)  # a uint64, as twice its half
 
 
 @native

@@ -315,3 +315,12 @@ def test_narrower_instruction_sets(level):
     if not hwinfo.CpuFeatures.from_isa(level).names <= hwinfo.features().names:
         pytest.skip(f"this CPU lacks {level}")
     run(check_every_form, level, TILEJIT_ISA=level)
+
+
+def test_the_bits_do_not_depend_on_the_layout_of_out():
+    x = normal((100, 3, 3)).transpose(0, 2, 1)
+    reference.assert_same(kernels.softmax(x, axis=0, out=np.empty(x.shape, x.dtype)), kernels.softmax(x, axis=0))
+
+
+def test_eps_may_be_an_int_beyond_int64():
+    reference.assert_same(kernels.rms_norm(normal((3,)), eps=2**63), kernels.rms_norm(normal((3,)), eps=2.0**63))

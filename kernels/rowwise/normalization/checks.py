@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from ...dtypes import PYTHON_INT
 from ...jit.native import native
-from ...jit.primitives import float_bits
 from ...runtime.broadcasting import find_like_result
-from ...runtime.call import BAD_AXIS, DONE, FIRST_OWN_STATUS, NO_AXIS, Call, failure, has
+from ...runtime.call import BAD_AXIS, DONE, FIRST_OWN_STATUS, NO_AXIS, Call, as_float_bits, failure, has
 from ...runtime.operation import Failure
 from .slots import BIAS, EPS, WEIGHT, X
 
@@ -28,8 +26,8 @@ def eps_bits(call: Call) -> int:
     """As a float64."""
     if not has(call, EPS):
         return _DEFAULT_EPS_BITS
-    eps = call.operands[EPS]
-    return float_bits(eps.number) if eps.code == PYTHON_INT else eps.number if eps.number << 1 else 0
+    bits = as_float_bits(call.operands[EPS])
+    return bits if bits << 1 else 0
 
 
 @native

@@ -80,7 +80,10 @@ def _choose_form(call: Call, traits: Traits) -> int:
                 swap_axes(call, 1, axis)
             axis += 1
         return ACROSS
-    if call.extents[1] >= _FEW_ROWS and 0 < abs(steps[1]) < abs(steps[0]):
+    rows, axis = call.extents[1], 2
+    while axis < call.ndim and steps[axis] == steps[1] * rows:  # axes that only `out` kept from merging
+        rows, axis = rows * call.extents[axis], axis + 1
+    if rows >= _FEW_ROWS and 0 < abs(steps[1]) < abs(steps[0]):
         return ACROSS
     return SEVERAL_ROWS if length < traits.long_row else ONE_ROW
 
