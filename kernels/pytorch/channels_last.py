@@ -14,9 +14,10 @@ from torch._C import DisableTorchFunctionSubclass
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
-# None of these gives a view, or shows the strides.
+# None of these gives a view, or shows the strides. `group_norm` is left out because PyTorch's channels-last kernel for
+# it loses accuracy on data far from zero.
 _LAYERS = (
-    "adaptive_avg_pool2d avg_pool2d batch_norm dropout gelu group_norm hardsigmoid hardswish hardtanh interpolate "
+    "adaptive_avg_pool2d avg_pool2d batch_norm dropout gelu hardsigmoid hardswish hardtanh interpolate "
     "leaky_relu max_pool2d pad prelu relu relu6 silu"
 )
 _INDIFFERENT = {
@@ -35,10 +36,12 @@ class Reordered(Tensor):
         cls, function: Callable[..., Any], types: Any, arguments: Any = (), options: Any = None
     ) -> Any:
         options = options or {}
-        if function in _INDIFFERENT and "out" not in options and not torch.is_grad_enabled() and {*types} <= _CLASSES:
+        values = (*arguments, *options.values())
+        is_indifferent = function in _INDIFFERENT and "out" not in options and not torch.is_grad_enabled()
+        if is_indifferent and {*types} <= _CLASSES and not _has_another_order(values):
             with DisableTorchFunctionSubclass():
                 result = function(*arguments, **options)
-            return result if any(result is each for each in (*arguments, *options.values())) else marked(result)
+            return result if any(result is each for each in values) else marked(result)
         if restore((arguments, options)):
             return function(*arguments, **options)
         with DisableTorchFunctionSubclass():  # the image is in a container of an unknown kind
@@ -48,10 +51,20 @@ class Reordered(Tensor):
 _CLASSES = {Tensor, Reordered}
 
 
+def _has_another_order(value: Any) -> bool:
+    """Whether it holds a tensor that the model itself reordered, whose order a result may be expected to have."""
+    if isinstance(value, tuple | list):
+        return any(map(_has_another_order, value))
+    return type(value) is Tensor and not value.is_contiguous()
+
+
 def marked(result: Any) -> Any:
     """A new tensor, as `Reordered` unless it is contiguous."""
-    if type(result) is Tensor and not result.is_contiguous():
-        result.__class__ = Reordered
+    if type(result) is not Tensor:
+        return result
+    if result.is_contiguous():  # even the stride of an axis of length 1 decides the order of later results
+        return result.resize_(result.shape, memory_format=torch.contiguous_format)
+    result.__class__ = Reordered
     return result
 
 

@@ -118,13 +118,17 @@ class Conv2d(Layer, nn.Conv2d):
         return x.ndim == 4
 
     def _prepared(self, x: Tensor) -> tuple[Tensor, _Geometry]:
-        padding = self._reversed_padding_repeated_twice
+        """From the attributes that PyTorch would read, since any may have been set after the layer was made."""
+        dilation, padding = _pair(self.dilation), [0] * 4
         if self.padding_mode != "zeros":
-            x, padding = functional.pad(x, padding, self.padding_mode), [0] * 4
-        elif not isinstance(self.padding, str):  # it may have been set since the layer was made
+            x = functional.pad(x, self._reversed_padding_repeated_twice, self.padding_mode)
+        elif not isinstance(self.padding, str):
             height, width = _pair(self.padding)
             padding = [width, width, height, height]
-        return x, _Geometry(_pair(self.stride), padding, _pair(self.dilation), self.groups)
+        elif self.padding == "same":
+            height, width = (step * (taps - 1) for step, taps in zip(dilation, self.weight.shape[2:], strict=True))
+            padding = [width // 2, width - width // 2, height // 2, height - height // 2]
+        return x, _Geometry(_pair(self.stride), padding, dilation, self.groups)
 
     def _run(self, x: Tensor, packed: Any, bias: Tensor | None, activation: Activation) -> Tensor:
         x, geometry = self._prepared(x)

@@ -96,14 +96,15 @@ class Layer(nn.Module):
     def _forward_in_general(self, x: Any, following: nn.Module | None) -> Any:
         activation = NO_ACTIVATION if following is None else activation_of(following)
         assert activation
-        weight, bias = self.weight, self.bias
+        weight, bias = self._parameters.get("weight"), self._parameters.get("bias")
         tensors = [each for each in (x, weight, bias, activation.slope) if each is not None]
         is_ours = is_compiling() or (
             all(type(each) in _PLAIN for each in tensors) and not (_len_torch_dispatch_stack() or _is_tracing())
         )
         if not (
             is_ours
-            and self._parameters.get("weight") is not None  # pruning, for one, makes a new weight for each call
+            and weight is not None  # pruning, for one, makes a new weight or bias for each call
+            and "bias" in self._parameters
             and weight.dtype in _FLOATS
             and all(_is_dense(each, weight.dtype) for each in tensors)
             and not (_are_functorch_transforms_active() or torch.is_autocast_enabled("cpu"))
@@ -114,6 +115,8 @@ class Layer(nn.Module):
             return result if following is None else following(result)
         if not is_compiling() and not (self._snapshot and self._snapshot.is_of(weight)):
             self._snapshot = self.snapshot(self, weight, self._packing)
+        if is_grad_enabled() and not weight.requires_grad and _needs_gradient(*tensors):
+            x = x.clone()  # the operator saves it; PyTorch would not, so the model may go on to overwrite it
         return self._call_operator(x, weight, bias, activation)
 
     def _apply(self, *arguments: Any, **options: Any) -> Any:

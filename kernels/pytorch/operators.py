@@ -29,9 +29,11 @@ def define(
 
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
         tensors = dict(enumerate(ctx.saved_tensors))
-        varied = {at: tensor for at, tensor in tensors.items() if ctx.needs_input_grad[at]}
-        pull_back = torch.func.vjp(lambda given: in_pytorch(*(tensors | given).values(), *ctx.others), varied)[1]
-        (gradients,) = pull_back(gradient)
+        with torch.enable_grad():  # of views, so that the tensors' own hooks do not run twice
+            varied = {at: tensor.view_as(tensor) for at, tensor in tensors.items() if ctx.needs_input_grad[at]}
+            result = in_pytorch(*(tensors | varied).values(), *ctx.others)
+        found = torch.autograd.grad(result, [*varied.values()], gradient, create_graph=torch.is_grad_enabled())
+        gradients = dict(zip(varied, found, strict=True))
         return tuple(gradients.get(at) for at in range(_TENSORS + len(ctx.others)))
 
     _library.define(f"{name}({_SHARED_ARGUMENTS}, {options}) -> Tensor")

@@ -129,6 +129,40 @@ def test_images_are_channels_last_only_where_the_model_cannot_tell(mode):
         assert_close(torch.compile(model, fullgraph=True, backend="eager")(x), expected, check_stride=True)
 
 
+class Then(nn.Module):
+    """Its second convolution only makes it keep images channels-last."""
+
+    def __init__(self, channels, function):
+        super().__init__()
+        self.first, self.second, self.function = nn.Conv2d(4, channels, 1), nn.Conv2d(4, 4, 1), function
+
+    def forward(self, x):
+        return self.function(self.first(x))
+
+
+@pytest.mark.parametrize(
+    ("channels", "function"),
+    [
+        (1, lambda y: nn.functional.conv_transpose2d(y, torch.ones(1, 5, 3, 3)).view(2, -1)),
+        (3, lambda y: (torch.ones(2, 16, 16, 3).permute(0, 3, 1, 2) + y).permute(0, 2, 3, 1).view(2, -1)),
+        (8, lambda y: nn.functional.group_norm(y + 300, 2)),
+    ],
+    ids=["one channel", "the model's own order", "group_norm far from zero"],
+)
+@torch.no_grad()
+def test_what_follows_a_convolution_does_not_depend_on_its_order(channels, function):
+    (original, model), x = pair(Then(channels, function)), torch.randn(2, 4, 16, 16)
+    assert_close(model(x), original(x), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, "same"), ("same", "valid"), ("same", 2)])
+@torch.no_grad()
+def test_padding_may_be_set_later(before, after):
+    (original, model), x = pair(nn.Conv2d(4, 4, 3, padding=before)), torch.randn(2, 4, 6, 6)
+    original.padding = model.padding = after
+    assert_close(model(x), original(x))
+
+
 def test_the_operators_keep_pytorchs_rules():
     x, weight = torch.randn(2, 4, 5, 5), torch.randn(4, 4, 3, 3, requires_grad=True)
     checks = "test_faketensor", "test_autograd_registration", "test_aot_dispatch_dynamic"
@@ -247,6 +281,19 @@ def test_gradients_are_pytorchs():
         with torch.autograd.forward_ad.dual_level():
             dual = model(torch.autograd.forward_ad.make_dual(x.detach(), x.detach()))
             found[-1].append(torch.autograd.forward_ad.unpack_dual(dual).tangent)
+    assert_close(*found)
+
+
+def test_a_frozen_layers_input_may_be_overwritten_and_its_hooks_run_once():
+    found = []
+    for model in pair(nn.Linear(16, 16).requires_grad_(False)):
+        x = torch.linspace(-3, 3, 48).reshape(3, 16).requires_grad_()
+        x.register_hook(lambda gradient: 2 * gradient)
+        with torch.autograd.graph.save_on_cpu():
+            hidden = x * 3
+            hidden += model(hidden)
+            (hidden + model.requires_grad_()(x)).sum().backward()
+        found.append(x.grad)
     assert_close(*found)
 
 
