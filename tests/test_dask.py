@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness.processes import UNDER_WINE
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="Dask's scheduler waits for Windows' coarse clock, and Wine's is too fine")
 def test_a_blocked_product_and_a_packed_layer_with_one_thread_a_worker():
     pytest.importorskip("distributed")
     example = Path(__file__).parents[1] / "examples" / "dask_product.py"
