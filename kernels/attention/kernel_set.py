@@ -20,6 +20,7 @@ from ..matmul.packing.packer import Packer
 from ..matmul.packing.source import ORDERS, Order, Strided
 from ..runtime.call import OUT
 from ..runtime.operation import Signature
+from ..tiles.covering import best_tile
 from ..tiles.panels import PanelLayout
 from ..tiles.product import Product
 from .finish import Finish
@@ -188,7 +189,7 @@ class KernelSet:
     @cached_property
     def value_vectors(self) -> int:
         rows = self.rows if self.layout.along_keys else STRIP_ROWS
-        return registry.best_tile(self.variants, rows, self.width).vectors
+        return best_tile(self.variants, rows, self.width).vectors
 
     @cached_property
     def values(self) -> dict[int, list[Microkernel | None]]:

@@ -18,6 +18,7 @@ from ..matmul.slots import LEFT, RIGHT, UPPER
 from ..registry import BFLOAT16_PAIRS, FLOAT32, FLOAT64, Arithmetic, Variant
 from ..runtime.call import OUT
 from ..runtime.operation import Signature
+from ..tiles.covering import best_tile
 from ..tiles.panels import PanelLayout
 from .microkernels import DenseKernel, DepthwiseKernel, FoldedKernel
 from .sliding import SlidingKernel, Window
@@ -81,7 +82,7 @@ def _folds(stored: Element, columns: int, has_even_channels: bool) -> bool:
 
 def _tile_for(arithmetic: Arithmetic, columns: int, is_depthwise: bool) -> Variant:
     variants = _variants(arithmetic)
-    return registry.best_tile(variants, _MANY_ROWS, 2 * variants[0].lanes if is_depthwise else columns)
+    return best_tile(variants, _MANY_ROWS, 2 * variants[0].lanes if is_depthwise else columns)
 
 
 def layout_for(stored: Element, columns: int, has_even_channels: bool, is_depthwise: bool) -> PanelLayout:
@@ -175,4 +176,4 @@ def kernel_set_for(config: TypeConfig, kind: int, columns: int) -> KernelSet:
     whole = [each for each in dividing if each.channel_tile == layout.width]
     if is_folded and arithmetic == FLOAT64:  # a wider tile would not fit the registers
         whole = [each for each in dividing if each.vectors == 1]
-    return KernelSet(config, kind, registry.best_tile(whole or dividing, _MANY_ROWS, layout.width), layout, is_folded)
+    return KernelSet(config, kind, best_tile(whole or dividing, _MANY_ROWS, layout.width), layout, is_folded)

@@ -11,6 +11,7 @@ from numba.extending import is_jitted
 from ... import hwinfo
 from .. import dtypes, registry
 from ..registry import Variant
+from ..tiles.covering import tile_cycles
 from ..tiles.product import Product
 from . import marks
 from .kinds import MAX_ELEMENTS, Left, Result, Right
@@ -46,7 +47,7 @@ def _with_room_for_flips(variant: Variant) -> Variant:
 def _cycles_per_row(variant: Variant, columns: int, preferred: Variant) -> float:
     """Unlike the library's kernels, a tile costs as much at an edge as inside."""
     tiles = -(-columns // variant.channel_tile)
-    cycles = tiles * registry.tile_cycles(variant, variant.row_tile, variant.channel_tile) / variant.row_tile
+    cycles = tiles * tile_cycles(variant, variant.row_tile, variant.channel_tile) / variant.row_tile
     return cycles if variant is preferred else cycles * _CLEARLY_BETTER
 
 

@@ -9,6 +9,7 @@ from ... import registry
 from ...dtypes import I8, U8
 from ...jit.primitives import power_of_two
 from ...registry import Variant
+from ...tiles.covering import pieces
 from ..epilogue.access import Stride
 from ..forms.contract import CHAINS, SharedFields
 from ..forms.dot import DotKernel
@@ -32,8 +33,8 @@ _REPEATED = Packing(False, "it is one number, which stays in a register")
 def _covering_cycles(rows: int, columns: int, tile: tuple[int, int], steps: float, slowness: float) -> float:
     return sum(
         tall * wide * (steps * max(slowness * mr * nr / 2, (mr + nr) * 0.9) + 12 + mr * (1.5 * nr + 1))
-        for tall, mr in registry.pieces(rows, tile[0])
-        for wide, nr in registry.pieces(columns, tile[1])
+        for tall, mr in pieces(rows, tile[0])
+        for wide, nr in pieces(columns, tile[1])
     )
 
 

@@ -9,6 +9,7 @@ from ... import registry
 from ...dtypes import Element
 from ...jit.primitives import power_of_two
 from ...registry import Variant
+from ...tiles.covering import best_tile, tile_cycles
 from ...tiles.panels import PanelLayout
 from ..epilogue.access import Stride
 from ..forms.contract import CHAINS, SharedFields
@@ -79,7 +80,7 @@ class OuterProducts(Algorithm):
             if arithmetic.group > layout.group or (config.exact and is_too_deep) or layout.width % variants[0].lanes:
                 return
         fastest = f"of {len(variants)} tiles, covers this result in the fewest cycles"
-        tiles = [(registry.best_tile(variants, left.lines, right.lines), fastest)]
+        tiles = [(best_tile(variants, left.lines, right.lines), fastest)]
         is_bound_by_stores = problem.depth <= 8 and left.lines * right.lines * config.result.size > FITS_L2
         if is_bound_by_stores and min(left.lines, right.lines) > 128 and not layout:
             tall = [row for row in variants if row.row_tile >= 8 and row.vectors >= 3]
@@ -190,7 +191,7 @@ class OuterProducts(Algorithm):
     def product_cycles(self) -> float:
         rows, columns, vectors = self.left.lines, self.right.lines, self._accumulators
         steps = -(-self.problem.depth // self.arithmetic.group)
-        one_step = registry.tile_cycles(self.variant, rows, columns) if self.chains == 1 else 0.7 * vectors + 1
+        one_step = tile_cycles(self.variant, rows, columns) if self.chains == 1 else 0.7 * vectors + 1
         one_step += 0 if self.packs_right else (self._right_moves - 1) * columns / self.lanes
         share = self._lower_step_cycles / one_step if self.lower_only and self.chains == 1 else 1
         return share * (self.slowness * steps * one_step + 12 * self.tile_count + vectors)
@@ -201,8 +202,8 @@ class OuterProducts(Algorithm):
         (mr, nr), size = self.tile, min(self.left.lines, self.right.lines)
         stripes, rest = divmod(size, nr)
         above = mr // 2 if nr % mr else 0
-        whole = registry.tile_cycles(self.variant, stripes * (size + above) - nr * stripes * (stripes - 1) // 2, nr)
-        return whole + registry.tile_cycles(self.variant, rest + above, rest)
+        whole = tile_cycles(self.variant, stripes * (size + above) - nr * stripes * (stripes - 1) // 2, nr)
+        return whole + tile_cycles(self.variant, rest + above, rest)
 
     @property
     def streams_right(self) -> bool:

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ... import dtypes, registry
+from ... import dtypes
 from ...jit.primitives import even_block, round_up
 from ...jit.records import CACHE_LINE
 from ...runtime.call import Packed
 from ...threads.python_work import for_each
 from ...tiles import prepacked
+from ...tiles.covering import best_tile
 from ...tiles.panels import PanelLayout
 from ..planning.algorithm import packed_depth_limit
 from ..planning.exactness import Range, magnitude_of
@@ -42,7 +43,7 @@ def layout_here(encoding: Encoding, columns: int) -> PanelLayout:
     element = dtypes.I8 if encoding.bits else dtypes.from_dtype(encoding.dtype)
     *narrower, widest = prepacked.stored_types(element)
     held = next((each for each in narrower if Range.of(element, encoding.magnitude).fits(each)), widest)
-    variant = registry.best_tile(prepacked.variants_for(held), 960, max(columns, 1))
+    variant = best_tile(prepacked.variants_for(held), 960, max(columns, 1))
     factors = {"offsets": encoding.offsets, "factor_type": dtypes.F16 if encoding.has_half_factors else dtypes.F32}
     return prepacked.layout_for(held, variant, encoding.bits, scale_depth=encoding.block, **factors)
 
