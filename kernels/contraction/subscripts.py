@@ -91,7 +91,7 @@ def parse(text: Any) -> Parsed:
     result = _term(output, "the result") if arrow else _ELLIPSIS + once
     for letter in result.replace(_ELLIPSIS, ""):
         if letter not in used or result.count(letter) > 1:
-            fault = "more than once" if letter in used else "but no operand has"
+            fault = "more than once" if letter in used else "which no operand has"
             raise ValueError(f"einsum: the result of {text!r} has the subscript {letter!r}, {fault}")
     return Parsed((*terms, result), "".join(dict.fromkeys(used)))
 

@@ -156,7 +156,7 @@ def subscript_words(operation: Operation, kind: Any, unknown: Callable[[tuple[in
             return unknown(place)
         if not place and isinstance(kind, types.StringLiteral | types.IntegerLiteral):
             return kind.literal_value
-        wanted = "a constant string" if name == "subscripts" else "a constant or hold tuples of ints"
+        wanted = "a constant string (no *args)" if name == "subscripts" else "a constant or hold tuples of ints"
         raise TypeError(f"{name} decides the result's type, so it must be {wanted}, not {kind}")
 
     return operation.subscripts.words(

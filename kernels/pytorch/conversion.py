@@ -43,7 +43,7 @@ def accelerate(model: Model, bits: int | None = None, fast: bool = False) -> Mod
     torch.Size([2, 8])
     """
     if not isinstance(model, nn.Module) or isinstance(model, torch.jit.ScriptModule):
-        raise TypeError(f"model must be a torch.nn.Module that is not scripted, not {type(model).__name__}")
+        raise TypeError(f"model must be an unscripted instance of torch.nn.Module, not {type(model).__name__}")
     if bits is not None:
         check_quantization(bits := as_whole_number(bits, "bits"), None)
     packing, replacements = Packing(bits or 0, Setting(0, is_flag=True).expanded(fast, "fast")), _replacements()

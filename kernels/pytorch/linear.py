@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from torch import Tensor, bfloat16, from_numpy, nn
+from torch import Tensor, bfloat16, cat, from_numpy, nested, nn
 from torch.nn import functional
 
 from ..matmul.operations import gemm
@@ -10,7 +10,7 @@ from ..matmul.weights.packed import PackedMatrix, pack
 from ..matmul.weights.quantization import quantize
 from . import operators
 from .activations import NO_ACTIVATION, Activation
-from .layer import Layer, Packing, threads
+from .layer import Layer, Packing, is_eager, threads
 from .watching import Snapshot, readable, snapshot_of
 
 
@@ -74,3 +74,12 @@ class DenseLayer(Layer):
 
 class Linear(DenseLayer, nn.Linear):
     original, outputs_axis = nn.Linear, 0
+
+    def _forward_in_general(self, x: Any, following: nn.Module | None) -> Any:
+        """The sequences of a nested tensor, which `nn.TransformerEncoder` makes of a padded batch, are one product."""
+        if not (is_eager() and type(x) is Tensor and x.is_nested and x.is_cpu and x.dim() == 3):
+            return super()._forward_in_general(x, following)
+        sequences = x.unbind()
+        rows = self.forward(cat(sequences))
+        result = nested.as_nested_tensor(list(rows.split([len(each) for each in sequences])))
+        return result if following is None else following(result)

@@ -103,6 +103,8 @@ def as_number(value: Any, name: str) -> Any:
 
 
 def as_whole_number(value: Any, name: str) -> int:
+    if getattr(value, "ndim", 0):
+        raise TypeError(f"{name} must be a whole number, but it has shape {tuple(value.shape)}")
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if abs(operator.index(value)) >= NO_AXIS:

@@ -31,7 +31,11 @@ def _advice(function: Any, arguments: Any) -> str | None:
         return None
     name = getattr(function, "__name__", None)
     if function is operator.setitem or function == "static_setitem":
-        return "a tile never changes, and is not assigned to a slice; use subgroup.where, or subgroup.store"
+        if isinstance(arguments[0], TileType):
+            return "a tile never changes; use subgroup.where to make another"
+        return "a tile is not assigned to an array; use tile[row, column] for one number, or subgroup.store"
+    if name in dir(operator) and any(isinstance(each, types.Complex) for each in arguments):
+        return "tiles are real; keep the real and the imaginary parts in a tile each"
     if name in _INSTEAD:
         return f"{name} does not take a tile; use {_INSTEAD[name]}"
     if name in dir(operator) and any(isinstance(each, types.Array) for each in arguments):

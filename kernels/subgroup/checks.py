@@ -66,7 +66,7 @@ def require_integers(**named: Any) -> None:
 
 def constant(given: Any, name: str) -> int:
     if not isinstance(given, types.IntegerLiteral | types.BooleanLiteral):
-        raise TypingError(f"{name} must be a constant, not a {given} that is known only when the function runs")
+        raise TypingError(f"{name} must be a constant, but this {given} is known only when the function runs")
     return given.literal_value
 
 
@@ -80,7 +80,9 @@ def require_array(given: Any, kind: Kind, ndims: range, *, writable: bool = Fals
     array = array_of(given)
     if not isinstance(array, types.Array) or array.ndim not in ndims:
         wanted = f"{ndims[0]}-D" if len(ndims) == 1 else f"{ndims[0]}-D to {ndims[-1]}-D"
-        raise TypingError(f"expected a {wanted} array for {kind}, not {given}")
+        is_vector = isinstance(array, types.Array) and array.ndim == 1
+        remedy = "; load_row, load_column, store_row and store_column take a 1-D one" * is_vector
+        raise TypingError(f"expected a {wanted} array for {kind}, not {given}{remedy}")
     held = given.element if isinstance(given, HalfArrayType) else dtypes.REAL_BY_NAME.get(str(array.dtype))
     if held != kind.element and not (held == U16 and kind.element in (F16, BF16)):
         raise TypingError(f"{kind} does not match {given}; use a kind of the array's type, and cast the tile")

@@ -34,7 +34,7 @@ MAX_SIDE, MAX_ELEMENTS = 256, 4096
 
 @dataclass(frozen=True, init=False, repr=False)
 class Kind:
-    """The base of `Left`, `Right` and `Result`. Its attributes can be read in `@njit` code too.
+    """The base of `Left`, `Right` and `Result`. `@njit` code can read its `rows`, `columns` and `shape`.
 
     >>> kind = Result("float32", 6, 16)
     >>> kind.shape, kind.dtype, kind.resized(6, 1)

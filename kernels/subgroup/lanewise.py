@@ -28,7 +28,8 @@ def common_kind(name: str, accepted: str, *operands: Any) -> Kind:
         raise TypingError(f"{name} needs a tile among its values, to give their type; make one with fill")
     first = kinds[0]
     if any((kind.role, kind.element) != (first.role, first.element) for kind in kinds):
-        raise TypingError(f"{name} takes tiles of one role and type, not {kinds[0]} and {kinds[-1]}; see cast")
+        remedy = "cast" if all(kind.role == first.role for kind in kinds) else "as_left, as_right and as_result"
+        raise TypingError(f"{name} takes tiles of one role and type, not {kinds[0]} and {kinds[-1]}; see {remedy}")
     if first.element.kind not in accepted:
         raise TypingError(f"{name} does not take {first}; cast it first")
     for number in filter(checks.is_number, operands):

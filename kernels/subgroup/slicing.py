@@ -89,7 +89,7 @@ def _picked(kind: Kind, position: Any) -> list[range] | None:
         for side, part in zip(whole, parts, strict=True)
     ]
     if not all(picked):
-        raise TypingError(f"the index {position} picks nothing of {kind}")
+        raise TypingError(f"the index {position} picks nothing of {kind}; rows and columns count up from 0")
     return picked
 
 

@@ -301,7 +301,7 @@ A = np.ones((2, 3))
         (("ii", A[:1]), r"'i' repeats in operand 0"),
         (("ij,j", A, A), r"operand 1 \('j', of shape \(2, 3\)\) needs one letter for each axis"),
         (("ij,j", A), r"for 2 operand\(s\), but there are 1"),
-        (("ij->k", A), r"'k', but no operand has"),
+        (("ij->k", A), r"'k', which no operand has"),
         (("ij->ii", A), r"'i', more than once"),
         (("i1", A), r"operand 0 has the subscripts 'i1', with a stray '1'"),
         (("i...->i", A), r"the result needs '...'"),

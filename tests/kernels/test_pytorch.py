@@ -382,6 +382,8 @@ def test_pytorchs_own_encoder_uses_the_layers():
     assert_close(fast(x), model(x))
     assert_close(fast(x, src_key_padding_mask=padding), model(x, src_key_padding_mask=padding))
     assert 0.001 < (accelerate(fast, bits=4)(x) - model(x)).abs().max() < 0.5
+    error = fast(x, src_key_padding_mask=padding) - model(x, src_key_padding_mask=padding)
+    assert 0.001 < error.abs().max() < 0.5
     assert str(fast.layers[0].linear1).startswith("tilejit.Linear(")
 
 

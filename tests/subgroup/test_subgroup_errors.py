@@ -34,6 +34,8 @@ MISTAKES = [
     (assigns_to_an_element, "use subgroup.where"),
     (starts_as_a_number, "start it as a tile"),
     (lambda a: 1 if fill(SUMS) > 0 else 2, "use subgroup.any_of"),
+    (lambda a: fill(SUMS) * 1j, "tiles are real"),
+    (lambda a: fill(LEFT) + subgroup.as_result(fill(LEFT)), "as_left, as_right and as_result"),
     (lambda a: fill(SUMS) + a[0], "subgroup.load, load_row"),
     (lambda a: max(fill(SUMS), 0), "use subgroup.maximum"),
     (lambda a: np.exp(fill(SUMS)), "use subgroup.exp"),
