@@ -56,6 +56,13 @@ def _run_in_pieces(pieces: Pieces, program: Program) -> int:
 
 @on_demand
 def _run_program(call: Call, count: int) -> int:
+    out, a, one = on_stack(Term), on_stack(Term), on_stack(Term)
+    for slot in range(1, count + 1):
+        read_operand(a, call, slot)
+        if count_of(a.labels, call.extents) == 0:  # in steps, its sum of 0 could be multiplied by an infinity
+            read_term(out, call.operands[OUT], call.subscripts)
+            make_one(one, call, slot)
+            return contract(call, 0, call.extents, out, a, one)
     program, pieces = view(Program, borrow_arena()), on_stack(Pieces)
     if program.address == 0:
         return RAISED

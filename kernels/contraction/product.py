@@ -73,12 +73,11 @@ def _shared_columns(extents: list[int], out: Term, a: Term, b: Term, stack: int)
     if not is_adjacent(a, first) or not (is_adjacent(b, first) or is_adjacent(out, first)):
         return 0
     run, depth = run_from(first, stack, extents, out, a, b), count_of(summed, extents)
-    if (
-        summed & summed - 1
-        and depth > WHOLE_DEPTH
-        and run_from(innermost(a, summed), summed, extents, a, a, b) != summed
-    ):
-        return 0  # the left factor's table would be too long
+    if depth > WHOLE_DEPTH:  # too long for the table that a scattered left factor needs
+        rows = out.labels & ~stack
+        has_gaps = summed & summed - 1 != 0 and run_from(innermost(a, summed), summed, extents, a, a, b) != summed
+        if rows & rows - 1 or has_gaps:
+            return 0
     is_short = min(count_of(out.labels, extents), _SHORT_PRODUCT) * min(depth, _SHORT_PRODUCT) < _SHORT_PRODUCT
     return 0 if is_short or count_of(run, extents) < _LEAST_SHARED_COLUMNS else run
 

@@ -217,3 +217,8 @@ def test_refusals(call, message):
 def test_a_complex_gate_needs_a_complex_result():
     with pytest.raises(TypeError, match="gate is complex128"):
         kernels.gemm(np.ones((2, 2)), np.ones((2, 2)), gate=np.full(2, 1j))
+
+
+def test_packing_refuses_a_part_that_overflows_beside_an_infinite_one():
+    with pytest.raises(OverflowError, match="outside the range of complex64"):
+        kernels.pack([[complex(np.inf, 1e300)]], np.complex64)

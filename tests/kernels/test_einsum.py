@@ -205,6 +205,23 @@ def test_a_long_sum_has_the_same_bits_cold_and_hot(dtype):
     assert kernels.einsum("i->", *operands) == cold
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_elementwise_products_too_deep_for_a_table(dtype):
+    a = np.random.default_rng(0).integers(-3, 4, (2, 32769, 2, 8)).astype(dtype)
+    b = a[1, :, 0].copy()
+    expected = np.einsum("akbj,kj->abj", a, b, dtype=np.float64)
+    np.testing.assert_array_equal(kernels.einsum("akbj,kj->abj", a, b), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("text", ["i,j->j", "j,i->j", "j,i,j->j", "ij,j,k->kj", "i,j,k->"])
+def test_an_empty_sum_is_zero_even_beside_an_infinity(text, dtype):
+    values = np.array([np.inf, np.nan, 1], dtype)
+    terms = text.partition("->")[0].split(",")
+    operands = [np.ones((0, 3)[: len(term)], np.float32) if "i" in term else values for term in terms]
+    np.testing.assert_array_equal(kernels.einsum(text, *operands), np.einsum(text, *operands), strict=True)
+
+
 def test_an_axis_too_long_for_a_table_and_with_no_divisor():
     a, b = operands_for("nij,ji->n", n=300_007, i=2, j=2)
     check("nij,ji->n", [a, b])

@@ -69,7 +69,7 @@ def test_a_huge_value_that_meets_zero_weights_changes_nothing():
     a[:, 77], b[77] = 0, 0
     packed = kernels.quantize(b)
     expected = a @ packed
-    a[:, 77] = [1e3, -1e3, 1e6, -1e9, 1e12, 1e15]
+    a[:, 77] = [1e3, -1e3, 1e6, -1e9, 1e15, 3e38]
     assert_array_equal(a @ packed, expected)
 
 

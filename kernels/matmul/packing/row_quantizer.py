@@ -35,6 +35,7 @@ ROW_OUTLIERS, ROW_ZERO, ROW_SCALE = -4, -8, -16
 _NARROW_SPAN, _WIDE_SPAN = 16, 24
 _DEPTHS_PER_OUTLIER = _NARROW_SPAN // 2  # no more than one value in this many can exceed half of the span
 _SAFE_SPANS = 2.0**-60, 2.0**100  # between these, a row's sum and its scale's inverse are normal float32
+_LARGE_EXPONENT = 96  # a very large row is scaled down only this far, or the values beside an outlier would underflow
 _BIAS_BITS = 150 << 23  # of 2.0 ** 23
 
 
@@ -179,6 +180,7 @@ class _Row:
             )
             largest, bias = shuffles.reduce(largest, Value.at_least), info.maxexp - 1
             exponent = largest.equals(0).select(bias, largest >> info.nmant).at_least(1).at_most(2 * bias - 1)
+            exponent = (exponent > bias + _LARGE_EXPONENT).select(exponent - _LARGE_EXPONENT, exponent)
             unit = (exponent << info.nmant).view(self.real)
             return [*self._stage(1 / unit), convert(unit, one.element)]
 

@@ -195,7 +195,10 @@ def narrowed(matrix: np.ndarray, element: Element, name: str = "b") -> np.ndarra
     with np.errstate(over="ignore"):
         converted = matrix.astype(element.dtype)
     if element.kind in "fc":
-        is_lost = bool(np.count_nonzero(np.isinf(converted)) > np.count_nonzero(np.isinf(matrix)))
+        parts = (np.real, np.imag) if element.is_complex else (np.real,)
+        is_lost = any(
+            np.count_nonzero(np.isinf(of(converted))) > np.count_nonzero(np.isinf(of(matrix))) for of in parts
+        )
     else:
         is_lost = not element.limits[0] <= int(matrix.min()) <= int(matrix.max()) <= element.limits[1]
     if is_lost:
