@@ -1,6 +1,7 @@
 """Complex products and `conj`. The driver's paths, every variant and NumPy's own tests are in their own files."""
 
 import pickle
+from functools import partial
 
 import numba
 import numpy as np
@@ -106,7 +107,8 @@ def test_conj_is_a_view():
 
 def test_conjugates_and_complex_numbers_need_no_python(monkeypatch):
     a, b = whole_numbers(2, 3, 3)
-    gemm(a, b, alpha=np.complex64(1))
+    for first_call in (gemm, partial(kernels.explain, "gemm")):  # these do go through Python
+        first_call(conj(a), b, alpha=np.complex64(1))
     monkeypatch.setattr(builtin, "converted", None)
     for alpha in (2j, 3j, np.complex64(1 - 1j)):
         kernels.explain("gemm", conj(a), b, bias=conj(b), alpha=alpha)  # so that its plan is cached
