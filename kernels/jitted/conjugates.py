@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -26,6 +25,7 @@ from numba.extending import (
 from .. import dtypes
 from ..runtime.arguments import conj
 from ..runtime.conjugate import Conjugate
+from ..subgroup.boxing import boxed_by, type_of_attribute
 from ..subgroup.marks import stamp
 
 
@@ -44,7 +44,7 @@ class _ConjugateModel(models.StructModel):
 
 
 make_attribute_wrapper(ConjugateType, "array", "array")
-typeof_impl.register(Conjugate)(lambda conjugate, context: ConjugateType(numba.typeof(conjugate.array)))
+typeof_impl.register(Conjugate)(lambda conjugate, context: ConjugateType(type_of_attribute(conjugate.array, context)))
 
 
 @unbox(ConjugateType)
@@ -57,12 +57,7 @@ def _unbox(conjugate: ConjugateType, owner: ir.Value, c: Any) -> NativeValue:
 
 @box(ConjugateType)
 def _box(conjugate: ConjugateType, value: ir.Value, c: Any) -> ir.Value:
-    array = c.box(conjugate.array, c.builder.extract_value(value, 0))
-    function = c.pyapi.unserialize(c.pyapi.serialize_object(conj))
-    result = c.pyapi.call_function_objargs(function, [array])
-    for made in (function, array):
-        c.pyapi.decref(made)
-    return result
+    return boxed_by(c, conj, [c.box(conjugate.array, c.builder.extract_value(value, 0))])
 
 
 @lower_constant(ConjugateType)

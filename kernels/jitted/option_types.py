@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -12,6 +11,7 @@ from numba.extending import (
     NativeValue,
     box,
     lower_builtin,
+    lower_cast,
     make_attribute_wrapper,
     models,
     register_model,
@@ -22,7 +22,9 @@ from numba.extending import (
 
 from .. import dtypes
 from ..activation.catalogue import Clamp, PReLU
+from ..jit.records import immortal
 from ..registry import Variant
+from ..subgroup.boxing import boxed_by, type_of_attribute
 from ..subgroup.checks import is_number
 from ..subgroup.marks import stamp
 from ..subgroup.operands import HalfArrayType
@@ -38,6 +40,23 @@ class ActivationType(types.Type):
         self.fields = list(zip(_FIELDS[kind], map(types.unliteral, field_types), strict=True))
         super().__init__(f"{kind.__name__}({', '.join(str(held) for _, held in self.fields)})")
 
+    def unify(self, context: Any, other: Any) -> "ActivationType | None":
+        """So that one variable may hold a global, whose slope is read-only, or an argument."""
+        is_alike = isinstance(other, ActivationType) and other.read_only() == self.read_only()
+        return self.read_only() if is_alike else None
+
+    def read_only(self) -> "ActivationType":
+        return ActivationType(self.kind, *(_read_only(held) for _, held in self.fields))
+
+
+def _read_only(held: Any) -> Any:
+    if isinstance(held, HalfArrayType):
+        return HalfArrayType(held.element, _read_only(held.array))
+    return held.copy(readonly=True) if isinstance(held, types.Array) else held
+
+
+lower_cast(ActivationType, ActivationType)(lambda context, builder, source, target, value: value)
+
 
 @register_model(ActivationType)
 class _ActivationModel(models.StructModel):
@@ -49,17 +68,17 @@ for _name in (*_FIELDS[PReLU], *_FIELDS[Clamp]):
     make_attribute_wrapper(ActivationType, _name, _name)
 
 
-def _type_of_field(value: Any) -> Any:
+def _type_of_field(value: Any, context: Any) -> Any:
     if hasattr(value, "dtype") and (element := dtypes.from_dtype(value.dtype)) in (dtypes.F16, dtypes.BF16):
-        return HalfArrayType(element, numba.typeof(value.view("uint16")))
-    return numba.typeof(value)
+        return HalfArrayType(element, type_of_attribute(value.view("uint16"), context))
+    return type_of_attribute(value, context)
 
 
 @typeof_impl.register(PReLU)
 @typeof_impl.register(Clamp)
 def _type_of_activation(activation: Any, context: Any) -> ActivationType:
     kind = PReLU if isinstance(activation, PReLU) else Clamp
-    return ActivationType(kind, *(_type_of_field(getattr(activation, name)) for name in _FIELDS[kind]))
+    return ActivationType(kind, *(_type_of_field(getattr(activation, name), context) for name in _FIELDS[kind]))
 
 
 @unbox(ActivationType)
@@ -81,18 +100,16 @@ def _wrapped(builder: ir.IRBuilder, held: Any, value: ir.Value) -> ir.Value:
 @box(ActivationType)
 def _box_activation(activation: ActivationType, value: ir.Value, c: Any) -> ir.Value:
     fields = [c.box(held, c.builder.extract_value(value, at)) for at, (_, held) in enumerate(activation.fields)]
-    kind = c.pyapi.unserialize(c.pyapi.serialize_object(activation.kind))
-    result = c.pyapi.call_function_objargs(kind, fields)
-    for made in (kind, *fields):
-        c.pyapi.decref(made)
-    return result
+    return boxed_by(c, activation.kind, fields)
 
 
 @lower_constant(ActivationType)
 def _activation_global(context: Any, builder: ir.IRBuilder, activation: ActivationType, value: Any) -> ir.Value:
     def constant(held: Any, field: Any) -> ir.Value:
         if isinstance(held, HalfArrayType):
-            return _wrapped(builder, held, constant(held.array, field.view("uint16")))
+            return _wrapped(
+                builder, held, constant(held.array, immortal(field.view("uint16")))
+            )  # Numba may keep its address
         return context.get_constant_generic(builder, held, field)
 
     values = [constant(held, getattr(value, name)) for name, held in activation.fields]

@@ -28,6 +28,7 @@ from ..jit import numba_internals
 from ..jit.primitives import power_of_two
 from ..registry import vector_bytes
 from ..simd.value import ir_type
+from .boxing import boxed_by
 
 MAX_SIDE, MAX_ELEMENTS = 256, 4096
 
@@ -175,11 +176,7 @@ def _box_tile(tile: TileType, value: ir.Value, c: Any) -> ir.Value:
     """A tile that is printed or returned to Python becomes an array."""
     address = c.builder.bitcast(cgutils.alloca_once_value(c.builder, value), cgutils.voidptr_t)
     content = c.pyapi.bytes_from_string_and_size(address, c.pyapi.py_ssize_t(tile.kind.rows * tile.kind.row_bytes))
-    function = c.pyapi.unserialize(c.pyapi.serialize_object(partial(_as_array, tile.kind)))
-    array = c.pyapi.call_function_objargs(function, [content])
-    c.pyapi.decref(function)
-    c.pyapi.decref(content)
-    return array
+    return boxed_by(c, partial(_as_array, tile.kind), [content])
 
 
 @lower_constant(TileType)

@@ -27,6 +27,7 @@ from ..dtypes import BF16, F16, Element
 from ..jit.records import FIELDS, WORD, immortal, word_pointer
 from ..runtime.accepted import CarriesFilters, CarriesPacked
 from ..runtime.call import Packed
+from .boxing import boxed_by
 from .marks import stamp
 
 _COPIED_FIELDS = ("data", "depth_block", "block_stride", "panel_stride", "storage", "width", "scale_depth", "offsets")
@@ -185,6 +186,12 @@ def _compile_view(function: Any, element: Element) -> None:
         stamp(builder)
         halves = cgutils.make_anonymous_struct(builder, arguments)
         return impl_ret_borrowed(context, builder, signature.return_type, halves)
+
+
+@box(HalfArrayType)
+def _box_halves(halves: HalfArrayType, value: ir.Value, c: Any) -> ir.Value:
+    bits = c.box(halves.array, c.builder.extract_value(value, 0))
+    return boxed_by(c, as_float16 if halves.element == F16 else as_bfloat16, [bits])
 
 
 _compile_view(as_float16, F16)

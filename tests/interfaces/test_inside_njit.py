@@ -146,6 +146,30 @@ def test_activations_keep_their_attributes_and_can_be_returned():
     assert (slope.slope.tolist(), slope.axis, limits.low, limits.high) == ((ROW * 2).tolist(), 1, -2, 2.5)
 
 
+def test_a_16_bit_slope_can_be_returned():
+    slope = np.arange(8, dtype=np.float16)[::2]
+    activation = kernels.PReLU(slope)
+    for returned in (njit(lambda given: given)(activation), njit(lambda: activation)()):
+        np.testing.assert_array_equal(returned.slope, slope, strict=True)
+
+
+def test_the_arrays_inside_globals_are_read_only():
+    activation, conjugate = kernels.PReLU(np.ones(2)), kernels.conj(np.zeros((2, 2), complex))
+
+    def writes_slope():
+        activation.slope[0] = 2
+
+    def writes_array():
+        conjugate.array[0, 0] = 2
+
+    for function in (writes_slope, writes_array):
+        with pytest.raises(TypingError, match="readonly"):
+            njit(function)()
+    either = njit(lambda x, given, flag: gemm(x, x, activation=activation if flag else given))
+    x = np.array([[0.0, 1], [-1, 0]])
+    assert [either(x, PReLU(np.full(2, 3.0)), flag)[0, 0] for flag in (True, False)] == [-1, -3]
+
+
 def test_out_is_returned_and_nothing_leaks():
     function, out = njit(lambda a, b, c, p: gemm(a, b, out=c, activation=p)), np.empty((6, 16), np.float32)
     before = sys.getrefcount(out), sys.getrefcount(ROW)

@@ -79,6 +79,19 @@ def test_products_with_zero_points(bits, block):
     assert not (a[:, :0] @ imported(0, 70, bits, block, "whole")[0]).any()
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_the_scale_of_a_block_of_zeros_does_not_matter(bits):
+    random = np.random.default_rng(0)
+    x, codes = random.standard_normal((7, 100), np.float32), random.integers(0, 1 << bits, (100, 20))
+    codes[:32] = codes[96:] = codes[:, 3] = 1
+
+    def product(scales, block):
+        return x @ kernels.PackedMatrix.from_codes(codes, scales, bits=bits, block=block, zero_points=1)
+
+    np.testing.assert_array_equal(product([[1], [1e-7], [1e-7], [1]], 32), product(1e-7, 32))
+    assert not product(0.3, None)[:, 3].any()
+
+
 def test_zero_points_on_every_instruction_set_here():
     packed, weights = imported(77, 64, 4, 16, "whole")
     for variant in variants_for_codes():

@@ -71,6 +71,14 @@ def _shifted_points(points: np.ndarray, shift: int) -> np.ndarray:
     return single + shift
 
 
+def _are_all_zero(codes: np.ndarray, block: int | None, points: np.ndarray) -> np.ndarray:
+    """For each block of each column, whether its codes all equal its zero point."""
+    if block:
+        codes = np.pad(codes, ((0, -len(codes) % block), (0, 0)), "edge")
+    blocks = codes.reshape(len(points), -1, codes.shape[1])
+    return (blocks.min(axis=1) == points) & (blocks.max(axis=1) == points)
+
+
 def panels_from_codes(codes: Any, scales: Any, bits: Any, block: Any, zero_points: Any) -> PanelMemory:
     codes, bits = as_array(codes, "codes"), as_whole_number(bits, "bits")
     block = None if block is None else as_whole_number(block, "block")
@@ -104,6 +112,8 @@ def panels_from_codes(codes: Any, scales: Any, bits: Any, block: Any, zero_point
         part, factors = codes[rows, columns].astype(np.int16), [_checked_scales(scales[place], stored_bits)]
         shifts: Any
         if encoding.offsets:
+            # Such a block's terms cancel only up to rounding, and quantizers may give it a scale far above the others.
+            factors[0] *= ~_are_all_zero(part if encoding.block else codes[:, columns], encoding.block, points[place])
             shifts, factors = lowest + (1 << stored_bits - 1), [*factors, _shifted_points(points[place], -lowest)]
         elif low == high:
             shifts = int(low)
