@@ -60,7 +60,9 @@ def on_float_rows(rows: np.ndarray, weights: np.ndarray, block: int | None) -> n
 
 
 def ours(rows: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int, block: int | None) -> Setup:
-    return Setup("gemm", partial(kernels.gemm, rows, kernels.quantize(weights, 8, block), out=out, threads=threads))
+    packed = kernels.quantize(weights, 8, block)
+    kernels.warmup("gemm", rows, packed, out=out, threads=threads, progress=False)  # as the first few tokens would
+    return Setup("gemm", partial(kernels.gemm, rows, packed, out=out, threads=threads))
 
 
 SETUPS = {

@@ -1,6 +1,7 @@
 """Products large or odd enough for each part of the driver. No case says which part it gets; together they get all."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -145,10 +146,13 @@ def test_prefetching_changes_no_bits(product, monkeypatch):
     reference.check_gemm(cold, a, b)
 
 
-@pytest.mark.parametrize("prepare", [kernels.pack, kernels.quantize])
-def test_weights_from_memory_take_kernels_that_warmup_compiled_and_keep_their_bits(prepare):
+@pytest.mark.parametrize(
+    ("prepare", "rows"),
+    [*((kernels.pack, rows) for rows in (2, 8, 37)), (kernels.quantize, 37), (partial(kernels.quantize, block=32), 37)],
+)
+def test_weights_from_memory_take_kernels_that_warmup_compiled_and_keep_their_bits(prepare, rows):
     random, others = np.random.default_rng(0), kernels.pack(np.ones((512, 13_000), np.float32))
-    a, packed = random.random((37, 2101), np.float32), prepare(random.random((2101, 130), np.float32))
+    a, packed = random.random((rows, 2101), np.float32), prepare(random.random((2101, 130), np.float32))
     kernels.gemm(a[0, :512], others)
     kernels.warmup("gemm", a, packed, progress=False)
     compiled, far = len(linker._loaded), kernels.gemm(a, packed)

@@ -69,7 +69,7 @@ def microkernel(variant: Variant, rows: int) -> OuterKernel:
         lanes=variant.lanes,
         accumulates=True,
         right=PanelLayout(total, 1, variant.channel_tile),
-        prefetch=Prefetch(right_stripes=3, stripe_rows=rows),
+        prefetch=Prefetch(right_rows=3 * rows),
     )
 
 

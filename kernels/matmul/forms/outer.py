@@ -90,6 +90,11 @@ class OuterKernel(Microkernel):
         return sign_shift(self.right.element, self.arithmetic.right) if isinstance(self.right, PanelLayout) else 0
 
     @property
+    def _sums_whole_blocks(self) -> bool:
+        """Whether `_steps` is given the whole depth of a block, and so can pace the prefetching of the next."""
+        return True
+
+    @property
     def _has_adjacent_depths(self) -> bool:
         return not self.left_is_strided
 
@@ -124,7 +129,8 @@ class OuterKernel(Microkernel):
         left_groups = self._left_groups(block, site, left)
         vector_bytes = self.lanes * (layout.column_bytes if isinstance(layout, PanelLayout) else layout.size)
         fetch_left = self.prefetch.next_rows(block, site, left, count, arithmetic.group * self.left.size)
-        fetch_right = self.prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
+        prefetch = self.prefetch if self._sums_whole_blocks else NO_PREFETCH
+        fetch_right = prefetch.next_block(block, site, places[0], self.vectors * vector_bytes, count, right_step)
         fetches = (
             self.prefetch.in_place(block, site, left, places[0], layout.size) if isinstance(layout, Element) else []
         )

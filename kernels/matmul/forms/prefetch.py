@@ -20,20 +20,19 @@ from ..slots import LEFT, RIGHT
 _STACK_LEAD, _LARGEST_PREFETCHED_MATRIX = 8192, 1 << 16  # bytes
 _PANEL_LEAD = 6144  # a little more than the bytes that one core reads in main memory's latency
 _LINES_LEAD = 8192  # the same, for several lines together
-_FRACTION = 8  # bits of a pace, which may be less than one
+_FRACTION = 16  # bits of a pace, which may be less than one
 
 
 @dataclass(frozen=True)
 class Prefetch:
-    """The right operand's next block is shared out among `right_stripes` rows of tiles, each `stripe_rows` tall.
+    """The right operand's next block is shared out among the first `right_rows` rows, so a short tile fetches less.
 
     With `panels`, each row of tiles reads packed weights from end to end, and fetches at a fixed distance ahead.
     The other flags are for operands that are read in place: see `next_tile` and `next_depths`.
     """
 
     left: bool = False
-    right_stripes: int = 0
-    stripe_rows: int = 0
+    right_rows: int = 0
     panels: bool = False
     right_tile: bool = False
     left_depths: bool = False
@@ -80,18 +79,35 @@ class Prefetch:
         self, block: Any, site: TilePosition, start: Value, width: int, steps: Index, stride: Index
     ) -> Callable[[Value], None]:
         """The tiles of one column fetch the `steps` runs of `width` bytes that follow their own."""
-        if not self.right_stripes:
+        if not self.right_rows:
             return lambda _: None
         lines = power_of_two(-(-width // CACHE_LINE))
-        each_step = -(-lines // self.right_stripes)
-        pace = -(-(lines << _FRACTION) // (self.right_stripes * each_step))
-        passed = site.row // self.stripe_rows * steps
+        each_step = -(-lines * site.rows // self.right_rows)
+        pace = -(-(lines << _FRACTION) // (self.right_rows * each_step))
+        passed = site.row * steps * each_step
         following, last = start + stride * steps, block.depth_ahead - 1
 
         def fetch(step: Value) -> None:
             for turn in range(each_step):
-                line = ((passed + step) * each_step + turn) * pace >> _FRACTION
+                line = (passed + (step * each_step + turn) * site.rows) * pace >> _FRACTION
                 memory.prefetch(following + (line // lines).at_most(last) * stride + line % lines * CACHE_LINE, level=2)
+
+        return fetch
+
+    def next_runs(
+        self, block: Any, site: TilePosition, start: Value, runs: Value, depth: int, size: int
+    ) -> Callable[[Value], None]:
+        """The same for a block of quantized weights, which is `runs` of this `depth` and `size`: once in each run."""
+        if not self.right_rows:
+            return lambda _: None
+        code, row_share = start.code, start.code.index(size) // block.call.extents[1] + 1
+        passed, share = site.row * row_share * runs, site.rows * row_share
+        following, last = start + runs * size, block.depth_ahead // depth * size
+
+        def fetch(run: Value) -> None:
+            first = following + (passed + run * share).at_most(last)
+            with code.loop(0, share, CACHE_LINE) as offset:
+                memory.prefetch(first + offset, level=2)
 
         return fetch
 

@@ -33,6 +33,10 @@ class QuantizedKernel(OuterKernel):
         chains, run = CHAINS // (self.rows * self.vectors), self.right.scale_depth
         return max(1, min(chains, self.right.steps(run) // _STEPS_PER_CHAIN) if run else chains)
 
+    @property
+    def _sums_whole_blocks(self) -> bool:
+        return self.right.scale_depth is None
+
     def product(self, block: Any, site: TilePosition, left: Value, right: Value) -> Tile:
         code, layout, total = left.code, self.right, self.epilogue.total
         # Each vector's place in the first run, for the parts of a run that have this many bytes for each column.
@@ -91,13 +95,17 @@ class QuantizedKernel(OuterKernel):
                 total = code.isa.multiply_add(convert(sums.values[at], F32), factors.values[at], total)
             return total
 
+        if layout.scale_depth is None:
+            terms = one_run(code.index(0))
+            return zeros.holding([added(terms, at, total) for at, total in enumerate(zeros.values)])
+        runs = (block.depth + (depth - 1)) // depth
+        fetch = self.prefetch.next_runs(block, site, steps[0], runs, depth, layout.run_bytes(depth))
+
         def add_run(index: Value, earlier: State) -> State:
+            fetch(index)
             terms = one_run(index)
             return [added(terms, at, total) for at, total in enumerate(earlier)]
 
-        if layout.scale_depth is None:
-            return zeros.holding(add_run(code.index(0), zeros.values))
-        runs = (block.depth + (depth - 1)) // depth
         if (2 * self.rows + 1) * self.vectors < vector_registers(self.features):
             return zeros.holding(code.fold(0, runs, 1, zeros.values, add_run))
 
@@ -108,6 +116,7 @@ class QuantizedKernel(OuterKernel):
         for place, zero in zip(totals, zeros.values, strict=True):
             memory.store(place, zero)
         with code.loop(0, runs) as index:
+            fetch(index)
             terms = one_run(index)
             for at, place in enumerate(totals):
                 memory.store(place, added(terms, at, memory.load(place, F32, self.lanes)))

@@ -36,6 +36,7 @@ from .algorithm import (
 )
 from .exactness import Sums
 from .problem_key import SYMMETRIC, ProblemKey, may_split_off
+from .reuse import CACHED_BYTES
 from .stack_key import StackKey
 from .type_config import TypeConfig
 
@@ -90,7 +91,8 @@ class OuterProducts(Algorithm):
         if problem.layouts & SYMMETRIC and not layout:
             tiles += [(row, "a narrow tile wastes less along the diagonal") for row in variants if row.vectors <= 3]
         for variant in variants if layout else ():
-            if cls(config, problem, sums, variant, left, right).streams_panels:
+            bare = cls(config, problem, sums, variant, left, right)
+            if bare.streams_panels or bare._waits_for_panels:
                 tiles = [(variant, "as wide as a panel, so that the weights are read in the order in which they lie")]
                 break
         for variant, reason in tiles:
@@ -221,7 +223,14 @@ class OuterProducts(Algorithm):
             return False
         if layout.is_quantized:
             return self.left.lines <= _FEW_ROWS and self.right_bytes > FITS_L1
-        return self.left.lines <= mr and self.right_bytes > 2 * FITS_L2 and layout.step_bytes >= 128
+        is_far = self.problem.has_far_weights or self.right_bytes > 2 * FITS_L2
+        return self.left.lines <= mr and is_far and layout.step_bytes >= 128
+
+    @property
+    def _waits_for_panels(self) -> bool:
+        """Whether panel-wide tiles are best even if they fit the rows badly, since the weights come from memory."""
+        layout, is_far = self.config.layout, self.problem.has_far_weights or self.right_bytes > CACHED_BYTES
+        return bool(layout and self.tile[1] == layout.width and is_far and self.tile[0] < self.left.lines <= _FEW_ROWS)
 
     @property
     def depth_limit(self) -> int:
@@ -270,7 +279,8 @@ class OuterProducts(Algorithm):
         fetches_left &= left.bytes(depth) > last_level // 3 and self.right.lines >= 4 * nr
         fetches_left &= min(self.depth_limit, depth) * left.element.size >= 1024
         if layout:
-            fetches_right = self.right_bytes > last_level // 2 and (left.lines > mr or not self.streams_panels)
+            is_tall = left.lines >= 2 * mr if layout.is_quantized else left.lines > mr
+            fetches_right = self.right_bytes > last_level // 2 and (is_tall or not self.streams_panels)
             fetches_right |= self.problem.has_far_weights and not self.streams_panels
         else:
             fetches_right = not self.packs_right and self.right.bytes(depth) > last_level // 4 and left.lines > mr
@@ -290,16 +300,13 @@ class OuterProducts(Algorithm):
     def _prefetch(self, prefetching: Prefetching, columns: int) -> Prefetch:
         (mr, nr), depth, is_by_rows = self.tile, self.problem.depth, self.left.depth_step == Stride.UNIT
         stripes = -(-self.left.lines // mr) if prefetching.right else 0
+        rows = self.left.lines if stripes and self.left.lines <= 16 else stripes * mr  # the key rounds larger counts
         if self.panels:
-            return Prefetch(
-                prefetching.left and is_by_rows, stripes, mr if stripes else 0, self.streams_panels and not stripes
-            )
-        is_paced = stripes > 1
+            return Prefetch(prefetching.left and is_by_rows, rows, self.streams_panels and not stripes)
         is_far = self.streams_right and self.right.bytes(depth) > 2 * FITS_L2  # this gains even from the last level
         return Prefetch(
             left=prefetching.left and is_by_rows,
-            right_stripes=stripes * is_paced,
-            stripe_rows=mr * is_paced,
+            right_rows=rows * (stripes > 1),
             right_tile=is_far and self.left.lines <= mr and columns == nr and not self.is_generic,
             left_depths=prefetching.left and not is_by_rows,
             right_depths=stripes == 1,

@@ -1,7 +1,7 @@
 """Tells whether packed weights are far, in main memory, by how many bytes of others were read since their last use.
 
-A small layer then takes several times as long as its arithmetic, and so pays for more threads. One of many rows gains
-from prefetching, which would slow it down otherwise. A wrong answer costs only time, so threads count without a lock.
+A small layer then takes several times as long as its arithmetic, and so pays for more threads. It also gains from
+prefetching, which would slow it down otherwise. A wrong answer costs only time, so threads count without a lock.
 """
 
 from ...jit import c_api
@@ -11,10 +11,10 @@ from ...jit.records import CacheAligned, aligned, immortal, record
 from ...runtime.call import Call, Packed
 from ...threads.limits import is_alone
 
-_CACHED_BYTES = 24 << 20  # one core reads a larger cache hardly faster than memory
+CACHED_BYTES = 24 << 20  # one core reads a larger cache hardly faster than memory
 _BYTES_A_NANOSECOND = 24
 _LEAST_BYTES = 128 << 10  # less is read before a second thread is under way
-_LEAST_ROWS, _MOST_ROWS = 12, 256  # fewer wait for memory whatever is done, and more hardly wait
+_MOST_ROWS = 256  # more hardly wait for memory
 
 
 @record
@@ -35,7 +35,7 @@ def count_use(call: Call) -> None:
     """The workers of a parallel loop do not count, since they would all contend for these words."""
     if _is_large(call) and not call.is_dry_run and c_api.own_thread_state():
         packed, before = view(Packed, call.packed), _traffic().total
-        packed.is_far = before - packed.last_use > _CACHED_BYTES
+        packed.is_far = before - packed.last_use > CACHED_BYTES
         packed.last_use = _traffic().total = before + packed.size
 
 
@@ -52,7 +52,7 @@ def reading_time(call: Call) -> int:
 
 @native
 def has_far_kernels(call: Call) -> bool:
-    return _is_large(call) and _LEAST_ROWS <= call.extents[1] <= _MOST_ROWS
+    return _is_large(call) and call.extents[1] <= _MOST_ROWS
 
 
 @native
