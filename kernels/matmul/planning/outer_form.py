@@ -90,6 +90,10 @@ class OuterProducts(Algorithm):
             ] or tiles
         if problem.layouts & SYMMETRIC and not layout:
             tiles += [(row, "a narrow tile wastes less along the diagonal") for row in variants if row.vectors <= 3]
+        is_far = right.line_step == Stride.UNIT and not right.is_narrow and right.bytes(problem.depth) > CACHED_BYTES
+        is_far &= variants[0].features.avx512f or config.exact  # on narrower vectors, floats do better with a tall tile
+        if is_far and variants[0].row_tile < left.lines <= _FEW_ROWS and not layout:
+            tiles = [(variants[0], "the right operand comes from memory, and this width suits its prefetching")]
         for variant in variants if layout else ():
             bare = cls(config, problem, sums, variant, left, right)
             if bare.streams_panels or bare._waits_for_panels:
@@ -281,7 +285,7 @@ class OuterProducts(Algorithm):
         if layout:
             is_tall = left.lines >= 2 * mr if layout.is_quantized else left.lines > mr
             fetches_right = self.right_bytes > last_level // 2 and (is_tall or not self.streams_panels)
-            fetches_right |= self.problem.has_far_weights and not self.streams_panels
+            fetches_right |= self.problem.has_far_weights and left.lines > mr and not self.streams_panels
         else:
             fetches_right = not self.packs_right and self.right.bytes(depth) > last_level // 4 and left.lines > mr
         fetches_right &= 1 < left.lines <= 8 * _FEW_ROWS
@@ -300,7 +304,8 @@ class OuterProducts(Algorithm):
     def _prefetch(self, prefetching: Prefetching, columns: int) -> Prefetch:
         (mr, nr), depth, is_by_rows = self.tile, self.problem.depth, self.left.depth_step == Stride.UNIT
         stripes = -(-self.left.lines // mr) if prefetching.right else 0
-        rows = self.left.lines if stripes and self.left.lines <= 16 else stripes * mr  # the key rounds larger counts
+        # The key rounds more than 16 rows up, and fetching too fast does less harm than leaving a part out.
+        rows = (self.left.lines if self.left.lines <= 16 else self.left.lines * 7 // 8) * prefetching.right
         if self.panels:
             return Prefetch(prefetching.left and is_by_rows, rows, self.streams_panels and not stripes)
         is_far = self.streams_right and self.right.bytes(depth) > 2 * FITS_L2  # this gains even from the last level
