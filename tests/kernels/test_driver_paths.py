@@ -58,6 +58,7 @@ PRODUCTS = {
     "long dot": Product(1, 300_001, 1, "float64"),
     "dot in two halves": Product(1, 31_001, 1, "float64"),
     "strided dot": Product(1, 5003, 1, layouts=("strided", "rows", "rows")),
+    "stack of strided dots": Product(1, 75, 1, "float64", ("rows", "strided", "rows"), stack=(301,)),
     "by a few strided columns": Product(7, 875, 3, layouts=("columns", "reversed", "rows")),
     "deep by two columns": Product(39, 2003, 2),
     "by a strided column": Product(19, 3001, 1, layouts=("rows", "strided", "rows")),

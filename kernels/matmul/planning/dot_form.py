@@ -57,7 +57,8 @@ class DotProducts(Algorithm):
         if arithmetic.splits_right or arithmetic.pairs_rows:
             return
         left_packing, right_packing = _packing(left, problem.depth), _packing(right, problem.depth)
-        is_read_once = left.lines == 1 and right.lines <= 4 and problem.depth >= 1024 and arithmetic.group == 1
+        is_long = problem.depth >= (1024 if problem.matrices == 1 else 32)  # enough to repay a kernel of its own
+        is_read_once = left.lines == 1 and right.lines <= 4 and is_long and arithmetic.group == 1
         if left_packing == REORDERED and is_read_once:
             left_packing = _REPEATED if left.depth_step == Stride.STILL else _GATHERED
         # The kernel corrects the sign of bytes only as the caller stored them.
