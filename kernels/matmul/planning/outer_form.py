@@ -42,6 +42,7 @@ from .type_config import TypeConfig
 
 _FEW_ROWS = 32  # up to here, or four times as many with AVX-512, packing the right operand does not pay
 _FAR_BYTES = 16 * FITS_L2  # of a scattered operand, which is then prefetched
+_FAR_STACK_BYTES = 16 << 20  # of one factor; the other and the result then fill the last-level cache
 _KC_BYTES = 2048  # of one left row
 _STREAMED_DEPTH = 32  # rows of an unpacked right operand that are read side by side
 
@@ -122,12 +123,16 @@ class OuterProducts(Algorithm):
             return _INDIRECT if is_cheap and step_depth == 1 and depth <= WHOLE_DEPTH else SCATTERED
         if left.order(Order.DEPTHS, depth) == Order.DEPTHS:
             return IN_PLACE
-        is_interleaved = left.slot in StackKey.decode(self.problem.layouts).innermost
+        stack = StackKey.decode(self.problem.layouts)
+        is_interleaved = left.slot in stack.innermost
         if is_interleaved and 64 * left.lines * depth > FITS_L1 and self.right.lines > 2 * self.variant.channel_tile:
             return Packing(True, "the stack is innermost in memory, so each element takes a cache line")
         has_long_columns = left.line_step == Stride.UNIT and not left.is_narrow
         if has_long_columns and depth > 2 * _STREAMED_DEPTH and left.bytes(depth) > 4 * FITS_L2:
             return Packing(True, "it has too many long columns for the hardware's prefetcher to follow")
+        is_far = left.slot in stack.in_lines and self.problem.matrices * left.bytes(depth) > _FAR_STACK_BYTES
+        if is_far and left.lines > _FEW_ROWS and left.bytes(depth) > 2 * FITS_L1:  # smaller ones are prefetched whole
+            return Packing(True, "the stack comes from memory, which delivers whole columns faster than a tile's parts")
         is_close = left.bytes(depth) <= FITS_L1 or (left.is_narrow and left.line_step == Stride.UNIT)
         is_seldom_read = left.lines <= 16 or self.right.lines <= self.variant.channel_tile
         is_cheap = (is_close and left.depth_step != Stride.ALIASING) or is_seldom_read
