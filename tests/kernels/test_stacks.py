@@ -130,3 +130,20 @@ def test_operands_are_scanned_whole_when_their_rows_change_places_with_the_stack
     a, b = np.ones((40, 4, 64), np.uint8), np.ones((64, 32), np.uint8)
     with pytest.raises(ValueError, match="a_zero_point"):
         kernels.qgemm(a, b, a_zero_point=np.array([0, 0, 0, 256]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "orders"),
+    [
+        (247, 74, 30, [(0, 2, 1), (0, 1, 2)]),
+        (200, 120, 8, [(0, 1, 2), (0, 1, 2)]),
+        (6, 150, 200, [(0, 1, 2), (0, 2, 1)]),
+    ],
+)
+def test_stacks_of_large_matrices_from_memory(rows, depth, columns, orders):
+    """Those are packed or prefetched, where a short stack of the same matrices is only read."""
+    rng = np.random.default_rng(0)
+    values = [rng.integers(-9, 9, (160, *shape)).astype(np.float64) for shape in ((rows, depth), (depth, columns))]
+    a, b = map(in_order, values, orders)
+    dry_run("gemm", a, b)
+    np.testing.assert_array_equal(kernels.gemm(a, b), values[0] @ values[1])

@@ -17,6 +17,7 @@ from ..packing.source import Order
 from .algorithm import FITS_L1, FITS_L2, IN_PLACE, REORDERED, SCATTERED, Algorithm, Packing, Prefetching, Side
 from .exactness import BYTES, Sums
 from .problem_key import ProblemKey
+from .stack_key import StackKey
 from .type_config import TypeConfig
 
 # Vectors along the depth that one chain sums, in a matrix-vector product and in any other.
@@ -132,10 +133,13 @@ class DotProducts(Algorithm):
 
     def prefetches(self, last_level: int) -> tuple[bool, bool]:
         """An operand of many long lines that comes from main memory, and meets few tiles of the other."""
-        depth, (mr, nr) = self.problem.depth, self.tile
+        depth, (mr, nr), stack = self.problem.depth, self.tile, StackKey.decode(self.problem.layouts)
+        by_vector = min(self.left.lines, self.right.lines) == 1  # a stack of these streams faster unaided
 
         def is_far(side: Side) -> bool:
-            return side.bytes(depth) > last_level // 3 and side.lines >= 8 and depth * side.element.size >= 512
+            in_far_stack = stack.is_from_memory and side.slot not in stack.shared and not by_vector
+            most = 2 * FITS_L1 if in_far_stack else last_level // 3  # a stack's smaller matrices are prefetched whole
+            return side.bytes(depth) > most and side.lines >= 8 and depth * side.element.size >= 512
 
         return (
             not self.packs_left and is_far(self.left) and self.right.lines <= 4 * nr,
