@@ -65,11 +65,14 @@ def _is_sure_to_vectorise(body: str) -> bool:
 def vectorisable(module: binding.ModuleRef, function: str, element: Element, features: CpuFeatures) -> Vectorisable:
     """For a `function` whose result becomes `element`. Its calls are turned to those of `vector_math`."""
     text = on_large_stack(partial(str, module))  # LLVM needs much of a small stack to print a float
-    found = re.search(rf'(?ms)^define [^\n]*@"?{re.escape(function)}"?\(.*?\n(.*?)^}}', text)
+    head = rf'^define [^\n]*@"?{re.escape(function)}"?\([^\n]*\)(?: \w*unnamed_addr)?'  # function attributes come next
+    found = re.search(rf"(?ms){head}([^\n]*\n)(.*?)^}}", text)
     if not (found and _CALL.search(text) and (features.fma or features.neon)):
         return Vectorisable([module])
-    body = _with_rough_powers(found[1]) if element == F32 else found[1]
-    text = text[: found.start(1)] + body + text[found.end(1) :]
+    body = _with_rough_powers(found[2]) if element == F32 else found[2]
+    is_sure = _is_sure_to_vectorise(body)
+    inlining = " alwaysinline" if is_sure else ""  # llvmlite 0.46's `add_function_attribute` would mark the result
+    text = text[: found.start(1)] + inlining + found[1] + body + text[found.end(2) :]
     called = {(name, kind) for _, kind, name in _CALL.findall(text)}
     text = _CALL.sub(lambda call: f"{call[1]}@{symbol(call[3], _TYPES[call[2]])}(", text)
     for name, kind in called:
@@ -79,8 +82,7 @@ def vectorisable(module: binding.ModuleRef, function: str, element: Element, fea
     # A loop that has any float64 in it is given the lanes of that type.
     own_lanes, least_lanes = (vector_bytes(features) // each.size for each in (element, F64))
     widths: tuple[int, ...] = ()
-    if _is_sure_to_vectorise(body):
-        rewritten.get_function(function).add_function_attribute("alwaysinline")
+    if is_sure:
         lanes = least_lanes if "double" in body else own_lanes
         widths = lanes, lanes * vector_registers(features) // 8  # several registers hide a polynomial's latency
     forms = library({(name, _TYPES[kind]) for name, kind in called}, set(widths or (own_lanes, least_lanes)), features)
