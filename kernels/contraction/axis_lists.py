@@ -17,7 +17,6 @@ from .subscripts import LABELS
 
 DEFAULT, COUNT, LISTS = range(3)
 DEFAULT_COUNT = 2
-_TUPLE_ITEMS = tuple.__basicsize__
 _FORMS = "a whole number, or a pair with an axis or a list of axes for each operand"
 
 
@@ -71,8 +70,8 @@ def _items(value: int) -> int:
     """The address of a tuple's or a list's items, or 0 for anything else."""
     kind = view(c_api.Object, value).type
     if kind == _types().list:
-        return words_at(value + _TUPLE_ITEMS)[0] or value  # an empty list has no array
-    return value + _TUPLE_ITEMS if kind == _types().tuple else 0
+        return words_at(value + c_api.LIST_ITEMS)[0] or value  # an empty list has no array
+    return value + c_api.TUPLE_ITEMS if kind == _types().tuple else 0
 
 
 @native

@@ -103,6 +103,9 @@ new_array_like = _numpy("PyArray_NewLikeArray", 277)
 array_or_scalar = _numpy("PyArray_Return", 76)
 KEEP_ORDER, WRITEABLE = 2, 0x400
 
+# Byte offsets. A tuple holds its items, after its hash from Python 3.14 on; a list holds a pointer to them.
+TUPLE_ITEMS, LIST_ITEMS = tuple.__basicsize__, object.__basicsize__ + 8
+
 
 @record
 class Object(Record):
@@ -161,8 +164,11 @@ def _layouts() -> Iterator[tuple[str, bool]]:
     yield "CPython's float", (_header(Object, number).type, _header(Object, number).first) == (id(float), 0x3FF8 << 48)
     both = 1.5j
     yield "CPython's complex", read_words(id(both) + object.__basicsize__, 2) == (0, 0x3FF8 << 48)
-    items = read_words(id(pair) + tuple.__basicsize__, 2)
+    items = read_words(id(pair) + TUPLE_ITEMS, 2)
     yield "CPython's tuple", (_header(Object, pair).first, items) == (2, (id(None), id(Ellipsis)))
+    listed = list(pair)
+    yield "CPython's list", (list.__basicsize__, _header(Object, listed).first) == (LIST_ITEMS + 16, 2)
+    yield "CPython's list", read_words(read_words(id(listed) + LIST_ITEMS, 1)[0], 2) == items
     function: Any = sys.getrefcount
     builtin = _header(Builtin, function)
     found: Any = type(function).__basicsize__, builtin.owner, builtin.module

@@ -62,7 +62,6 @@ _ARGUMENT_COUNT = (1 << 63) - 1  # the top bit is a flag
 _ANY = ARRAY | NUMBER | NONE
 _SETTING_BYTES = 8 * SETTING_WORDS
 _INT64, _UINT64 = dtypes.I64.code, dtypes.U64.code
-_TUPLE_ITEMS = tuple.__basicsize__
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 _SCALAR_VALUE = FIELDS[Object]["first"].offset
 
@@ -174,7 +173,7 @@ def _take(call: Call, role: int, takes: int, value: int) -> bool:
     if role != ACTIVATION:
         add_packed(call, role, view(Packed, c_api.as_integer(carried)))
         return True
-    items, slots = words_at(carried + _TUPLE_ITEMS), call.operation.activation_slots
+    items, slots = words_at(carried + c_api.TUPLE_ITEMS), call.operation.activation_slots
     taken = _take_value(call, ACTIVATION, 0, items[0]) and _take_value(call, AXIS, NONE, items[1])
     return taken and _take_value(call, slots[0], _ANY, items[2]) and _take_value(call, slots[1], _ANY, items[3])
 
@@ -191,7 +190,7 @@ def _take_setting(call: Call, parameter: Parameter, role: int, words: int, value
         settings[first] = (value == known.flags[1]) | (value == known.flags[3])
         return settings[first] | (value == known.flags[0]) | (value == known.flags[2]) != 0
     if view(Object, value).type == known.pair:
-        items, half = words_at(value + _TUPLE_ITEMS), words >> 1
+        items, half = words_at(value + c_api.TUPLE_ITEMS), words >> 1
         taken = half != 0 and view(Object, value).first == 2 and _take_setting(call, parameter, role, half, items[0])
         return taken and _take_setting(call, parameter, role + half, half, items[1])
     if not _take_value(call, role, 0, value):
@@ -211,7 +210,7 @@ def _take_all(call: Call, operation: Description, arguments: list[int], count: i
     while position < total:
         index = position
         if position >= count:
-            index, name = operation.count - 1, words_at(keywords + _TUPLE_ITEMS)[position - count]
+            index, name = operation.count - 1, words_at(keywords + c_api.TUPLE_ITEMS)[position - count]
             while index >= 0 and operation.parameters[index].name != name:
                 index -= 1
         if count > operation.positional or index < 0 or seen >> index & 1:
@@ -250,7 +249,7 @@ def _with_indices(call: Call, result: int) -> int:
         c_api.decrease_references(indices)
         c_api.decrease_references(result)
         return 0
-    items = words_at(pair + _TUPLE_ITEMS)
+    items = words_at(pair + c_api.TUPLE_ITEMS)
     items[0], items[1] = result, indices
     _take_array(call, call.operation.indices, view(Array, indices), 0)
     return pair
